@@ -106,27 +106,21 @@ static void add_missing_batch_axis(const exint_value_info *wanted, exint_tensor 
     memcpy(tensor->shape, shape, sizeof shape);
 }
 
-static const char *layout_hint(const exint_value_info *wanted, const exint_tensor *tensor) {
-    if (tensor->rank != 3 && tensor->rank != 4) return "";
-    const int64_t *s = tensor->shape + tensor->rank - 3, batch = tensor->rank == 4 ? tensor->shape[0] : 1;
-    if (shape_fits(wanted, 4, (int64_t[]){batch, s[2], s[0], s[1]}))
-        return "; the file seems to have channels last (NHWC), and the model wants them first (NCHW)";
-    if (shape_fits(wanted, 4, (int64_t[]){batch, s[1], s[2], s[0]}))
-        return "; the file seems to have channels first (NCHW), and the model wants them last (NHWC)";
-    return "";
-}
-
 static bool read_tensor(const cli_job *job, cli_input *input) {
     exint_error error;
     input->loaded.size = sizeof input->loaded;
     if (!cli_check(exint_tensor_load(job->context, input->path, &input->loaded, &error), &error)) return false;
     input->tensor = input->loaded;
     add_missing_batch_axis(&input->wanted, &input->tensor);
-    if (shape_fits(&input->wanted, input->tensor.rank, input->tensor.shape)) return narrow(input);
+    return narrow(input);
+}
+
+/* The library checks a tensor against the model, and --shape may ask for more. */
+static bool check_given_shape(const cli_input *input) {
+    if (shape_fits(&input->wanted, input->tensor.rank, input->tensor.shape)) return true;
     exint_value_info found = cli_info_of(input->path, &input->tensor);
     char *has = cli_describe(&found), *wants = cli_describe(&input->wanted);
-    cli_complain("%s: is %s, but input '%s' is %s%s%s", input->path, has, input->wanted.name, wants,
-                 input->has_given_shape ? " by --shape" : "", layout_hint(&input->wanted, &input->tensor));
+    cli_complain("%s: is %s, but input '%s' is %s by --shape", input->path, has, input->wanted.name, wants);
     free(has);
     free(wants);
     return false;
@@ -172,6 +166,7 @@ bool cli_set_inputs(cli_job *job, const cli_job_settings *settings, cli_words op
         exint_error error;
         if (exint_session_set_input(job->session, input->wanted.name, &input->tensor, &error) != EXINT_OK)
             return cli_fail("%s%s%s", input->path ? input->path : "", input->path ? ": " : "", error.message);
+        if (input->path && !check_given_shape(input)) return false;
     }
     return true;
 }

@@ -6,14 +6,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .errors import LimitError, UnsupportedError, WrongTypeError
+from .errors import InvalidError, LimitError, UnsupportedError, WrongTypeError
 
 Array = NDArray[Any]
 Typed = tuple[Array, int]  # an array and its exint_type
 Named = tuple[bytes, Typed]
 
 _MAX_RANK = 8
-_BFLOAT16 = 16
+_FLOAT32, _INT32, _FLOAT16, _BFLOAT16 = 1, 6, 10, 16
+_SHORT_FLOATS = _FLOAT32, _FLOAT16, _BFLOAT16
 _NAMES = {
     1: "float32",
     2: "uint8",
@@ -61,7 +62,7 @@ def empty(code: int, shape: list[int]) -> Array:
     return np.empty(shape, dtype_of(code))
 
 
-def typed(value: object, what: str, list_code: int = 1) -> Typed:
+def typed(value: object, what: str, list_code: int = _FLOAT32) -> Typed:
     """Views `value` without a copy, unless its bytes are swapped or it is a list or number (made a `list_code`)."""
     if type(value) is np.ndarray:
         array = value
@@ -84,6 +85,18 @@ def typed(value: object, what: str, list_code: int = 1) -> Typed:
         return typed(array.astype(array.dtype.newbyteorder("=")), what)
     found = type(value).__name__ if array.dtype == object and array is not value else array.dtype
     raise WrongTypeError(f"{what} is of type {found}; expected an array of real numbers or booleans")
+
+
+def narrowed(array: Array, code: int, what: str) -> Typed | None:
+    """NumPy's defaults are float64 and int64, so arrays often have those by accident. None for any other mismatch."""
+    if not ((array.dtype == np.float64 and code in _SHORT_FLOATS) or (array.dtype == np.int64 and code == _INT32)):
+        return None
+    with np.errstate(over="ignore"):
+        narrow = array.astype(dtype_of(code))
+    lost = narrow != array if code == _INT32 else np.isfinite(narrow) != np.isfinite(array)
+    if lost.any():
+        raise InvalidError(f"{what} holds {array[lost][0]:g}, too large for {type_name(code)}")
+    return narrow, code
 
 
 def _as_type(array: Array, dtype: np.dtype[Any]) -> Array:

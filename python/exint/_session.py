@@ -35,6 +35,25 @@ class Step:
     device: str
 
 
+class _Input:
+    """An input as the file declares it. The library refuses a name that the model lacks, and what `fit` cannot mend."""
+
+    def __init__(self, name: str, code: int = 1, shape: Sequence[int | str | None] = ()) -> None:
+        self._key, self._what = c_name(name, "an input's name"), f"input '{name}'"
+        self._code, self._shape = code, shape
+
+    def fit(self, value: object) -> Named:
+        array, code = _arrays.typed(value, self._what, self._code)
+        if code != self._code:
+            array, code = _arrays.narrowed(array, self._code, self._what) or (array, code)
+        if array.ndim + 1 == len(self._shape) and self._admits((1, *array.shape)):
+            array = array[None]
+        return self._key, (array, code)
+
+    def _admits(self, shape: tuple[int, ...]) -> bool:
+        return all(fixed == size for fixed, size in zip(self._shape, shape, strict=True) if isinstance(fixed, int))
+
+
 def _c_path(path: object, what: str) -> bytes:
     if not isinstance(path, str | os.PathLike):
         raise WrongTypeError(f"{what} is a {type(path).__name__}; expected a path")
@@ -108,7 +127,7 @@ class InferenceSession:
         for warning in _native.list_warnings(self._model):
             warnings.warn(warning, stacklevel=2)
         self._inputs, self._outputs = _native.describe_model(self._model)
-        self._by_input = {name: (c_name(name, "an input"), f"input '{name}'", code) for name, code, *_ in self._inputs}
+        self._by_input = {name: _Input(name, code, shape) for name, code, shape, *_ in self._inputs}
         self._output_index = {name: index for index, (name, *_) in enumerate(self._outputs)}
         self._output_keys = [c_name(name, "an output") for name, _, _, *_ in self._outputs]
         self._all_outputs = list(range(len(self._outputs)))
@@ -205,11 +224,7 @@ class InferenceSession:
             given = input_feed.items()
         except AttributeError:
             raise WrongTypeError(f"input_feed is a {type(input_feed).__name__}; expected a dict of arrays") from None
-        feed = []
-        for name, value in given:
-            key, what, code = self._by_input.get(name) or (c_name(name, "an input's name"), f"input '{name}'", 1)
-            feed.append((key, _arrays.typed(value, what, code)))
-        return feed
+        return [(self._by_input.get(name) or _Input(name)).fit(value) for name, value in given]
 
     def _indexes(self, output_names: Sequence[str]) -> list[int]:
         names = output_names if type(output_names) is list else items(output_names, "output_names")

@@ -62,10 +62,25 @@ static exint_status find_port(const exint_session *session, bool is_input, const
                       is_input ? "input" : "output", name, count ? names : "none");
 }
 
+static bool fits(const exint_value_info *info, int rank, const int64_t *dims) {
+    for (int i = 0; rank == info->rank && i < rank; i++)
+        if (info->shape[i] >= 0 && info->shape[i] != dims[i]) return false;
+    return rank == info->rank || info->rank < 0;
+}
+
+static const char *layout_hint(const exint_value_info *info, const exint_shape *shape) {
+    if (shape->rank != 3 && shape->rank != 4) return "";
+    const int64_t *last = shape->dims + shape->rank - 3, batch = shape->rank == 4 ? shape->dims[0] : 1;
+    if (fits(info, 4, (int64_t[]){batch, last[0], last[1], last[2]})) return "; it lacks the batch axis";
+    if (fits(info, 4, (int64_t[]){batch, last[2], last[0], last[1]}))
+        return "; it seems to have channels last (NHWC), and the model wants them first (NCHW)";
+    if (fits(info, 4, (int64_t[]){batch, last[1], last[2], last[0]}))
+        return "; it seems to have channels first (NCHW), and the model wants them last (NHWC)";
+    return "";
+}
+
 static exint_status check_declared_shape(const exint_value_info *info, const exint_shape *shape, exint_error *error) {
-    bool fits = info->rank < 0 || info->rank == shape->rank;
-    for (int i = 0; fits && i < info->rank; i++) fits = info->shape[i] < 0 || info->shape[i] == shape->dims[i];
-    if (fits) return EXINT_OK;
+    if (fits(info, shape->rank, shape->dims)) return EXINT_OK;
     char expected[sizeof(exint_error) / 2] = "";
     for (int i = 0; i < info->rank; i++) {
         if (i) exint_append(expected, sizeof expected, ",");
@@ -74,7 +89,8 @@ static exint_status check_declared_shape(const exint_value_info *info, const exi
         else
             exint_append(expected, sizeof expected, "%s", info->axis_names[i] ? info->axis_names[i] : "?");
     }
-    return exint_fail(error, EXINT_INVALID, "it has shape %s; expected [%s]", exint_shape_text(shape).text, expected);
+    return exint_fail(error, EXINT_INVALID, "it has shape %s; expected [%s]%s", exint_shape_text(shape).text, expected,
+                      layout_hint(info, shape));
 }
 
 static exint_status read_tensor(const exint_value_info *info, bool is_input, const exint_tensor *tensor,

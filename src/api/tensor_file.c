@@ -18,7 +18,9 @@ static exint_status read_proto(exint_arena *arena, exint_bytes file, exint_host_
     exint_constant constant;
     exint_status status = exint_onnx_read_tensor(arena, NULL, file, &constant, error);
     if (status != EXINT_OK) {
-        const char *kind = exint_identify_file(file);
+        bool is_zip = file.count >= 4 && memcmp(file.data, "PK\3\4", 4) == 0;
+        const char *kind = is_zip ? "an archive, such as a .npz or .pt file; save one array with numpy.save"
+                                  : exint_identify_file(file);
         if (kind) return exint_fail(error, EXINT_INVALID, "this is not a .npy or .pb tensor but %s", kind);
         if (constant.type) return status;
         return exint_fail_in(error, status, "this is neither a .npy file nor an ONNX tensor that exint reads");

@@ -71,6 +71,11 @@ typedef struct {
     char text[LINE_BYTES];
 } line;
 
+static line trimmed(line l) {
+    for (size_t end = strlen(l.text); end > 0 && strchr(" \t", l.text[end - 1]); end--) l.text[end - 1] = 0;
+    return l;
+}
+
 /* What a tuning holds for. */
 static line header_line(size_t index, const exint_context *context, uint64_t fingerprint) {
     line l = {""};
@@ -80,7 +85,7 @@ static line header_line(size_t index, const exint_context *context, uint64_t fin
         exint_append(l.text, sizeof l.text, "kernels %s",
                      context->device == EXINT_DEVICE_CPU ? exint_isa_name(context->isa) : "cuda");
     if (index == 3) exint_append(l.text, sizeof l.text, "threads %zu", context->threads);
-    return l;
+    return trimmed(l);
 }
 
 static line checksum_line(uint64_t checksum) {
@@ -124,15 +129,16 @@ exint_status exint_tuning_write(const exint_tuning *tuning, exint_context *conte
     return status;
 }
 
-/* Skips empty lines. One that is too long, or is no text, comes back as "?". */
+/* Skips white space around lines, and empty ones. One that is too long, or is no text, comes back as "?". */
 static bool take_line(exint_bytes *rest, line *l) {
     size_t start = 0, end;
-    while (start < rest->count && (rest->data[start] == '\n' || rest->data[start] == '\r')) start++;
+    while (start < rest->count && rest->data[start] && strchr("\r\n \t", rest->data[start])) start++;
     for (end = start; end < rest->count && rest->data[end] != '\n' && rest->data[end] != '\r';) end++;
     *l = (line){"?"};
     if (end == start) return false;
     if (end - start < sizeof l->text && !memchr(rest->data + start, 0, end - start))
         memcpy(l->text, rest->data + start, end - start);
+    *l = trimmed(*l);
     *rest = (exint_bytes){rest->data + end, rest->count - end};
     return true;
 }

@@ -120,12 +120,6 @@ def test_inputs_go_by_name_then_by_order(cli, tmp_path):
 X = np.arange(24, dtype=np.float32).reshape(1, 2, 3, 4)
 
 
-@pytest.mark.parametrize("given", [X, X[0], X.astype(np.float64), X.astype(">f4"), np.asfortranarray(X)])
-def test_arrays_as_people_save_them(cli, tmp_path, given):
-    cli("run", save(tmp_path / "m.onnx", identity(["n", 2, 3, 4])), save(tmp_path / "x.npy", given), "-o", tmp_path)
-    np.testing.assert_array_equal(np.load(tmp_path / "y.npy"), X, strict=True)
-
-
 def test_float64_is_rounded_to_float16_as_numpy_rounds_it(cli, tmp_path):
     halves = np.arange(0x7C00, dtype=np.uint16).view(np.float16).astype(np.float64)
     x = np.concatenate([halves, -(halves[1:] + halves[:-1]) / 2, [np.inf, np.nan, 65519]])
@@ -136,8 +130,7 @@ def test_float64_is_rounded_to_float16_as_numpy_rounds_it(cli, tmp_path):
 @pytest.mark.parametrize(
     ("given", "message"),
     [
-        (X.transpose(0, 2, 3, 1), "channels last"),
-        (X[..., :2], "is float32[1,2,3,2], but input 'x' is float32[n,2,3,4]"),
+        (X[..., :2], "x.npy: input 'x': it has shape [1,2,3,2]; expected [n,2,3,4]"),
         (X.astype(np.uint8), "uint8"),
         (X.astype(np.float64) * 1e300, "too large"),
         (b"", "x.npy"),

@@ -107,8 +107,9 @@ def test_a_stored_file_of_version_1_opens():
         exint.InferenceSession(STORED / "tuned.onnx", tuning=STORED / "version-1.tuning")
 
 
-def test_line_ends_and_a_byte_order_mark_are_no_damage(cli, tuning):
-    tuning.write_bytes(b"\xef\xbb\xbf" + tuning.read_bytes().replace(b"\n", b"\r\n") + b"\r\n")
+@pytest.mark.parametrize("end", [b"\r\n", b" \t\n  \n"])
+def test_line_ends_blanks_and_a_byte_order_mark_are_no_damage(cli, tuning, end):
+    tuning.write_bytes(b"\xef\xbb\xbf" + tuning.read_bytes().replace(b"\n", end) + end)
     assert cli("inspect", MODEL, "--tuning", tuning, "--threads", 1).stderr == ""
 
 

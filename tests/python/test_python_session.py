@@ -232,7 +232,7 @@ ONES = np.ones(2, np.float32)
         (None, {"a": ONES, "b": ONES, "c": ONES}, ValueError, "'c'"),
         (None, {"a": ONES, "b\0": ONES}, ValueError, "name"),
         (None, {"a": ONES, 1: ONES}, TypeError, "name"),
-        (None, {"a": ONES, "b": np.ones(2)}, TypeError, "'b'.*float64"),
+        (None, {"a": ONES, "b": np.ones(2, np.int32)}, TypeError, "'b'.*int32"),
         (None, {"a": ONES, "b": np.ones(2, np.complex64)}, TypeError, "'b'.*complex64"),
         (None, {"a": ONES, "b": None}, TypeError, "'b'.*NoneType"),
         (None, {"a": ONES, "b": [[1], [1, 2]]}, TypeError, "'b'"),
