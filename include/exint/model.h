@@ -35,11 +35,27 @@ typedef struct {
 EXINT_API exint_status exint_model_load(exint_context *context, const char *path, const exint_model_options *options,
                                         exint_model **model, exint_error *error);
 
-/* The bytes must outlive the model. They cannot refer to external data. */
+/* The bytes must outlive the model. For external data, see exint_model_load_parts. */
 EXINT_API exint_status exint_model_load_bytes(exint_context *context, const void *bytes, size_t count,
                                               const exint_model_options *options, exint_model **model,
                                               exint_error *error);
 EXINT_API void exint_model_release(exint_model *model);
+
+/* One of a model's files, in memory. The first is the ONNX file, whose name is not used. The others hold its external
+ * data, and are named as it names them. */
+typedef struct {
+    const char *name;
+    const void *bytes;
+    size_t count;
+} exint_part;
+
+/* Opens no file of the model's. The bytes must outlive the model; the array and the names need not. */
+EXINT_API exint_status exint_model_load_parts(exint_context *context, const exint_part *parts, size_t count,
+                                              const exint_model_options *options, exint_model **model,
+                                              exint_error *error);
+
+/* What the model was loaded from, which is all that another process needs to load it. NULL past the last. */
+EXINT_API const exint_part *exint_model_part(const exint_model *model, size_t index);
 
 /* What was passed over while loading, such as a tuning made for another model or processor. NULL past the last. */
 EXINT_API const char *exint_model_warning(const exint_model *model, size_t index);

@@ -1,9 +1,12 @@
 """Loading and running models."""
 
 import os
+import tempfile
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
@@ -13,7 +16,10 @@ from ._arguments import c_name, choice, items
 from ._arrays import Array, Named
 from ._context import create_context
 from ._onnxruntime import PROVIDERS, NodeArg, SessionOptions, device_for
-from .errors import InvalidError, WrongTypeError
+from .errors import InvalidError, UnsupportedError, WrongTypeError
+
+_Parts = tuple[tuple[bytes, bytes], ...]  # the names and contents of a model's files
+_PICKLE_VERSION = 1
 
 
 @dataclass(frozen=True)
@@ -63,12 +69,27 @@ def _c_path(path: object, what: str) -> bytes:
     return encoded
 
 
-def _source(path_or_bytes: object) -> tuple[bytes, bool]:
+def _source(path_or_bytes: object) -> tuple[bytes, _Parts]:
     if isinstance(path_or_bytes, bytes | bytearray | memoryview):
-        return bytes(path_or_bytes), False
+        return b"", ((b"", bytes(path_or_bytes)),)
     if not isinstance(path_or_bytes, str | os.PathLike):
         raise WrongTypeError(f"the model is a {type(path_or_bytes).__name__}; expected a path or the file's bytes")
-    return _c_path(path_or_bytes, "the path"), True
+    return _c_path(path_or_bytes, "the path"), ()
+
+
+def _contents(path: bytes) -> bytes:
+    return Path(os.fsdecode(path)).read_bytes() if path else b""
+
+
+@contextmanager
+def _as_file(contents: bytes) -> Iterator[bytes]:
+    if not contents:
+        yield b""
+        return
+    with tempfile.NamedTemporaryFile(prefix="unpickled-") as file:
+        file.write(contents)
+        file.flush()
+        yield os.fsencode(file.name)
 
 
 def _activation_type(all_integer: object) -> int:
@@ -111,21 +132,28 @@ class InferenceSession:
             raise WrongTypeError(f"sess_options is {sess_options!r}; expected a SessionOptions")
         if threads is None and sess_options is not None:
             threads = sess_options.intra_op_num_threads
-        self._device = device_for(providers) if providers is not None and device == "cpu" else device
-        self._context = create_context(threads, self._device)
-        self._model = _native.load_model(
-            self._context,
-            *_source(path_or_bytes),
-            math=choice(math, "math", ("exact", "fast")),
-            lowering=lowering,
-            extra_outputs=tuple(c_name(name, "an extra output") for name in items(extra_outputs, "extra_outputs")),
-            tuning=b"" if tuning is None else _c_path(tuning, "tuning"),
-            integer_io=integer_io,
-            all_integer=_activation_type(all_integer),
-            strict=strict,
-        )
+        options = {
+            "math": choice(math, "math", ("exact", "fast")),
+            "lowering": lowering,
+            "extra_outputs": tuple(c_name(name, "an extra output") for name in items(extra_outputs, "extra_outputs")),
+            "integer_io": integer_io,
+            "all_integer": _activation_type(all_integer),
+            "strict": strict,
+        }
+        chosen = device_for(providers) if providers is not None and device == "cpu" else device
+        tuning_path = b"" if tuning is None else _c_path(tuning, "tuning")
+        self._load(*_source(path_or_bytes), tuning_path, {"threads": threads, "device": chosen}, options)
+
+    def _load(
+        self, path: bytes, parts: _Parts, tuning: bytes, context: dict[str, Any], options: dict[str, Any]
+    ) -> None:
+        foreign = set(vars(self))
+        self._device = context["device"]
+        self._context = create_context(**context)
+        self._model = _native.load_model(self._context, path, parts, tuning=tuning, **options)
+        self._settings = {"context": context, "options": options, "tuning": _contents(tuning)}
         for warning in _native.list_warnings(self._model):
-            warnings.warn(warning, stacklevel=2)
+            warnings.warn(warning, stacklevel=3)
         self._inputs, self._outputs = _native.describe_model(self._model)
         self._by_input = {name: _Input(name, code, shape) for name, code, shape, *_ in self._inputs}
         self._output_index = {name: index for index, (name, *_) in enumerate(self._outputs)}
@@ -134,6 +162,19 @@ class InferenceSession:
         self._last: tuple[object, list[tuple[tuple[int, ...], np.dtype[Any]]]] = None, []
         self._shapes_vary = False
         self._idle: list[_native.Session] = []  # each caller takes one for a call; pop and append are atomic
+        self._own = {*vars(self), "_own"} - foreign
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The bytes that were loaded, not their paths, which another machine may lack or have other files at."""
+        added = {name: value for name, value in vars(self).items() if name not in self._own}
+        return {"version": _PICKLE_VERSION, "parts": _native.list_parts(self._model), "added": added, **self._settings}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if state["version"] != _PICKLE_VERSION:
+            raise UnsupportedError(f"the pickle has version {state['version']}; this exint reads {_PICKLE_VERSION}")
+        with _as_file(state["tuning"]) as tuning:
+            self._load(b"", tuple(state["parts"]), tuning, state["context"], state["options"])
+        vars(self).update(state["added"])
 
     @property
     def threads(self) -> int:

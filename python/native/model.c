@@ -19,16 +19,32 @@ static const char **c_strings(PyObject *tuple, size_t *count) {
     return strings;
 }
 
+/* The same for a tuple of names and contents. */
+static exint_part *c_parts(PyObject *tuple, size_t *count) {
+    *count = (size_t)PyTuple_Size(tuple);
+    exint_part *parts = PyMem_Calloc(*count + 1, sizeof *parts);
+    if (!parts) PyErr_NoMemory();
+    for (size_t i = 0; parts && i < *count; i++) {
+        Py_ssize_t bytes;
+        if (!PyArg_Parse(PyTuple_GetItem(tuple, (Py_ssize_t)i), "(yy#)", &parts[i].name, &parts[i].bytes, &bytes)) {
+            PyMem_Free(parts);
+            return NULL;
+        }
+        parts[i].count = (size_t)bytes;
+    }
+    return parts;
+}
+
 static PyObject *load_model(PyObject *module, PyObject *arguments, PyObject *keywords) {
-    static char *names[] = {"context", "source",     "is_path",     "math",   "lowering", "extra_outputs",
+    static char *names[] = {"context", "path",       "parts",       "math",   "lowering", "extra_outputs",
                             "tuning",  "integer_io", "all_integer", "strict", NULL};
     exint_context *context;
     PyObject *source, *extra_outputs;
-    const char *tuning;
-    int is_path, math, lowering, integer_io, all_integer, strict;
-    if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "O&SpipO!ypip", names, native_to_context, &context, &source,
-                                     &is_path, &math, &lowering, &PyTuple_Type, &extra_outputs, &tuning, &integer_io,
-                                     &all_integer, &strict))
+    const char *path, *tuning;
+    int math, lowering, integer_io, all_integer, strict;
+    if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "O&yO!ipO!ypip", names, native_to_context, &context, &path,
+                                     &PyTuple_Type, &source, &math, &lowering, &PyTuple_Type, &extra_outputs, &tuning,
+                                     &integer_io, &all_integer, &strict))
         return NULL;
     exint_model_options options = {.size = sizeof options, .math = (exint_math)math, .no_lowering = !lowering};
     options.integer_io = integer_io;
@@ -36,17 +52,21 @@ static PyObject *load_model(PyObject *module, PyObject *arguments, PyObject *key
     options.strict = strict;
     options.tuning = *tuning ? tuning : NULL;
     options.extra_outputs = c_strings(extra_outputs, &options.extra_output_count);
-    if (!options.extra_outputs) return NULL;
-    const char *bytes = PyBytes_AsString(source);
-    size_t count = (size_t)PyBytes_Size(source);
+    size_t count;
+    exint_part *parts = options.extra_outputs ? c_parts(source, &count) : NULL;
+    if (!parts) {
+        PyMem_Free((void *)options.extra_outputs);
+        return NULL;
+    }
 
     exint_model *model;
     exint_error error;
     PyThreadState *thread = PyEval_SaveThread();
-    exint_status status = is_path ? exint_model_load(context, bytes, &options, &model, &error)
-                                  : exint_model_load_bytes(context, bytes, count, &options, &model, &error);
+    exint_status status = *path ? exint_model_load(context, path, &options, &model, &error)
+                                : exint_model_load_parts(context, parts, count, &options, &model, &error);
     PyEval_RestoreThread(thread);
     PyMem_Free((void *)options.extra_outputs);
+    PyMem_Free(parts);
     return status == EXINT_OK ? native_wrap(&model_kind, model, source) : native_raise(module, status, &error);
 }
 
@@ -95,6 +115,18 @@ static PyObject *list_changes(PyObject *module, PyObject *capsule) {
     return list_lines(capsule, exint_model_change);
 }
 
+static PyObject *list_parts(PyObject *module, PyObject *capsule) {
+    (void)module;
+    exint_model *model;
+    if (!native_to_model(capsule, (void *)&model)) return NULL;
+    PyObject *parts = PyList_New(0);
+    for (size_t i = 0; parts && exint_model_part(model, i); i++) {
+        const exint_part *part = exint_model_part(model, i);
+        native_append(&parts, Py_BuildValue("yy#", part->name, part->bytes, (Py_ssize_t)part->count));
+    }
+    return parts;
+}
+
 static PyObject *save_model(PyObject *module, PyObject *arguments) {
     exint_model *model;
     const char *path;
@@ -110,6 +142,7 @@ PyMethodDef native_model_functions[] = {
     {"load_model", (PyCFunction)(void (*)(void))load_model, METH_VARARGS | METH_KEYWORDS, NULL},
     {"describe_model", describe_model, METH_O, NULL},
     {"list_changes", list_changes, METH_O, NULL},
+    {"list_parts", list_parts, METH_O, NULL},
     {"save_model", save_model, METH_VARARGS, NULL},
     {"list_warnings", list_warnings, METH_O, NULL},
     {0},

@@ -4,8 +4,6 @@
 #include "base/float_mode.h"
 #include "onnx/write.h"
 
-#include <string.h>
-
 exint_status exint_lowering_check(const exint_model_options *options, exint_error *error) {
     exint_type type = options->all_integer;
     if (type != EXINT_NO_TYPE && !exint_is_byte(type) && type != EXINT_INT16)
@@ -30,20 +28,15 @@ exint_status exint_model_lower(exint_model *model, const exint_onnx_source *sour
                                  .integer_io = options->integer_io,
                                  .strict = options->strict,
                                  .all_integer = options->all_integer,
-                                 .source = {.bytes = source->bytes, .extra_output_count = source->extra_output_count}};
+                                 .source = {.bytes = {model->parts->bytes, model->parts->count},
+                                            .external = model->parts + 1,
+                                            .external_count = model->part_count - 1,
+                                            .extra_output_count = source->extra_output_count}};
     const char **names;
     size_t extras = source->extra_output_count;
     EXINT_TRY(exint_arena_take(&graph->arena, extras, sizeof *names, (void *)&names, error));
     for (size_t i = 0; i < extras; i++) names[i] = graph->outputs[graph->output_count - extras + i].info.name;
     lowering->source.extra_outputs = names;
-    if (source->path) {
-        const exint_mapped_file *file = graph->files;
-        while (file->next) file = file->next; /* the model's own was mapped first */
-        char *path;
-        EXINT_TRY(exint_arena_take(&graph->arena, 1, strlen(source->path) + 1, (void *)&path, error));
-        lowering->source.path = memcpy(path, source->path, strlen(source->path) + 1);
-        lowering->source.bytes = file->bytes;
-    }
     return lower(lowering, &(exint_pass){model->build.context, graph, error, .changes = &lowering->changes});
 }
 

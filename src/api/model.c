@@ -1,6 +1,7 @@
 #include "api/model.h"
 
 #include "base/float_mode.h"
+#include "onnx/wire.h"
 
 #include <string.h>
 
@@ -24,11 +25,29 @@ static exint_status index_ports(exint_graph *graph, exint_port *ports, size_t co
     return EXINT_OK;
 }
 
+static exint_status list_parts(exint_model *model, const exint_onnx_source *source, exint_error *error) {
+    exint_graph *graph = &model->graph;
+    size_t count = 1 + source->external_count;
+    for (const exint_mapped_file *file = graph->files; file; file = file->next) count += file->location != NULL;
+    EXINT_TRY(exint_arena_take(&graph->arena, count, sizeof *model->parts, (void *)&model->parts, error));
+    model->parts[model->part_count++] = (exint_part){"", source->bytes.data, source->bytes.count};
+    for (const exint_mapped_file *file = graph->files; file; file = file->next)
+        model->parts[file->location ? model->part_count++ : 0] =
+            (exint_part){file->location ? file->location : "", file->bytes.data, file->bytes.count};
+    for (size_t i = 0; i < source->external_count; i++) {
+        exint_part *part = &model->parts[model->part_count++];
+        *part = source->external[i];
+        exint_bytes name = {(const uint8_t *)part->name, strlen(part->name)};
+        EXINT_TRY(exint_bytes_string(&graph->arena, name, &part->name, error));
+    }
+    return EXINT_OK;
+}
+
 static exint_status read_tuning(exint_model *model, const char *path, exint_error *error) {
     model->tuning = exint_empty_tuning(&model->graph.arena);
     model->build.choose = exint_choose_tuned;
     model->build.user = &model->tuning;
-    uint64_t fingerprint = exint_fingerprint(&model->graph, model->bytes);
+    uint64_t fingerprint = exint_fingerprint(&model->graph, model->parts, model->part_count);
     exint_status status =
         exint_tuning_read(&model->tuning, model->build.context, fingerprint, path, &model->warning, error);
     if (*model->warning.message) exint_add_context(&model->warning, "ignoring the tuning file %s", path);
@@ -40,7 +59,7 @@ static exint_status fill(exint_model *model, const exint_onnx_source *source, co
     exint_context *context = model->build.context;
     exint_graph *graph = &model->graph;
     EXINT_TRY(exint_onnx_read(context, source, graph, error));
-    model->bytes = source->bytes;
+    EXINT_TRY(list_parts(model, source, error));
     if (options->tuning) EXINT_TRY(read_tuning(model, options->tuning, error));
     EXINT_TRY(exint_model_lower(model, source, options, error));
     EXINT_TRY(index_ports(graph, graph->inputs, graph->input_count, &model->inputs, error));
@@ -86,6 +105,15 @@ exint_status exint_model_load_bytes(exint_context *context, const void *bytes, s
     return load(context, (exint_onnx_source){.bytes = {count ? bytes : "", count}}, options, model, error);
 }
 
+exint_status exint_model_load_parts(exint_context *context, const exint_part *parts, size_t count,
+                                    const exint_model_options *options, exint_model **model, exint_error *error) {
+    exint_onnx_source source = {0};
+    if (parts && count)
+        source = (exint_onnx_source){
+            .bytes = {parts->bytes, parts->count}, .external = parts + 1, .external_count = count - 1};
+    return load(context, source, options, model, error);
+}
+
 void exint_model_release(exint_model *model) {
     if (!model || atomic_fetch_sub(&model->references, 1) > 1) return;
     exint_context *context = model->build.context;
@@ -97,6 +125,10 @@ void exint_model_release(exint_model *model) {
 
 const char *exint_model_warning(const exint_model *model, size_t index) {
     return model && index == 0 && *model->warning.message ? model->warning.message : NULL;
+}
+
+const exint_part *exint_model_part(const exint_model *model, size_t index) {
+    return model && index < model->part_count ? &model->parts[index] : NULL;
 }
 
 size_t exint_model_input_count(const exint_model *model) { return model ? model->graph.input_count : 0; }

@@ -10,7 +10,8 @@ struct exint_model {
     exint_build_options build; /* holds the context and the store */
     exint_graph graph;
     exint_map inputs, outputs; /* name -> exint_port */
-    exint_bytes bytes;         /* if it was loaded from the caller's */
+    exint_part *parts;
+    size_t part_count;
     exint_tuning tuning;
     exint_error warning; /* may be empty */
     exint_lowering lowering;

@@ -180,7 +180,8 @@ exint_status exint_session_tune(exint_session *session, const char *path, exint_
     session->build = own_options;
     session->timed = was_timed;
     if (status == EXINT_OK) {
-        uint64_t fingerprint = exint_fingerprint(&session->model->graph, session->model->bytes);
+        uint64_t fingerprint =
+            exint_fingerprint(&session->model->graph, session->model->parts, session->model->part_count);
         status = exint_tuning_write(&t.tuning, context, fingerprint, path, error);
         if (status != EXINT_OK) exint_add_context(error, "%s", path);
     }

@@ -52,6 +52,7 @@ typedef struct {
 
 typedef struct exint_mapped_file {
     exint_bytes bytes;
+    const char *location; /* as the model names it; NULL for the model's own file */
     exint_file_identity identity;
     struct exint_mapped_file *next;
 } exint_mapped_file;

@@ -19,6 +19,20 @@ exint_status exint_graph_map_file(exint_graph *graph, const char *path, exint_ma
     return EXINT_OK;
 }
 
+exint_status exint_external_offer(exint_external *external, const exint_part *parts, size_t count, exint_error *error) {
+    for (size_t i = 0; i < count; i++) {
+        const char *name = parts[i].name;
+        if (!name || !parts[i].bytes) return exint_fail(error, EXINT_INVALID, "a part's name or bytes are NULL");
+        if (exint_map_find(&external->files, name, strlen(name)))
+            return exint_fail(error, EXINT_INVALID, "two parts are named '%.200s'", name);
+        exint_mapped_file *file;
+        EXINT_TRY(exint_arena_take(external->files.arena, 1, sizeof *file, (void *)&file, error));
+        file->bytes = (exint_bytes){parts[i].bytes, parts[i].count};
+        EXINT_TRY(exint_map_add(&external->files, name, strlen(name), file, error));
+    }
+    return EXINT_OK;
+}
+
 /* With its last slash. */
 static size_t folder_length(const char *path) {
     const char *slash = strrchr(path, '/');
@@ -61,13 +75,14 @@ static exint_status open_location(exint_external *external, exint_bytes location
     if (!external->model_path)
         return exint_fail(error, EXINT_INVALID, "a model in memory has no folder; load it by its path");
     const char *name;
-    EXINT_TRY(exint_bytes_string(external->files.arena, location, &name, error));
+    EXINT_TRY(exint_bytes_string(&external->graph->arena, location, &name, error));
     char real[PATH_MAX];
     if (!climbs(name) && !resolve(external->model_path, name, real))
         return exint_fail(error, EXINT_IO, "cannot open the file: %s", strerror(errno));
     if (climbs(name) || !belongs_to_model(external->model_path, real))
         return exint_fail(error, EXINT_INVALID, "it lies outside the model's folder");
     EXINT_TRY(exint_graph_map_file(external->graph, real, file, error));
+    (*file)->location = name;
     return exint_map_add(&external->files, location.data, location.count, *file, error);
 }
 

@@ -14,6 +14,9 @@ typedef struct {
 /* Maps a file for as long as the graph lives. */
 exint_status exint_graph_map_file(exint_graph *graph, const char *path, exint_mapped_file **file, exint_error *error);
 
+/* Has these stand for the files of their names. They stay the caller's, so the graph does not list them. */
+exint_status exint_external_offer(exint_external *external, const exint_part *parts, size_t count, exint_error *error);
+
 /* Finds the `count` bytes that a TensorProto's external_data describes. */
 exint_status exint_external_find(exint_external *external, exint_bytes tensor, size_t count, exint_bytes *data,
                                  exint_error *error);

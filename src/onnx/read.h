@@ -8,8 +8,10 @@
 enum { EXINT_FIRST_OPSET = 7, EXINT_LAST_OPSET = 29 };
 
 typedef struct {
-    const char *path;  /* NULL if the model is no file */
-    exint_bytes bytes; /* which must outlive the graph; without them, the file is mapped */
+    const char *path;           /* NULL if the model is no file */
+    exint_bytes bytes;          /* which must outlive the graph; without them, the file is mapped */
+    const exint_part *external; /* the external data of a model that is no file; likewise */
+    size_t external_count;
     const char *const *extra_outputs;
     size_t extra_output_count;
 } exint_onnx_source;

@@ -55,11 +55,11 @@ static uint64_t hash(uint64_t state, const void *data, size_t count) {
     return state;
 }
 
-uint64_t exint_fingerprint(const exint_graph *graph, exint_bytes bytes) {
-    uint64_t sum = bytes.count ? hash(0, bytes.data, bytes.count) : 0;
-    for (const exint_mapped_file *file = graph->files; file; file = file->next) {
-        sum += hash(0, file->bytes.data, file->bytes.count);
-        exint_file_release_pages(file->bytes);
+uint64_t exint_fingerprint(const exint_graph *graph, const exint_part *parts, size_t count) {
+    uint64_t sum = 0;
+    for (size_t i = 0; i < count; i++) {
+        sum += hash(0, parts[i].bytes, parts[i].count);
+        if (graph->files) exint_file_release_pages((exint_bytes){parts[i].bytes, parts[i].count});
     }
     return sum;
 }

@@ -33,8 +33,8 @@ exint_status exint_tuning_layer(exint_tuning *tuning, const char *shape, exint_t
 /* A chooser whose `user` is a tuning. */
 exint_conv_chooser exint_choose_tuned;
 
-/* Tells a model from others, by its bytes if it came as such and by those of all its files. */
-uint64_t exint_fingerprint(const exint_graph *graph, exint_bytes bytes);
+/* Tells a model from others, by the bytes of all its parts. They are mapped files if the graph has any. */
+uint64_t exint_fingerprint(const exint_graph *graph, const exint_part *parts, size_t count);
 
 /* Fails if writing to `path` would destroy something other than an earlier tuning. */
 exint_status exint_tuning_may_replace(const char *path, exint_error *error);

@@ -277,6 +277,24 @@ static void test_threads_share_a_model(exint_context *context) {
     exint_model_release(model);
 }
 
+static void test_a_model_loads_from_its_parts(exint_context *context) {
+    exint_model *first, *second;
+    exint_session *session;
+    EXPECT_OK(exint_model_load(context, model_path, NULL, &first, &error));
+    EXPECT(!exint_model_part(first, 1) && !exint_model_part(NULL, 0));
+    exint_part parts[] = {*exint_model_part(first, 0), {"spare", "", 0}, {"spare", "", 0}, {NULL, "", 0}};
+    EXPECT_FAILURE(exint_model_load_parts(context, parts, 0, NULL, &second, &error), EXINT_INVALID, "NULL");
+    EXPECT_FAILURE(exint_model_load_parts(context, parts, 3, NULL, &second, &error), EXINT_INVALID, "named 'spare'");
+    parts[2] = parts[3];
+    EXPECT_FAILURE(exint_model_load_parts(context, parts, 3, NULL, &second, &error), EXINT_INVALID, "name or bytes");
+    EXPECT_OK(exint_model_load_parts(context, parts, 2, NULL, &second, &error));
+    EXPECT_OK(exint_session_create(second, &session, &error));
+    EXPECT(is_right(run_on(session, images(pixels))));
+    exint_session_release(session);
+    exint_model_release(second);
+    exint_model_release(first);
+}
+
 static void test_tensor_files(exint_context *context, const char *suffix) {
     char folder[] = "/tmp/exint-XXXXXX", path[64];
     EXPECT(mkdtemp(folder) != NULL);
@@ -333,6 +351,7 @@ int main(void) {
         exint_context_create(&(exint_context_options){sizeof(exint_context_options), .threads = 2}, &context, &error));
     test_an_output_can_be_fed_back(context);
     test_threads_share_a_model(context);
+    test_a_model_loads_from_its_parts(context);
     test_tensor_files(context, ".npy");
     test_tensor_files(context, ".pb");
     exint_context_release(context);
