@@ -9,7 +9,14 @@ struct exint_arena_block {
     _Alignas(EXINT_CACHE_LINE) char bytes[];
 };
 
-enum { BLOCK_BYTES = 32 << 10, LARGE_PIECE = BLOCK_BYTES / 8, ALIGNMENT = 16 };
+enum { BLOCK_BYTES = 32 << 10, ALIGNMENT = 16 };
+
+/* A piece of this size has a block to itself. Under a sanitizer each has, so that it sees their ends. */
+#ifdef EXINT_SANITIZED
+enum { LARGE_PIECE = 1 };
+#else
+enum { LARGE_PIECE = BLOCK_BYTES / 8 };
+#endif
 
 static exint_status add_block(exint_arena *arena, size_t bytes, char **start, exint_error *error) {
     struct exint_arena_block *block;

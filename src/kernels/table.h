@@ -20,7 +20,7 @@ enum { EXINT_WIDEST = 64 };
 /* Which build of a template serves each instruction set. Those in vector/ depend on the width alone, and those in dot/
  * on how integers are multiplied; Arm's extensions add nothing for int16. MATRIX is DOT with a build for AMX. */
 // clang-format off
-#if defined(__x86_64__)
+#if defined(__x86_64__) && !defined(EXINT_ONLY_PORTABLE)
 #define EXINT_VECTOR_BUILDS(X, s) \
     X(s, AVX2, avx2) X(s, AVXVNNI, avx2) X(s, AVX512, avx512) X(s, AVX512VNNI, avx512) X(s, AMX, avx512)
 #define EXINT_AVX_BUILDS(X, s) \
@@ -28,7 +28,7 @@ enum { EXINT_WIDEST = 64 };
 #define EXINT_DOT_BUILDS(X, s) EXINT_AVX_BUILDS(X, s) X(s, AMX, avx512vnni)
 #define EXINT_DOT_I16_BUILDS EXINT_DOT_BUILDS
 #define EXINT_MATRIX_BUILDS(X, s) EXINT_AVX_BUILDS(X, s) X(s, AMX, amx)
-#elif defined(__aarch64__)
+#elif defined(__aarch64__) && !defined(EXINT_ONLY_PORTABLE)
 #define EXINT_VECTOR_BUILDS(X, s) X(s, NEON, neon) X(s, DOTPROD, neon) X(s, I8MM, neon)
 #define EXINT_DOT_BUILDS(X, s) X(s, NEON, neon) X(s, DOTPROD, dotprod) X(s, I8MM, i8mm)
 #define EXINT_DOT_I16_BUILDS EXINT_VECTOR_BUILDS

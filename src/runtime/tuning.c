@@ -124,7 +124,7 @@ exint_status exint_tuning_write(const exint_tuning *tuning, exint_context *conte
     }
     put_line(&w, checksum_line(w.checksum));
     exint_status status =
-        exint_file_write(path, &(exint_bytes){(const uint8_t *)text, (size_t)(w.end - text)}, 1, error);
+        exint_file_write(context, path, &(exint_bytes){(const uint8_t *)text, (size_t)(w.end - text)}, 1, error);
     exint_free(&context->heap, text);
     return status;
 }
@@ -160,15 +160,27 @@ exint_status exint_tuning_may_replace(const char *path, exint_error *error) {
     return may ? EXINT_OK : exint_fail(error, EXINT_IO, "%s: a file that is not a tuning already has this name", path);
 }
 
+static uint64_t checksum_before_last(exint_bytes file, line *last) {
+    uint64_t checksum = 0;
+    take_line(&file, last);
+    for (line next; take_line(&file, &next); *last = next) checksum = hash(checksum, last->text, strlen(last->text));
+    return checksum;
+}
+
+uint64_t exint_tuning_checksum(exint_bytes file) {
+    line last;
+    return checksum_before_last(file, &last);
+}
+
 static exint_status check_whole(exint_bytes file, exint_error *error) {
+    exint_bytes rest = file;
     line l, expected;
     (void)snprintf(expected.text, sizeof expected.text, "%s%d", magic, VERSION);
-    if (!has_magic(file) || !take_line(&file, &l)) return exint_fail(error, EXINT_INVALID, "it is not a tuning file");
+    if (!has_magic(file) || !take_line(&rest, &l)) return exint_fail(error, EXINT_INVALID, "it is not a tuning file");
     if (strcmp(l.text, expected.text) != 0)
         return exint_fail(error, EXINT_UNSUPPORTED, "its version is '%s'; exint %s reads version %d",
                           l.text + strlen(magic), EXINT_VERSION, VERSION);
-    uint64_t checksum = 0;
-    for (line next; take_line(&file, &next); l = next) checksum = hash(checksum, l.text, strlen(l.text));
+    uint64_t checksum = checksum_before_last(file, &l);
     if (strcmp(l.text, checksum_line(checksum).text) == 0) return EXINT_OK;
     return exint_fail(error, EXINT_INVALID, "it is damaged or cut short: its checksum does not match; tune again");
 }

@@ -42,6 +42,9 @@ exint_status exint_tuning_may_replace(const char *path, exint_error *error);
 exint_status exint_tuning_write(const exint_tuning *tuning, exint_context *context, uint64_t fingerprint,
                                 const char *path, exint_error *error);
 
+/* What the last line of the file must give. */
+uint64_t exint_tuning_checksum(exint_bytes file);
+
 /* Fills an empty tuning. A file that is whole, but was made for something else, leaves it empty and sets `mismatch`. */
 exint_status exint_tuning_read(exint_tuning *tuning, const exint_context *context, uint64_t fingerprint,
                                const char *path, exint_error *mismatch, exint_error *error);
