@@ -1,5 +1,7 @@
 #include "files.h"
 
+#include "interrupt.h"
+
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
@@ -68,6 +70,7 @@ bool cli_may_replace(const char *path, cli_words sources) {
 char *cli_partial_path(const char *path) { return cli_format("%s.%ld.partial", path, (long)getpid()); }
 
 bool cli_write_file(const char *path, void (*write)(FILE *to, void *content), void *content) {
+    cli_defer_interrupts();
     char *partial = cli_partial_path(path);
     FILE *file = fopen(partial, "wx");
     bool ok = file || fail_on(path);

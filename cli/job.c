@@ -1,6 +1,7 @@
 #include "job.h"
 
 #include <ctype.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -33,8 +34,23 @@ static const char *parse_all_integer(const cli_option *option, const char *text,
     return "uint8, int8 or int16";
 }
 
+static const char *parse_bytes(const cli_option *option, const char *text, void *field) {
+    (void)option;
+    static const char units[] = "KMGT";
+    char *end;
+    double bytes = strtod(text, &end);
+    const char *unit = *end ? strchr(units, toupper((unsigned char)*end)) : NULL;
+    if (unit) bytes = ldexp(bytes, 10 * (int)(unit + 1 - units));
+    if (!isdigit((unsigned char)*text) || end[unit != NULL] || bytes < 1 || bytes >= (double)SIZE_MAX)
+        return "a number of bytes, such as 500M or 1.5G";
+    *(size_t *)field = (size_t)bytes;
+    return NULL;
+}
+
 const cli_option cli_job_options[] = {
     {"threads", "N", "default: one for each processor", cli_parse_count, .offset = offsetof(cli_job_settings, threads)},
+    {"memory-limit", "BYTES", "refuses a model that needs more, such as 500M or 1.5G", parse_bytes,
+     .offset = offsetof(cli_job_settings, memory_limit)},
     {"device", "cpu|cuda", "default: cpu", cli_parse_choice, .offset = offsetof(cli_job_settings, device)},
     {"math", "exact|fast", "fast allows algorithms that round differently; default: exact", cli_parse_choice,
      .offset = offsetof(cli_job_settings, math)},
@@ -58,7 +74,9 @@ bool cli_load_model(cli_job *job, const cli_job_settings *settings, const char *
     model.all_integer = settings->all_integer;
     model.strict = settings->strict;
     model.tuning = settings->tuning;
-    if (settings->shown_stage) context.progress = cli_show_progress, context.user = &job->progress;
+    context.memory_limit = settings->memory_limit;
+    context.progress = cli_show_progress;
+    context.user = &job->progress;
     exint_error error;
     if (!cli_check(exint_context_create(&context, &job->context, &error), &error) ||
         !cli_check(exint_model_load(job->context, path, &model, &job->model, &error), &error) ||

@@ -8,6 +8,7 @@
 
 typedef struct {
     int threads, device, math;
+    size_t memory_limit;
     cli_words shapes;
     cli_image_settings image;
     const char *tuning;

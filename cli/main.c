@@ -1,7 +1,9 @@
 #include "cli.h"
+#include "interrupt.h"
 #include "options.h"
 
 #include <errno.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -37,7 +39,9 @@ static cli_exit dispatch(char **arguments) {
 }
 
 int main(int count, char **arguments) {
+    (void)signal(SIGXFSZ, SIG_IGN); /* a limit on the size of files is then an error, as a full disk is */
     cli_exit status = dispatch(arguments + (count > 0));
+    cli_obey_interrupt();
     if (fflush(stdout) != 0 || ferror(stdout)) {
         cli_complain("cannot write to standard output: %s", strerror(errno));
         return CLI_BAD_INPUT;

@@ -1,5 +1,7 @@
 #include "progress.h"
 
+#include "interrupt.h"
+
 #include <stdio.h>
 #include <string.h>
 #include <time.h>
@@ -15,7 +17,9 @@ bool cli_show_progress(void *user, const char *stage, size_t done, size_t total)
     static const char bar[] = "##############################", space[] = "                              ";
     const double redraw_seconds = 0.1;
     cli_progress *progress = user;
-    if (strcmp(stage, progress->stage) != 0 || total == 0 || !isatty(STDERR_FILENO)) return true;
+    if (done == 0 && strcmp(stage, "writing") == 0) cli_defer_interrupts();
+    if (cli_is_interrupted()) return false;
+    if (!progress->stage || strcmp(stage, progress->stage) != 0 || total == 0 || !isatty(STDERR_FILENO)) return true;
     double now = cli_now_ms() / 1e3, part = (double)done / (double)total;
     if (progress->last_drawn == 0)
         progress->start = now;

@@ -10,7 +10,7 @@ typedef struct {
     double start, last_drawn; /* in seconds; 0 while nothing is on the screen */
 } cli_progress;
 
-/* Its `user` is a cli_progress. */
+/* Its `user` is a cli_progress. Every context needs it, bar or none, as it also passes on interrupts. */
 exint_progress cli_show_progress;
 
 /* Wipes the bar. Call it before writing anything else. */

@@ -70,8 +70,8 @@ typedef struct {
 } exint_tuning_report;
 
 /* Times the ways to run each product with constant weights, in a few hundred runs on the inputs that are set, and
- * writes the fastest to a file for exint_model_options.tuning. Its progress is the stage "tuning". The model keeps
- * the weights packed for every way tried, so tune on one that is loaded for the purpose. `report` may be NULL. */
+ * writes the fastest to a file for exint_model_options.tuning. Its progress is the stage "tuning". A way that would
+ * pass the memory cap is left out. `report` may be NULL. */
 EXINT_API exint_status exint_session_tune(exint_session *session, const char *path, exint_tuning_report *report,
                                           exint_error *error);
 

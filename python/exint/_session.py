@@ -127,6 +127,7 @@ class InferenceSession:
         integer_io: bool = False,
         all_integer: bool | Literal["uint8", "int8", "int16"] = False,
         strict: bool = False,
+        memory_limit: int | None = None,
     ) -> None:
         if sess_options is not None and not hasattr(sess_options, "intra_op_num_threads"):
             raise WrongTypeError(f"sess_options is {sess_options!r}; expected a SessionOptions")
@@ -142,7 +143,8 @@ class InferenceSession:
         }
         chosen = device_for(providers) if providers is not None and device == "cpu" else device
         tuning_path = b"" if tuning is None else _c_path(tuning, "tuning")
-        self._load(*_source(path_or_bytes), tuning_path, {"threads": threads, "device": chosen}, options)
+        context = {"threads": threads, "device": chosen, "memory_limit": memory_limit}
+        self._load(*_source(path_or_bytes), tuning_path, context, options)
 
     def _load(
         self, path: bytes, parts: _Parts, tuning: bytes, context: dict[str, Any], options: dict[str, Any]

@@ -26,7 +26,9 @@ static bool check_signals(void *user, const char *stage, size_t done, size_t tot
 static PyObject *create_context(PyObject *module, PyObject *arguments) {
     exint_context_options options = {.size = sizeof options, .progress = check_signals};
     int device;
-    if (!PyArg_ParseTuple(arguments, "ii", &options.threads, &device)) return NULL;
+    Py_ssize_t memory_limit;
+    if (!PyArg_ParseTuple(arguments, "iin", &options.threads, &device, &memory_limit)) return NULL;
+    options.memory_limit = (size_t)memory_limit;
     options.device = (exint_device)device;
     exint_context *context;
     exint_error error;

@@ -82,7 +82,7 @@ static exint_status save(exint_context *context, const char *path, const exint_t
         exint_host_tensor_gather(context, &host, dense);
         parts[1].data = dense;
     }
-    exint_status status = exint_file_write(path, parts, 2, error);
+    exint_status status = exint_file_write(context, path, parts, 2, error);
     exint_free(&context->heap, dense);
     return status;
 }

@@ -27,6 +27,7 @@ typedef struct {
     exint_session *session;
     exint_arena arena;
     exint_tuning tuning;
+    exint_store *store; /* what is packed for candidates, which the model need not keep; NULL until needed */
     size_t candidate;
     exint_map watched;   /* step of the current plan -> watched_step */
     exint_status status; /* of the chooser, which cannot fail */
@@ -62,14 +63,33 @@ static exint_conv_choice choose_candidate(void *user, const exint_step *step, co
     return t->status != EXINT_OK || watched->trials->is_dropped[choice.algorithm] ? choice_of(0) : choice;
 }
 
-/* The next run plans afresh, with that chooser, and leaves the caches warm. */
-static exint_status start_over(tuner *t, exint_conv_chooser *choose, void *user) {
+static void give_back_memory(tuner *t) {
+    exint_session_forget_plans(t->session);
+    exint_free(t->arena.heap, t->session->memory.data);
+    t->session->memory = (exint_block){0};
+    exint_store_destroy(t->store);
+    t->store = NULL;
+}
+
+static exint_status plan_and_run(tuner *t, bool is_default) {
     exint_session_forget_plans(t->session);
     t->watched = (exint_map){.arena = &t->arena};
-    t->session->build.choose = choose;
-    t->session->build.user = user;
+    t->status = EXINT_OK;
+    if (!is_default && !t->store) EXINT_TRY(exint_store_create(t->session->build.context, &t->store, t->error));
+    t->session->build.store = is_default ? t->session->model->build.store : t->store;
     EXINT_TRY(exint_session_run(t->session, t->error));
     return t->status;
+}
+
+/* Plans afresh with that chooser, and leaves the caches warm. What earlier candidates left may be all that stands
+ * between this one and the memory cap. */
+static exint_status start_over(tuner *t, exint_conv_chooser *choose, void *user, bool is_default) {
+    t->session->build.choose = choose;
+    t->session->build.user = user;
+    exint_status status = plan_and_run(t, is_default);
+    if (status != EXINT_LIMIT) return status;
+    give_back_memory(t);
+    return plan_and_run(t, is_default);
 }
 
 /* A step that the candidate does not apply to has fallen back on another algorithm. */
@@ -101,7 +121,7 @@ static bool is_wanted(const tuner *t, size_t candidate) {
 
 static exint_status try_candidate(tuner *t, size_t candidate) {
     t->candidate = candidate;
-    EXINT_TRY(start_over(t, choose_candidate, t));
+    EXINT_TRY(start_over(t, choose_candidate, t, candidate == 0));
     for (int run = 0; run < RUNS_A_TRIAL; run++) {
         EXINT_TRY(exint_session_run(t->session, t->error));
         record_run(t);
@@ -131,7 +151,7 @@ static void pick_winners(tuner *t, exint_tuning_report *report) {
 }
 
 static exint_status time_model(tuner *t, exint_conv_chooser *choose, uint64_t *least_ns) {
-    EXINT_TRY(start_over(t, choose, &t->tuning));
+    EXINT_TRY(start_over(t, choose, &t->tuning, !choose));
     for (int run = 0; run < RUNS_A_TRIAL; run++) {
         uint64_t start = exint_now_ns();
         EXINT_TRY(exint_session_run(t->session, t->error));
@@ -144,14 +164,23 @@ static exint_status time_model(tuner *t, exint_conv_chooser *choose, uint64_t *l
 static exint_status tune(tuner *t, exint_tuning_report *report) {
     const exint_context *context = t->session->build.context;
     const size_t trial_count = ROUNDS * CANDIDATES, total = trial_count + COMPARISONS;
+    bool is_too_large[CANDIDATES] = {0};
     for (size_t i = 0; i < trial_count; i++) {
         EXINT_TRY(exint_report_progress(context, "tuning", i, total, t->error));
-        if (is_wanted(t, i % CANDIDATES)) EXINT_TRY(try_candidate(t, i % CANDIDATES));
+        size_t candidate = i % CANDIDATES;
+        if (!is_wanted(t, candidate) || is_too_large[candidate]) continue;
+        exint_status status = try_candidate(t, candidate);
+        is_too_large[candidate] = status == EXINT_LIMIT && candidate > 0;
+        if (!is_too_large[candidate]) EXINT_TRY(status);
     }
     pick_winners(t, report);
     for (size_t i = trial_count; i < total; i++) {
         EXINT_TRY(time_model(t, NULL, &report->untuned_ns));
-        EXINT_TRY(time_model(t, exint_choose_tuned, &report->tuned_ns));
+        exint_status status = report->changed_layers ? time_model(t, exint_choose_tuned, &report->tuned_ns) : EXINT_OK;
+        if (status == EXINT_LIMIT) /* the winners do not fit together */
+            report->changed_layers = 0;
+        else
+            EXINT_TRY(status);
         EXINT_TRY(exint_report_progress(context, "tuning", i + 1, total, t->error));
     }
     if (report->changed_layers == 0 ||
@@ -176,7 +205,7 @@ exint_status exint_session_tune(exint_session *session, const char *path, exint_
     bool was_timed = session->timed;
     session->timed = true;
     exint_status status = tune(&t, &found);
-    exint_session_forget_plans(session);
+    give_back_memory(&t);
     session->build = own_options;
     session->timed = was_timed;
     if (status == EXINT_OK) {

@@ -1,6 +1,7 @@
 #include "base/context.h"
 
 #include "base/limits.h"
+#include "base/processors.h"
 #include "base/size.h"
 
 #include <string.h>
@@ -45,7 +46,7 @@ exint_status exint_context_make(const exint_context_options *options, exint_cont
     exint_context *made;
     EXINT_TRY(exint_allocate_zeroed(&heap, 1, sizeof *made, (void *)&made, error));
     made->heap = heap;
-    made->threads = (size_t)(given.threads ? given.threads : exint_cpu_count());
+    made->threads = given.threads ? (size_t)given.threads : exint_default_threads();
     made->isa = isa;
     made->device = given.device;
     made->progress = given.progress;

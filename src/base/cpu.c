@@ -1,11 +1,8 @@
 #include "base/cpu.h"
 
-#include "base/limits.h"
-
 #include <exint/context.h>
 
 #include <pthread.h>
-#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -126,14 +123,4 @@ exint_status exint_isa_choose(const char *cap, exint_isa *isa, exint_error *erro
     while (!exint_isa_available(best)) best--;
     *isa = best;
     return EXINT_OK;
-}
-
-int exint_cpu_count(void) {
-    long count = sysconf(_SC_NPROCESSORS_ONLN);
-#ifdef CPU_COUNT
-    cpu_set_t allowed;
-    if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) count = CPU_COUNT(&allowed);
-#endif
-    if (count > EXINT_MAX_THREADS) return EXINT_MAX_THREADS;
-    return count < 1 ? 1 : (int)count;
 }

@@ -28,7 +28,4 @@ bool exint_isa_available(exint_isa isa);
 /* The best available instruction set up to the one named. A NULL cap means $EXINT_ISA, if that is set. */
 exint_status exint_isa_choose(const char *cap, exint_isa *isa, exint_error *error);
 
-/* How many processors this process may keep busy. */
-int exint_cpu_count(void);
-
 #endif

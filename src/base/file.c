@@ -1,6 +1,7 @@
 #include "base/file.h"
 
 #include "base/clock.h"
+#include "base/size.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -16,6 +17,17 @@ static exint_status fail_to(const char *verb, exint_error *error) {
     return exint_fail(error, EXINT_IO, "cannot %s the file: %s", verb, strerror(errno));
 }
 
+/* Tells the address sanitizer, if it is linked, that the rest of a file's last page is not the file's. */
+static void guard_end(exint_bytes file, bool on) {
+#ifdef EXINT_SANITIZED
+    extern __attribute__((weak)) void __asan_poison_memory_region(const volatile void *, size_t);   // NOLINT
+    extern __attribute__((weak)) void __asan_unpoison_memory_region(const volatile void *, size_t); // NOLINT
+    void (*mark)(const volatile void *, size_t) = on ? __asan_poison_memory_region : __asan_unpoison_memory_region;
+    if (mark) mark(file.data + file.count, -file.count % (size_t)sysconf(_SC_PAGESIZE));
+#endif
+    (void)file, (void)on;
+}
+
 static exint_status map_open_file(int descriptor, exint_bytes *file, exint_error *error) {
     struct stat facts;
     if (fstat(descriptor, &facts) != 0) return fail_to("read", error);
@@ -25,6 +37,7 @@ static exint_status map_open_file(int descriptor, exint_bytes *file, exint_error
     void *data = mmap(NULL, (size_t)facts.st_size, PROT_READ, MAP_PRIVATE, descriptor, 0);
     if (data == MAP_FAILED) return fail_to("map", error);
     *file = (exint_bytes){data, (size_t)facts.st_size};
+    guard_end(*file, true);
     return EXINT_OK;
 }
 
@@ -38,6 +51,7 @@ exint_status exint_file_map(const char *path, exint_bytes *file, exint_error *er
 }
 
 void exint_file_unmap(exint_bytes file) {
+    guard_end(file, false);
     if (file.count) (void)munmap((void *)file.data, file.count);
 }
 
@@ -51,17 +65,24 @@ exint_file_identity exint_file_identify(const char *path) {
     return stat(path, &facts) == 0 ? (exint_file_identity){facts.st_dev, facts.st_ino} : (exint_file_identity){0};
 }
 
-static bool write_all(int descriptor, exint_bytes part) {
-    while (part.count) {
-        ssize_t written = write(descriptor, part.data, part.count);
-        if (written < 0 && errno == EINTR) continue;
-        if (written <= 0) return false;
-        part = (exint_bytes){part.data + written, part.count - (size_t)written};
-    }
-    return true;
+static exint_status write_parts(const exint_context *context, int descriptor, const exint_bytes *parts, size_t count,
+                                size_t total, exint_error *error) {
+    enum { MOST_AT_ONCE = 4 << 20 };
+    size_t done = 0;
+    for (const exint_bytes *part = parts; part < parts + count; part++)
+        for (size_t at = 0; at < part->count;) {
+            ssize_t written = write(descriptor, part->data + at, exint_min(part->count - at, MOST_AT_ONCE));
+            if (written < 0 && errno == EINTR) continue;
+            if (written <= 0) return fail_to("write", error);
+            at += (size_t)written;
+            done += (size_t)written;
+            EXINT_TRY(exint_report_progress(context, "writing", done, total, error));
+        }
+    return EXINT_OK;
 }
 
-exint_status exint_file_write(const char *path, const exint_bytes *parts, size_t count, exint_error *error) {
+exint_status exint_file_write(const exint_context *context, const char *path, const exint_bytes *parts, size_t count,
+                              exint_error *error) {
     struct stat facts;
     if (stat(path, &facts) == 0 && !S_ISREG(facts.st_mode))
         return exint_fail(error, EXINT_IO, "something that is not a regular file already has this name");
@@ -70,12 +91,13 @@ exint_status exint_file_write(const char *path, const exint_bytes *parts, size_t
     int length = snprintf(draft, sizeof draft, "%.*s.exint-%ld-%llu", slash ? (int)(slash + 1 - path) : 0, path,
                           (long)getpid(), (unsigned long long)exint_now_ns());
     if (length < 0 || (size_t)length >= sizeof draft) return exint_fail(error, EXINT_IO, "the path is too long");
+    size_t total = 0;
+    for (size_t i = 0; i < count; i++) total += parts[i].count;
+    EXINT_TRY(exint_report_progress(context, "writing", 0, total, error));
     int descriptor = open(draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
     if (descriptor < 0) return fail_to("create", error);
 
-    exint_status status = EXINT_OK;
-    for (size_t i = 0; i < count && status == EXINT_OK; i++)
-        if (!write_all(descriptor, parts[i])) status = fail_to("write", error);
+    exint_status status = write_parts(context, descriptor, parts, count, total, error);
     if (close(descriptor) != 0 && status == EXINT_OK) status = fail_to("write", error);
     if (status == EXINT_OK && rename(draft, path) != 0) status = fail_to("create", error);
     if (status != EXINT_OK) (void)unlink(draft);

@@ -2,7 +2,7 @@
 #ifndef EXINT_BASE_FILE_H
 #define EXINT_BASE_FILE_H
 
-#include "base/status.h"
+#include "base/context.h"
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -32,7 +32,9 @@ static inline bool exint_file_is(const char *path, exint_file_identity identity)
     return found.inode && found.inode == identity.inode && found.device == identity.device;
 }
 
-/* Writes the parts to a new file beside `path`, which then takes its place. */
-exint_status exint_file_write(const char *path, const exint_bytes *parts, size_t count, exint_error *error);
+/* Writes the parts to a new file beside `path`, which then takes its place. Its progress is the stage "writing", which
+ * is first reported before that file exists. */
+exint_status exint_file_write(const exint_context *context, const char *path, const exint_bytes *parts, size_t count,
+                              exint_error *error);
 
 #endif

@@ -28,6 +28,16 @@
 #define EXINT_MAX_TIME_STEPS 32768
 #endif
 
+/* Nodes in a file, with those of its branches. The largest real models have about 100,000. */
+#ifndef EXINT_MAX_NODES
+#define EXINT_MAX_NODES 1000000
+#endif
+
+/* Files of external data. Each is mapped, and Linux allows a process 65,530 mappings by default. */
+#ifndef EXINT_MAX_FILES
+#define EXINT_MAX_FILES 32768
+#endif
+
 /* Branches of If inside one another. Reading each level takes about 2 KB of stack. */
 #ifndef EXINT_MAX_NESTING
 #define EXINT_MAX_NESTING 24
@@ -38,9 +48,19 @@
 #define EXINT_MAX_PLANS 8
 #endif
 
-/* Bytes by which folding one node may grow a model. A larger Expand or ConstantOfShape stays a view. */
+/* Bytes by which folding one node may grow a model, beyond widening its types. A larger result is left to the plan. */
 #ifndef EXINT_MAX_FOLD_GROWTH
 #define EXINT_MAX_FOLD_GROWTH (1U << 20)
+#endif
+
+/* Bytes that all folded nodes together may give, plus so many for each byte of the model's files. A few dozen nodes
+ * that each double a constant would otherwise fill any memory. The ratio lets 4-bit weights become float several times.
+ */
+#ifndef EXINT_MAX_FOLD_BYTES
+#define EXINT_MAX_FOLD_BYTES (256U << 20)
+#endif
+#ifndef EXINT_MAX_FOLD_RATIO
+#define EXINT_MAX_FOLD_RATIO 64
 #endif
 
 #endif

@@ -1,8 +1,9 @@
 #include "base/pool.h"
 
 #include "base/clock.h"
-#include "base/cpu.h"
 #include "base/float_mode.h"
+#include "base/lock.h"
+#include "base/processors.h"
 #include "base/size.h"
 
 #include <pthread.h>
@@ -27,8 +28,8 @@ struct exint_pool {
     bool has_a_core_each;
 
     /* Guarded by `busy`. */
-    size_t started; /* threads that exist, the caller included */
-    unsigned forks; /* the value of fork_count when they were started */
+    size_t started;      /* threads that exist, the caller included */
+    unsigned generation; /* of the process that started them; a child of fork starts its own */
     pthread_mutex_t lock;
     pthread_cond_t wake;
 
@@ -41,16 +42,10 @@ struct exint_pool {
     atomic_int callers_cpu;
 
     _Alignas(EXINT_CACHE_LINE) atomic_size_t unfinished;
-    _Alignas(EXINT_CACHE_LINE) atomic_bool busy;
+    _Alignas(EXINT_CACHE_LINE) atomic_uint busy; /* 0, or the generation of the process whose thread runs a loop */
     atomic_uint sleepers;
     worker workers[];
 };
-
-/* A child of fork has none of its parent's threads; a pool that sees this count change starts new ones. */
-static atomic_uint fork_count;
-static pthread_once_t watching_forks = PTHREAD_ONCE_INIT;
-static void count_fork(void) { atomic_fetch_add(&fork_count, 1); }
-static void watch_forks(void) { (void)pthread_atfork(NULL, NULL, count_fork); }
 
 static void relax(void) {
 #if defined(__x86_64__)
@@ -135,8 +130,7 @@ static void announce_loop(exint_pool *pool) {
 
 /* If the system refuses a thread, the others take over its share. */
 static void start_workers(exint_pool *pool) {
-    (void)pthread_once(&watching_forks, watch_forks);
-    pool->forks = atomic_load(&fork_count);
+    pool->generation = exint_process_generation();
     (void)pthread_mutex_init(&pool->lock, NULL);
     (void)pthread_cond_init(&pool->wake, NULL);
     atomic_store(&pool->sleepers, 0);
@@ -150,7 +144,7 @@ static void start_workers(exint_pool *pool) {
     (void)pthread_sigmask(SIG_SETMASK, &callers, NULL);
 }
 
-static bool has_workers(exint_pool *pool) { return pool->started > 0 && pool->forks == atomic_load(&fork_count); }
+static bool has_workers(exint_pool *pool) { return pool->generation == exint_process_generation(); }
 
 static void work_for_external_pool(void *job, size_t thread) {
     exint_float_mode mode = exint_float_mode_enter();
@@ -180,7 +174,8 @@ static void run_loop(exint_pool *pool, size_t first_task, uint32_t count) {
 }
 
 void exint_pool_run(exint_pool *pool, exint_task_fn *run, const void *job, size_t count) {
-    if (count < 2 || pool->threads < 2 || atomic_exchange(&pool->busy, true)) {
+    unsigned generation = exint_process_generation();
+    if (count < 2 || pool->threads < 2 || atomic_exchange(&pool->busy, generation) == generation) {
         for (size_t task = 0; task < count; task++) run(job, task, 0);
         return;
     }
@@ -188,7 +183,7 @@ void exint_pool_run(exint_pool *pool, exint_task_fn *run, const void *job, size_
     pool->job = job;
     for (size_t first = 0; first < count; first += UINT32_MAX)
         run_loop(pool, first, (uint32_t)exint_min(count - first, UINT32_MAX));
-    atomic_store_explicit(&pool->busy, false, memory_order_release);
+    atomic_store_explicit(&pool->busy, 0, memory_order_release);
 }
 
 exint_status exint_pool_create(exint_heap *heap, size_t threads, exint_parallel_for *external, void *user,
@@ -199,7 +194,7 @@ exint_status exint_pool_create(exint_heap *heap, size_t threads, exint_parallel_
     made->threads = threads;
     made->external = external;
     made->user = user;
-    made->has_a_core_each = threads <= (size_t)exint_cpu_count();
+    made->has_a_core_each = threads <= exint_processor_count();
     for (size_t t = 0; t < threads; t++) made->workers[t].pool = made;
     *pool = made;
     return EXINT_OK;

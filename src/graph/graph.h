@@ -65,6 +65,7 @@ typedef struct {
     exint_port *inputs, *outputs;
     size_t input_count, output_count;
     int64_t opset;            /* of the file that it was read from */
+    size_t source_bytes;      /* in that file and its external data */
     exint_mapped_file *files; /* that constants point into */
 } exint_graph;
 

@@ -8,7 +8,8 @@
 #include <string.h>
 
 void exint_builder_init(exint_builder *builder, const exint_build_options *options) {
-    *builder = (exint_builder){.options = *options, .arena = {.heap = &options->context->heap}};
+    *builder =
+        (exint_builder){.options = *options, .most_known_bytes = SIZE_MAX, .arena = {.heap = &options->context->heap}};
 }
 
 void exint_builder_free(exint_builder *builder) {
@@ -57,6 +58,10 @@ exint_status exint_take(exint_call *call, size_t count, size_t size, void *resul
 
 static exint_status make_known(exint_call *call, exint_buffer *buffer) {
     if (buffer->kind != EXINT_BUFFER_NEW) return EXINT_OK;
+    if (buffer->bytes > call->builder->most_known_bytes) {
+        call->builder->refused_bytes = buffer->bytes;
+        return exint_fail(call->error, EXINT_LIMIT, "its result has %zu bytes", buffer->bytes);
+    }
     EXINT_TRY(exint_allocate(call->builder->arena.heap, 1, buffer->bytes, (void *)&buffer->data, call->error));
     buffer->kind = EXINT_BUFFER_KNOWN;
     buffer->owned = true;

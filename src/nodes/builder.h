@@ -72,7 +72,8 @@ typedef struct {
 
 struct exint_builder {
     exint_build_options options;
-    bool lists_known_steps; /* keep, and time, the steps that ran at once */
+    bool lists_known_steps;                 /* keep, and time, the steps that ran at once */
+    size_t most_known_bytes, refused_bytes; /* a larger known buffer is a failure, which sets the second */
     exint_arena arena;
     exint_step *first, *last;
     size_t weight_bytes;   /* of all products so far */

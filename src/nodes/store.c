@@ -1,8 +1,8 @@
 #include "nodes/store.h"
 
+#include "base/lock.h"
 #include "base/map.h"
 
-#include <pthread.h>
 #include <string.h>
 
 /* Keys are arrays of words, so that no padding is compared. */
@@ -73,11 +73,11 @@ exint_status exint_store_filter(exint_store *store, const exint_weights *weights
     if (w->zero_count) memcpy(key + sizeof head, w->zeros, bytes - sizeof head);
 
     entry *found;
-    (void)pthread_mutex_lock(&store->lock);
+    exint_lock(&store->lock);
     exint_status status = entry_for(store, &store->filters, key, bytes, &found, error);
     if (status == EXINT_OK && !found->filter) status = exint_filter_create(store->context, w, &found->filter, error);
     if (status == EXINT_OK) *filter = found->filter;
-    (void)pthread_mutex_unlock(&store->lock);
+    exint_unlock(&store->lock);
     exint_free(&store->context->heap, key);
     return status;
 }
@@ -85,7 +85,7 @@ exint_status exint_store_filter(exint_store *store, const exint_weights *weights
 exint_status exint_store_packed(exint_store *store, const uint64_t *key, size_t key_bytes, size_t bytes,
                                 exint_pack_fn *pack, const void *job, const char **packed, exint_error *error) {
     entry *found;
-    (void)pthread_mutex_lock(&store->lock);
+    exint_lock(&store->lock);
     exint_status status = entry_for(store, &store->packed, key, key_bytes, &found, error);
     if (status == EXINT_OK && !found->data) {
         char *data = NULL;
@@ -97,7 +97,7 @@ exint_status exint_store_packed(exint_store *store, const uint64_t *key, size_t 
             exint_free(&store->context->heap, data);
     }
     if (status == EXINT_OK) *packed = found->data;
-    (void)pthread_mutex_unlock(&store->lock);
+    exint_unlock(&store->lock);
     return status;
 }
 
@@ -117,17 +117,17 @@ static view_key key_of(const exint_view *view) {
 
 char *exint_store_find(exint_store *store, const exint_view *source) {
     view_key key = key_of(source);
-    (void)pthread_mutex_lock(&store->lock);
+    exint_lock(&store->lock);
     const entry *found = exint_map_find(&store->constants, &key, sizeof key);
     char *data = found ? found->data : NULL;
-    (void)pthread_mutex_unlock(&store->lock);
+    exint_unlock(&store->lock);
     return data;
 }
 
 exint_status exint_store_keep(exint_store *store, const exint_view *source, exint_buffer *buffer, exint_error *error) {
     view_key key = key_of(source);
     entry *found;
-    (void)pthread_mutex_lock(&store->lock);
+    exint_lock(&store->lock);
     exint_status status = entry_for(store, &store->constants, &key, sizeof key, &found, error);
     if (status == EXINT_OK) {
         if (found->data) /* another session was quicker */
@@ -138,6 +138,6 @@ exint_status exint_store_keep(exint_store *store, const exint_view *source, exin
         buffer->kind = EXINT_BUFFER_LASTING;
         buffer->owned = false;
     }
-    (void)pthread_mutex_unlock(&store->lock);
+    exint_unlock(&store->lock);
     return status;
 }

@@ -1,5 +1,6 @@
 #include "onnx/external.h"
 
+#include "base/limits.h"
 #include "base/size.h"
 #include "onnx/fields.h"
 #include "onnx/wire.h"
@@ -16,6 +17,7 @@ exint_status exint_graph_map_file(exint_graph *graph, const char *path, exint_ma
     (*file)->identity = exint_file_identify(path);
     (*file)->next = graph->files;
     graph->files = *file;
+    graph->source_bytes += (*file)->bytes.count;
     return EXINT_OK;
 }
 
@@ -28,6 +30,7 @@ exint_status exint_external_offer(exint_external *external, const exint_part *pa
         exint_mapped_file *file;
         EXINT_TRY(exint_arena_take(external->files.arena, 1, sizeof *file, (void *)&file, error));
         file->bytes = (exint_bytes){parts[i].bytes, parts[i].count};
+        external->graph->source_bytes += parts[i].count;
         EXINT_TRY(exint_map_add(&external->files, name, strlen(name), file, error));
     }
     return EXINT_OK;
@@ -56,15 +59,22 @@ static bool resolve(const char *model_path, const char *name, char real[PATH_MAX
     return length >= 0 && (size_t)length < sizeof path && realpath(path, real);
 }
 
-/* A model must not read a stranger's choice of file, so data lies in or below the model's folder. Where the model is
- * itself a link, as in a Hugging Face cache, its data may also lie right beside the link's target. */
+/* A Hugging Face cache has a model's files as links from below CACHE/snapshots/ to CACHE/blobs/. */
+static bool is_blob(const char *home, const char *real) {
+    static const char blobs[] = "/blobs/", snapshots[] = "/snapshots/";
+    if (folder_length(real) < strlen(blobs)) return false;
+    size_t cache = folder_length(real) - strlen(blobs);
+    return strncmp(real + cache, blobs, strlen(blobs)) == 0 && strncmp(home, real, cache) == 0 &&
+           strncmp(home + cache, snapshots, strlen(snapshots)) == 0;
+}
+
+/* A model must not read a stranger's choice of file, so data lies in or below the model's folder, or in its cache. */
 static bool belongs_to_model(const char *model_path, const char *real) {
-    char home[PATH_MAX];
+    char home[PATH_MAX], model[PATH_MAX];
     if (!resolve(model_path, ".", home)) return false;
     size_t length = strlen(home);
     if (strncmp(real, home, length) == 0 && (real[length] == '/' || length == 1)) return true;
-    return realpath(model_path, home) && folder_length(home) == folder_length(real) &&
-           strncmp(real, home, folder_length(home)) == 0;
+    return is_blob(home, real) && realpath(model_path, model) && is_blob(home, model);
 }
 
 static exint_status open_location(exint_external *external, exint_bytes location, exint_mapped_file **file,
@@ -74,6 +84,8 @@ static exint_status open_location(exint_external *external, exint_bytes location
     if (*file) return EXINT_OK;
     if (!external->model_path)
         return exint_fail(error, EXINT_INVALID, "a model in memory has no folder; load it by its path");
+    if (external->files.count >= EXINT_MAX_FILES)
+        return exint_fail(error, EXINT_LIMIT, "the model names more than the limit of %d files", EXINT_MAX_FILES);
     const char *name;
     EXINT_TRY(exint_bytes_string(&external->graph->arena, location, &name, error));
     char real[PATH_MAX];

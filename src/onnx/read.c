@@ -144,6 +144,7 @@ static exint_status read_model(exint_reader *reader, const exint_onnx_source *so
 exint_status exint_onnx_read(const exint_context *context, const exint_onnx_source *source, exint_graph *graph,
                              exint_error *error) {
     exint_mapped_file *mapped = NULL;
+    graph->source_bytes = source->bytes.count;
     if (!source->bytes.data) EXINT_TRY(exint_graph_map_file(graph, source->path, &mapped, error));
     exint_arena scratch = {.heap = graph->arena.heap};
     exint_reader reader = {.context = context,

@@ -33,8 +33,9 @@ struct exint_reader {
     exint_arena *scratch; /* freed when the file has been read */
     exint_external external;
     int64_t opset;
-    exint_scope *scope;  /* of the node whose import began last */
-    exint_map importers; /* operator name -> exint_importer */
+    size_t node_count, nodes_read; /* the count grows as branches are found */
+    exint_scope *scope;            /* of the node whose import began last */
+    exint_map importers;           /* operator name -> exint_importer */
     exint_error *error;
 };
 

@@ -1,4 +1,5 @@
 /* Resolves a graph's names, and imports its nodes so that each comes after those that it reads. */
+#include "base/limits.h"
 #include "base/text.h"
 #include "onnx/fields.h"
 #include "onnx/identify.h"
@@ -145,6 +146,8 @@ static exint_status import_with_inputs(exint_reader *reader, exint_scope *scope,
             next = input->producer;
             next->reader = node;
         } else {
+            EXINT_TRY(exint_report_progress(reader->context, "reading", reader->nodes_read++, reader->node_count,
+                                            reader->error));
             status = import_node(reader, scope, node);
             node->state = IMPORTED;
             next = node->reader;
@@ -199,12 +202,13 @@ static exint_status list_nodes(exint_reader *reader, exint_scope *scope, exint_b
 
 exint_status exint_scope_read_nodes(exint_reader *reader, exint_scope *scope, exint_bytes graph) {
     size_t count = exint_wire_count(graph, GRAPH_NODE);
+    reader->node_count += count;
+    if (reader->node_count > EXINT_MAX_NODES)
+        return exint_fail(reader->error, EXINT_LIMIT, "the model has at least %zu nodes; the limit is %d",
+                          reader->node_count, EXINT_MAX_NODES);
     pending_node *nodes;
     EXINT_TRY(exint_arena_take(reader->scratch, count, sizeof *nodes, (void *)&nodes, reader->error));
     EXINT_TRY(list_nodes(reader, scope, graph, nodes));
-    for (size_t i = 0; i < count; i++) {
-        if (i % 64 == 0) EXINT_TRY(exint_report_progress(reader->context, "reading", i, count, reader->error));
-        EXINT_TRY(import_with_inputs(reader, scope, &nodes[i]));
-    }
+    for (size_t i = 0; i < count; i++) EXINT_TRY(import_with_inputs(reader, scope, &nodes[i]));
     return EXINT_OK;
 }

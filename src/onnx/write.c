@@ -89,8 +89,8 @@ static void put_opset(exint_encoder *encoder, exint_message *model, const char *
     exint_put_message(encoder, model, MODEL_OPSET, opset);
 }
 
-exint_status exint_onnx_write(const exint_graph *graph, const exint_write_options *options, const char *path,
-                              exint_error *error) {
+exint_status exint_onnx_write(const exint_context *context, const exint_graph *graph,
+                              const exint_write_options *options, const char *path, exint_error *error) {
     exint_encoder encoder = {{.heap = graph->arena.heap}, EXINT_OK, error};
     exint_message model = {0}, main_graph = {0};
     const exint_map empty = {.arena = &encoder.arena};
@@ -108,7 +108,7 @@ exint_status exint_onnx_write(const exint_graph *graph, const exint_write_option
     for (exint_wire wire = {.rest = options->source}; exint_wire_next(&wire);)
         if (wire.type == EXINT_WIRE_BYTES && (wire.field == MODEL_DOC || wire.field == MODEL_METADATA))
             exint_put_bytes(&encoder, &model, (unsigned)wire.field, wire.bytes);
-    exint_status status = exint_message_save(&encoder, model, path);
+    exint_status status = exint_message_save(context, &encoder, model, path);
     exint_arena_free(&encoder.arena);
     return status;
 }

@@ -11,7 +11,7 @@ typedef struct {
 
 /* Writes any operator of the table but the internal ones, Convert aside, in opset 20, or a later one if the graph
  * needs it. The file appears whole or not at all. */
-exint_status exint_onnx_write(const exint_graph *graph, const exint_write_options *options, const char *path,
-                              exint_error *error);
+exint_status exint_onnx_write(const exint_context *context, const exint_graph *graph,
+                              const exint_write_options *options, const char *path, exint_error *error);
 
 #endif

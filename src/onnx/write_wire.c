@@ -59,7 +59,8 @@ void exint_put_text(exint_encoder *encoder, exint_message *message, unsigned fie
 }
 
 /* Runs of small pieces are gathered, to spare system calls. */
-exint_status exint_message_save(exint_encoder *encoder, exint_message message, const char *path) {
+exint_status exint_message_save(const exint_context *context, exint_encoder *encoder, exint_message message,
+                                const char *path) {
     enum { LARGE = 4096 };
     EXINT_TRY(encoder->status);
     if (message.bytes > INT32_MAX)
@@ -82,5 +83,5 @@ exint_status exint_message_save(exint_encoder *encoder, exint_message message, c
             part->count += at->bytes.count;
         }
     }
-    return exint_file_write(path, parts, 2 * large_count + 1, encoder->error);
+    return exint_file_write(context, path, parts, 2 * large_count + 1, encoder->error);
 }

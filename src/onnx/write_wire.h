@@ -27,6 +27,7 @@ void exint_put_bytes(exint_encoder *encoder, exint_message *message, unsigned fi
 void exint_put_text(exint_encoder *encoder, exint_message *message, unsigned field, const char *text);
 void exint_put_message(exint_encoder *encoder, exint_message *message, unsigned field, exint_message inner);
 
-exint_status exint_message_save(exint_encoder *encoder, exint_message message, const char *path);
+exint_status exint_message_save(const exint_context *context, exint_encoder *encoder, exint_message message,
+                                const char *path);
 
 #endif

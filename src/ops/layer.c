@@ -1,11 +1,11 @@
 #include "ops/layer.h"
 
+#include "base/lock.h"
 #include "base/size.h"
 #include "ops/gpu/conv.h"
 #include "ops/gpu/layer.h"
 #include "ops/gpu/staging.h"
 
-#include <pthread.h>
 #include <string.h>
 
 enum { KEPT_PLANS = 8 };
@@ -233,17 +233,17 @@ static exint_status run_in(const exint_layer *layer, workspace *w, const exint_l
 exint_status exint_layer_run(exint_layer *layer, const exint_layer_call *call, exint_error *error) {
     if (call->output.rows == 0) return EXINT_OK;
     if (layer->gpu) return exint_gpu_layer_run(layer->gpu, call, error);
-    (void)pthread_mutex_lock(&layer->lock);
+    exint_lock(&layer->lock);
     workspace *w = layer->idle;
     if (w) layer->idle = w->next;
-    (void)pthread_mutex_unlock(&layer->lock);
+    exint_unlock(&layer->lock);
     if (!w) EXINT_TRY(exint_allocate_zeroed(&layer->context->heap, 1, sizeof *w, (void *)&w, error));
 
     exint_status status = run_in(layer, w, call, error);
 
-    (void)pthread_mutex_lock(&layer->lock);
+    exint_lock(&layer->lock);
     w->next = layer->idle;
     layer->idle = w;
-    (void)pthread_mutex_unlock(&layer->lock);
+    exint_unlock(&layer->lock);
     return status;
 }

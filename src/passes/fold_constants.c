@@ -15,14 +15,31 @@ static bool is_foldable(const exint_node *node) {
     return node->op != EXINT_OP_DEQUANTIZE && node->op != EXINT_OP_GATE;
 }
 
-static bool would_grow(const exint_node *node, const exint_view *out) {
-    size_t before = EXINT_MAX_FOLD_GROWTH, after = 0;
+static size_t input_bytes(const exint_node *node) {
+    size_t bytes = 0;
     for (size_t i = 0; i < node->input_count; i++)
-        if (exint_input(node, i)) before += exint_constant_bytes(node->inputs[i].value->constant);
+        if (exint_input(node, i))
+            bytes = exint_checked_add(bytes, exint_constant_bytes(node->inputs[i].value->constant));
+    return bytes;
+}
+
+/* A view that repeats its elements is better left as one. */
+static bool would_grow(const exint_node *node, const exint_view *out) {
+    size_t before = exint_checked_add(EXINT_MAX_FOLD_GROWTH, input_bytes(node)), after = 0;
     for (size_t i = 0; i < node->output_count; i++)
         if (out[i].buffer->bytes < exint_view_count(&out[i]) * exint_type_size(out[i].form.type))
             after = exint_checked_add(after, exint_view_count(&out[i]) * exint_type_size(out[i].form.type));
     return after > before;
+}
+
+static size_t budget(const exint_pass *pass) {
+    return exint_checked_add(EXINT_MAX_FOLD_BYTES, exint_checked_mul(EXINT_MAX_FOLD_RATIO, pass->graph->source_bytes));
+}
+
+static exint_status fail_over_budget(const exint_pass *pass) {
+    return exint_fail(pass->error, EXINT_LIMIT,
+                      "folding constants needs more than the limit of %zu bytes for a model of %zu", budget(pass),
+                      pass->graph->source_bytes);
 }
 
 static exint_status keep(exint_pass *pass, exint_builder *builder, exint_value *value, exint_view *view) {
@@ -32,6 +49,8 @@ static exint_status keep(exint_pass *pass, exint_builder *builder, exint_value *
     EXINT_TRY(exint_arena_take(arena, 1, sizeof *constant, (void *)&constant, pass->error));
     *constant = (exint_constant){view->form.type, view->shape, exint_view_data(view), view->buffer->mapped};
     if (view->buffer->kind != EXINT_BUFFER_LASTING) {
+        pass->folded_bytes += exint_constant_bytes(constant);
+        if (pass->folded_bytes > budget(pass)) return fail_over_budget(pass);
         void *copy;
         EXINT_TRY(exint_arena_take(arena, 1, exint_constant_bytes(constant), (void *)&copy, pass->error));
         constant->data = memcpy(copy, constant->data, exint_constant_bytes(constant));
@@ -46,7 +65,13 @@ static exint_status fold(exint_pass *pass, exint_builder *builder, exint_node *n
                                pass->error));
     exint_view *out = views + node->input_count;
     bool deferred;
-    EXINT_TRY(exint_prepare_node(builder, node, views, out, &deferred, pass->error));
+    enum { MOST_WIDENING = 32 }; /* from 2 bits to 64 */
+    size_t worth_folding =
+        exint_checked_add(EXINT_MAX_FOLD_GROWTH, exint_checked_mul(MOST_WIDENING, input_bytes(node)));
+    builder->most_known_bytes = exint_min(worth_folding, budget(pass));
+    exint_status status = exint_prepare_node(builder, node, views, out, &deferred, pass->error);
+    if (builder->refused_bytes) return builder->refused_bytes > worth_folding ? EXINT_OK : fail_over_budget(pass);
+    EXINT_TRY(status);
     if (deferred || would_grow(node, out)) return EXINT_OK;
     for (size_t i = 0; i < node->output_count; i++) EXINT_TRY(keep(pass, builder, node->outputs[i].value, &out[i]));
     exint_node_remove(pass->graph, node, NULL);

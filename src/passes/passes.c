@@ -47,11 +47,12 @@ exint_status exint_lower(exint_pass *pass) {
     unsigned skipped = (pass->all_integer ? 0 : ALL_INTEGER) | (pass->for_file ? NOT_FOR_FILE : 0);
     for (size_t i = 0; i < EXINT_COUNT(passes); i++) {
         if (passes[i].flags & skipped) continue;
-        EXINT_TRY(exint_report_progress(pass->context, "lowering", i, EXINT_COUNT(passes), pass->error));
         bool backwards = passes[i].flags & BACKWARDS;
         for (exint_node *node = backwards ? graph->last : graph->first; node;
-             node = backwards ? node->previous : node->next)
+             node = backwards ? node->previous : node->next) {
+            EXINT_TRY(exint_report_progress(pass->context, "lowering", i, EXINT_COUNT(passes), pass->error));
             EXINT_TRY(passes[i].rewrite(pass, node));
+        }
         exint_graph_sweep(graph);
 #ifndef NDEBUG
         EXINT_TRY(exint_graph_verify(graph, pass->error));

@@ -14,6 +14,7 @@ typedef struct {
     exint_type all_integer; /* if set, the type of quantized constants, and passes that change results run too */
     bool for_file;          /* make nothing that ONNX cannot express */
     exint_changes *changes; /* needed for all_integer and for integer ports */
+    size_t folded_bytes;
 } exint_pass;
 
 /* Runs all passes, in the order that passes.c lists. */

@@ -52,6 +52,19 @@ static void collect(exint_plan *plan, const exint_node *node, const exint_buffer
     }
 }
 
+/* A part of a constant that was picked by shapes or by data may be another in each plan. If it counted as lasting, the
+ * model would keep a converted or packed copy of every one. */
+static exint_status limit_to_plan(exint_plan *plan, const exint_view *in, size_t count, exint_view *out,
+                                  exint_error *error) {
+    const exint_buffer *whole = out->buffer;
+    if (whole->kind != EXINT_BUFFER_LASTING || !count || exint_view_count(out) >= exint_view_count(in)) return EXINT_OK;
+    for (size_t i = 1; i < count; i++)
+        if (in[i].buffer && in[i].buffer->kind != EXINT_BUFFER_LASTING)
+            return exint_builder_add_buffer(&plan->builder, EXINT_BUFFER_KNOWN, whole->data, whole->bytes, &out->buffer,
+                                            error);
+    return EXINT_OK;
+}
+
 static exint_status add_node(exint_plan *plan, const exint_node *node, exint_node_link ***deferred_end,
                              exint_error *error) {
     const exint_buffer *older = plan->builder.buffers;
@@ -63,7 +76,10 @@ static exint_status add_node(exint_plan *plan, const exint_node *node, exint_nod
         if (exint_input(node, i)) EXINT_TRY(find_value(plan, node->inputs[i].value, &in[i], &deferred, error));
     if (!deferred) EXINT_TRY(exint_prepare_node(&plan->builder, node, in, out, &deferred, error));
     if (deferred) return defer(plan, node, deferred_end, error);
-    for (size_t i = 0; i < node->output_count; i++) set_value(plan, node->outputs[i].value, &out[i]);
+    for (size_t i = 0; i < node->output_count; i++) {
+        EXINT_TRY(limit_to_plan(plan, in, node->input_count, &out[i], error));
+        set_value(plan, node->outputs[i].value, &out[i]);
+    }
     collect(plan, node, older);
     return EXINT_OK;
 }

@@ -1,8 +1,8 @@
 /* The public API, as a caller sees it, on the demo's model. */
-#include <exint/exint.h>
+#include "support/expect.h"
+#include "support/ledger.h"
 
 #include <pthread.h>
-#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -11,18 +11,7 @@
 enum { BATCH = 3, PIXELS = BATCH * 8 * 8, SCORES = BATCH * 10 };
 
 static const char model_path[] = "examples/digits/model.onnx";
-static _Thread_local exint_error error;
 static float pixels[PIXELS], right_scores[SCORES];
-
-static void expect(bool holds, const char *what, int line) {
-    if (holds) return;
-    fprintf(stderr, "%s:%d: expected %s (last message: %s)\n", __FILE__, line, what, error.message);
-    exit(1);
-}
-
-#define EXPECT(condition) expect(condition, #condition, __LINE__)
-#define EXPECT_OK(call) EXPECT((call) == EXINT_OK)
-#define EXPECT_FAILURE(call, status, words) EXPECT((call) == (status) && strstr(error.message, words))
 
 static exint_tensor images(float *data) {
     return (exint_tensor){sizeof(exint_tensor), data, EXINT_FLOAT32, .rank = 4, .shape = {BATCH, 1, 8, 8}};
@@ -172,26 +161,9 @@ static void test_bad_arguments(void) {
     exint_context_release(NULL);
 }
 
-typedef struct {
-    atomic_size_t calls, live_bytes;
-    size_t failing_call; /* counted from 1; 0: none */
-} ledger;
-
-static void *counted_allocate(void *user, size_t bytes) {
-    ledger *l = user;
-    if (++l->calls == l->failing_call) return NULL;
-    l->live_bytes += bytes;
-    return aligned_alloc(64, (bytes + 63) / 64 * 64);
-}
-
-static void counted_release(void *user, void *memory, size_t bytes) {
-    ((ledger *)user)->live_bytes -= bytes;
-    free(memory);
-}
-
 static void test_a_repeated_run_allocates_nothing(void) {
     ledger l = {0};
-    exint_allocator allocator = {counted_allocate, counted_release, &l};
+    exint_allocator allocator = ledger_allocator(&l);
     exint_session *session =
         open_session(&(exint_context_options){sizeof(exint_context_options), .allocator = &allocator});
     EXPECT(is_right(run_on(session, images(pixels))));
@@ -216,17 +188,6 @@ static exint_status load_and_run(const exint_context_options *options) {
     exint_model_release(model);
     exint_session_release(session);
     return status;
-}
-
-static void test_each_allocation_may_fail(void) {
-    for (size_t failing = 1;; failing++) {
-        ledger l = {.failing_call = failing};
-        exint_allocator allocator = {counted_allocate, counted_release, &l};
-        exint_status status =
-            load_and_run(&(exint_context_options){sizeof(exint_context_options), 2, .allocator = &allocator});
-        EXPECT(l.live_bytes == 0 && status == (l.calls < failing ? EXINT_OK : EXINT_NO_MEMORY));
-        if (status == EXINT_OK) return;
-    }
 }
 
 static void backwards(void *calls, void (*work)(void *job, size_t i), void *job, size_t count) {
@@ -310,42 +271,13 @@ static void test_tensor_files(exint_context *context, const char *suffix) {
     exint_tensor_free(context, &loaded);
 }
 
-static exint_status lower_to(const char *path, const exint_allocator *allocator) {
-    exint_context *context = NULL;
-    exint_model *model = NULL;
-    exint_context_options limits = {sizeof limits, 1, .allocator = allocator};
-    exint_model_options options = {sizeof options, .integer_io = true, .all_integer = EXINT_INT8};
-    exint_status status = exint_context_create(&limits, &context, &error);
-    if (status == EXINT_OK) status = exint_model_load(context, model_path, &options, &model, &error);
-    if (status == EXINT_OK) EXPECT(exint_model_input(model, 0)->scale > 0 && exint_model_change(model, 0));
-    if (status == EXINT_OK) status = exint_model_save(model, path, &error);
-    exint_model_release(model);
-    exint_context_release(context);
-    return status;
-}
-
-static void test_a_model_is_saved_whole_or_not_at_all(void) {
-    char folder[] = "/tmp/exint-XXXXXX", path[64];
-    EXPECT(mkdtemp(folder) != NULL);
-    snprintf(path, sizeof path, "%s/lowered.onnx", folder);
-    for (size_t failing = 1; access(path, F_OK) != 0; failing++) {
-        ledger l = {.failing_call = failing};
-        exint_status status = lower_to(path, &(exint_allocator){counted_allocate, counted_release, &l});
-        EXPECT(l.live_bytes == 0 && status == (access(path, F_OK) == 0 ? EXINT_OK : EXINT_NO_MEMORY));
-        EXPECT((status == EXINT_OK) == (l.calls < failing));
-    }
-    EXPECT(unlink(path) == 0 && rmdir(folder) == 0);
-}
-
 int main(void) {
     test_scores_are_probabilities();
     test_strided_input_and_callers_output();
     test_large_outputs();
     test_bad_arguments();
     test_a_repeated_run_allocates_nothing();
-    test_each_allocation_may_fail();
     test_context_options();
-    test_a_model_is_saved_whole_or_not_at_all();
     exint_context *context;
     EXPECT_OK(
         exint_context_create(&(exint_context_options){sizeof(exint_context_options), .threads = 2}, &context, &error));

@@ -1,5 +1,7 @@
 #include "ops/conv/method.h"
 
+#include "base/lock.h"
+
 static const struct {
     const char *name;
     const exint_conv_method *method;
@@ -60,14 +62,14 @@ void exint_conv_repack(const exint_conv *conv) {
 static exint_status find_packed(exint_conv *conv, exint_error *error) {
     exint_filter *filter = conv->filter;
     exint_status status = EXINT_OK;
-    (void)pthread_mutex_lock(&filter->lock);
+    exint_lock(&filter->lock);
     conv->packed = filter->forms[conv->form];
     if (!conv->packed) {
         status = exint_allocate(&conv->context->heap, conv->packed_bytes, 1, (void *)&conv->packed, error);
         if (status == EXINT_OK && filter->weights.data) exint_conv_repack(conv);
         filter->forms[conv->form] = conv->packed;
     }
-    (void)pthread_mutex_unlock(&filter->lock);
+    exint_unlock(&filter->lock);
     return status;
 }
 

@@ -1,5 +1,7 @@
 #include "ops/gpu/weights.h"
 
+#include "base/lock.h"
+
 #include "numerics/half.h"
 #include "ops/gpu/device.h"
 
@@ -115,9 +117,9 @@ static exint_status find_form(exint_filter *filter, const exint_gpu_layout *layo
 
 exint_status exint_gpu_weights(exint_filter *filter, const exint_gpu_layout *layout, const void **weights,
                                exint_error *error) {
-    (void)pthread_mutex_lock(&filter->lock);
+    exint_lock(&filter->lock);
     exint_status status = find_form(filter, layout, weights, error);
-    (void)pthread_mutex_unlock(&filter->lock);
+    exint_unlock(&filter->lock);
     return status;
 }
 

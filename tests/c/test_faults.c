@@ -1,0 +1,160 @@
+/* Each allocation fails in turn, each report of progress cancels in turn, and the disk fills at each point of a file.
+ * The call must fail with that cause, leave neither memory nor files behind, and succeed when it is tried again. */
+#include "support/expect.h"
+#include "support/ledger.h"
+
+#include <dirent.h>
+#include <signal.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+typedef enum { ONE_ALLOCATION, ALL_LATER_ALLOCATIONS, CANCELLING, FULL_DISK, FAULT_COUNT } fault;
+
+typedef struct {
+    const char *model_path;
+    exint_model_options options;
+    exint_status (*last_call)(void);
+} scenario;
+
+static char folder[] = "/tmp/exint-XXXXXX", path[64];
+static float zeros[1024];
+
+static ledger memory;
+static size_t reports, cancelling_report;
+static exint_context *context;
+static exint_model *model;
+static exint_session *session;
+
+static bool on_progress(void *user, const char *stage, size_t done, size_t total) {
+    (void)user;
+    EXPECT(*stage && done <= total);
+    return ++reports != cancelling_report;
+}
+
+static void limit_file_size(rlim_t bytes) {
+    struct rlimit limit;
+    EXPECT(getrlimit(RLIMIT_FSIZE, &limit) == 0);
+    limit.rlim_cur = bytes < limit.rlim_max ? bytes : limit.rlim_max;
+    EXPECT(setrlimit(RLIMIT_FSIZE, &limit) == 0);
+}
+
+/* At the turn'th allocation, report or byte; never if that is 0. */
+static void inject(fault kind, size_t turn) {
+    memory.calls = reports = 0;
+    memory.failing_call = kind <= ALL_LATER_ALLOCATIONS ? turn : 0;
+    memory.keeps_failing = kind == ALL_LATER_ALLOCATIONS;
+    cancelling_report = kind == CANCELLING ? turn : 0;
+    limit_file_size(kind == FULL_DISK && turn ? turn - 1 : RLIM_INFINITY);
+}
+
+static size_t count_files(void) {
+    DIR *entries = opendir(folder);
+    EXPECT(entries != NULL);
+    size_t count = 0;
+    for (const struct dirent *entry; (entry = readdir(entries));)
+        count += entry->d_name[strspn(entry->d_name, ".")] != 0;
+    EXPECT(closedir(entries) == 0);
+    return count;
+}
+
+static exint_status save_output(void) {
+    exint_tensor output = {.size = sizeof output}, copy = output;
+    EXPECT_OK(exint_session_output(session, 0, &output, &error));
+    output.strides = (const int64_t[EXINT_MAX_RANK]){0}; /* so that it must be gathered */
+    exint_status status = exint_tensor_save(context, path, &output, &error);
+    if (status != EXINT_OK) return status;
+    status = exint_tensor_load(context, path, &copy, &error);
+    if (status != EXINT_OK) EXPECT(truncate(path, 0) == 0);
+    exint_tensor_free(context, &copy);
+    return status;
+}
+
+static exint_status save_model(void) { return exint_model_save(model, path, &error); }
+static exint_status tune(void) { return exint_session_tune(session, path, NULL, &error); }
+
+static exint_status run(void) {
+    const exint_value_info *info = exint_model_input(model, 0);
+    exint_tensor input = {sizeof input, zeros, info->type, .rank = info->rank};
+    input.strides = (const int64_t[EXINT_MAX_RANK]){0}; /* so that it must be staged */
+    for (int axis = 0; axis < info->rank; axis++) input.shape[axis] = llabs(info->shape[axis]);
+    EXPECT_OK(exint_session_set_input(session, info->name, &input, &error));
+    exint_status status = exint_session_plan(session, &error);
+    return status == EXINT_OK ? exint_session_run(session, &error) : status;
+}
+
+/* Goes on from wherever the last try failed. */
+static exint_status try_scenario(const scenario *s) {
+    exint_allocator allocator = ledger_allocator(&memory);
+    exint_context_options options = {sizeof options, 1, .allocator = &allocator, .progress = on_progress};
+    exint_status status = context ? EXINT_OK : exint_context_create(&options, &context, &error);
+    if (status == EXINT_OK && !model) status = exint_model_load(context, s->model_path, &s->options, &model, &error);
+    if (status == EXINT_OK && !session) status = exint_session_create(model, &session, &error);
+    if (status == EXINT_OK) status = run();
+    return status == EXINT_OK ? s->last_call() : status;
+}
+
+static void release_all(void) {
+    exint_context_release(context);
+    exint_model_release(model);
+    exint_session_release(session);
+    context = NULL, model = NULL, session = NULL;
+    EXPECT(memory.live_bytes == 0);
+}
+
+static off_t file_size(void) {
+    struct stat facts;
+    EXPECT(stat(path, &facts) == 0);
+    return facts.st_size;
+}
+
+/* Returns whether the fault came too late to be met. An empty file stands for an earlier one, which must survive. */
+static bool try_fault(const scenario *s, fault kind, size_t turn, bool tries_again) {
+    static const exint_status causes[] = {EXINT_NO_MEMORY, EXINT_NO_MEMORY, EXINT_CANCELLED, EXINT_IO};
+    FILE *earlier = fopen(path, "w");
+    EXPECT(earlier && fclose(earlier) == 0);
+    inject(kind, turn);
+    *error.message = 0;
+    exint_status status = try_scenario(s);
+    bool was_met = ledger_has_failed(&memory) || (cancelling_report && reports >= turn);
+    inject(kind, 0);
+    EXPECT(count_files() == 1 && (file_size() > 0) == (status == EXINT_OK));
+    if (status == EXINT_OK) EXPECT(!was_met && (kind != FULL_DISK || (size_t)file_size() < turn));
+    if (status != EXINT_OK) EXPECT(status == causes[kind] && *error.message);
+    if (tries_again) EXPECT_OK(try_scenario(s));
+    release_all();
+    return status == EXINT_OK;
+}
+
+/* Tuning repeats the same plans and runs hundreds of times, and a file's bytes are all alike. So after the first turns
+ * the steps grow, and the last turns are then taken one by one again. */
+static void sweep(const scenario *s, fault kind) {
+    size_t each_until = kind == FULL_DISK ? 16 : s->last_call == tune ? 400 : SIZE_MAX, turn = 1, step = 1;
+    for (bool is_closing_in = false;; turn += step) {
+        if (try_fault(s, kind, turn, s->last_call != tune || turn % 32 == 0)) {
+            if (step == 1) break;
+            turn -= step;
+            step /= 2;
+            is_closing_in = true;
+        } else if (turn > each_until && !is_closing_in) {
+            step = 1 + turn / 8;
+        }
+    }
+    EXPECT(turn > 3);
+}
+
+int main(void) {
+    static const char digits[] = "examples/digits/model.onnx", conv[] = "tests/python/stored/tuned.onnx";
+    const size_t size = sizeof(exint_model_options);
+    const scenario scenarios[] = {
+        {digits, {.size = size}, save_output},
+        {digits, {size, .integer_io = true, .all_integer = EXINT_INT8}, save_model},
+        {conv, {size, .tuning = "tests/python/stored/version-1.tuning"}, tune},
+    };
+    EXPECT(mkdtemp(folder) && signal(SIGXFSZ, SIG_IGN) != SIG_ERR);
+    snprintf(path, sizeof path, "%s/file", folder);
+    for (size_t i = 0; i < sizeof scenarios / sizeof *scenarios; i++)
+        for (fault kind = 0; kind < FAULT_COUNT; kind++) sweep(&scenarios[i], kind);
+    EXPECT(unlink(path) == 0 && rmdir(folder) == 0);
+    return 0;
+}
