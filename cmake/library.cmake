@@ -18,7 +18,7 @@ foreach(library exint exint_static)
 endforeach()
 
 # Reading and lowering run once, and spend their time waiting for memory: small code serves them best.
-file(GLOB cold_sources src/graph/*.c src/onnx/*.c src/passes/*.c)
+file(GLOB cold_sources src/graph/*.c src/onnx/*.c src/passes/*.c src/api/train*.c src/train/config.c)
 if(NOT EXINT_SANITIZE)
   set_source_files_properties(${cold_sources} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
 endif()

@@ -15,5 +15,6 @@
 #include "session.h"
 #include "status.h"
 #include "tensor.h"
+#include "train.h"
 
 #endif

@@ -3,7 +3,7 @@
 import importlib as _importlib
 import typing as _typing
 
-from . import _native
+from . import _native, train
 from ._context import available_isas
 from ._onnxruntime import ExecutionMode, GraphOptimizationLevel, NodeArg, SessionOptions, get_available_providers
 from ._operators import Conv2d, MatMul
@@ -27,12 +27,13 @@ __all__ = [
     "available_isas",
     "get_available_providers",
     "quantize_rows",
+    "train",
 ]
 
 if not _typing.TYPE_CHECKING:  # a type checker would then accept any name
 
     def __getattr__(name: str) -> object:
-        """`exint.torch` is imported when first used, as PyTorch is optional."""
-        if name != "torch":
+        """`exint.torch` and `exint.jax` are imported when first used, as those libraries are optional."""
+        if name not in ("torch", "jax"):
             raise AttributeError(f"module 'exint' has no attribute {name!r}")
-        return _importlib.import_module("exint.torch")
+        return _importlib.import_module(f"exint.{name}")

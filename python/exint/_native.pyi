@@ -81,5 +81,26 @@ def dequantize_rows(
     /,
 ) -> None: ...
 
+# train.c. A side is its values, codes, steps and gradient.
+def train_preset(which: int, first_bits: int, second_bits: int, third_bits: int, /) -> list[float]: ...
+def train_check(flat: list[float], /) -> None: ...
+def train_codes_type(flat: list[float], /) -> int: ...
+def train(
+    context: Context,
+    function: int,
+    flat: list[float],
+    geometry: list[int],
+    lhs: list[Typed | None],
+    rhs: list[Typed | None],
+    output: Typed | None,
+    bias: Typed | None,
+    seed: int | None,
+    stream: int,
+    /,
+) -> None: ...
+
+# openmp.c
+def create_openmp_context(threads: int, gomp_parallel: int, /) -> Context: ...
+
 # dlpack.c
 def describe_dlpack(capsule: object, /) -> tuple[int, list[int]]: ...

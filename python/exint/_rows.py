@@ -32,7 +32,7 @@ def _settings(bits: int, group_size: int | None) -> tuple[int, int]:
 
 
 def encode(
-    x: Typed, bits: int, group_size: int | None, threads: int | None, *, unpacked: bool
+    x: Typed, bits: int, group_size: int | None, context: "_native.Context", *, unpacked: bool
 ) -> tuple[Array, Array, Array]:
     """The codes, minima and maxima of an array of any rank."""
     bits, group = _settings(bits, group_size)
@@ -41,7 +41,7 @@ def encode(
     codes = np.empty((*leading, length if unpacked else -(-length * bits // 8)), np.uint8)
     low, high = (np.empty((*leading, -(-length // group) if group else 1), np.float32) for _ in range(2))
     parts = _typed(codes, "codes"), _typed(low, "min"), _typed(high, "max")
-    _native.quantize_rows(shared_context(threads), (_few_axes(array), code), *parts, bits, group, unpacked)
+    _native.quantize_rows(context, (_few_axes(array), code), *parts, bits, group, unpacked)
     return codes, low, high
 
 
@@ -51,14 +51,14 @@ def decode(
     high: Array,
     bits: int,
     group_size: int | None,
-    threads: int | None,
+    context: "_native.Context",
     out: Typed,
     *,
     unpacked: bool,
 ) -> None:
     parts = _typed(codes, "codes"), _typed(low, "min"), _typed(high, "max")
     target = _few_axes(out[0]), out[1]
-    _native.dequantize_rows(shared_context(threads), target, *parts, *_settings(bits, group_size), unpacked)
+    _native.dequantize_rows(context, target, *parts, *_settings(bits, group_size), unpacked)
     if not np.may_share_memory(target[0], out[0]):  # merging its axes made a copy
         out[0][...] = target[0].reshape(out[0].shape)
 
@@ -108,7 +108,9 @@ class QuantizedRows:
             raise WrongTypeError(f"out is {target[0].dtype}, but dtype is {dtype}")
         if target[0].shape != self.shape:
             raise InvalidError(f"out has the shape {target[0].shape}; expected {self.shape}")
-        decode(self.packed, self.min, self.max, self.bits, self.group_size, threads, target, unpacked=False)
+        decode(
+            self.packed, self.min, self.max, self.bits, self.group_size, shared_context(threads), target, unpacked=False
+        )
         return target[0]
 
 
@@ -123,5 +125,8 @@ def quantize_rows(
     if getattr(x, "ndim", 0) > _MAX_RANK:
         array = array.reshape(np.shape(x))
     return QuantizedRows(
-        *encode((array, code), bits, group_size, threads, unpacked=False), bits, array.shape[-1], group_size
+        *encode((array, code), bits, group_size, shared_context(threads), unpacked=False),
+        bits,
+        array.shape[-1],
+        group_size,
     )

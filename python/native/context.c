@@ -23,6 +23,13 @@ static bool check_signals(void *user, const char *stage, size_t done, size_t tot
     return go_on;
 }
 
+PyObject *native_create_context(PyObject *module, const exint_context_options *options) {
+    exint_context *context;
+    exint_error error;
+    exint_status status = exint_context_create(options, &context, &error);
+    return status == EXINT_OK ? native_wrap(&context_kind, context, NULL) : native_raise(module, status, &error);
+}
+
 static PyObject *create_context(PyObject *module, PyObject *arguments) {
     exint_context_options options = {.size = sizeof options, .progress = check_signals};
     int device;
@@ -30,10 +37,7 @@ static PyObject *create_context(PyObject *module, PyObject *arguments) {
     if (!PyArg_ParseTuple(arguments, "iin", &options.threads, &device, &memory_limit)) return NULL;
     options.memory_limit = (size_t)memory_limit;
     options.device = (exint_device)device;
-    exint_context *context;
-    exint_error error;
-    exint_status status = exint_context_create(&options, &context, &error);
-    return status == EXINT_OK ? native_wrap(&context_kind, context, NULL) : native_raise(module, status, &error);
+    return native_create_context(module, &options);
 }
 
 static PyObject *describe_context(PyObject *module, PyObject *capsule) {

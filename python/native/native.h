@@ -9,6 +9,7 @@
 
 extern PyMethodDef native_context_functions[], native_model_functions[], native_session_functions[];
 extern PyMethodDef native_operator_functions[], native_rows_functions[], native_dlpack_functions[];
+extern PyMethodDef native_train_functions[], native_openmp_functions[];
 
 /* The module's state: what it calls in the Python package. */
 typedef struct {
@@ -33,6 +34,8 @@ typedef struct {
 
 /* Takes over `handle`, even on failure, and keeps `owner` (or NULL) alive until it has been released. */
 PyObject *native_wrap(const native_kind *kind, void *handle, PyObject *owner);
+
+PyObject *native_create_context(PyObject *module, const exint_context_options *options);
 
 /* Converters for PyArg_ParseTuple's "O&". */
 int native_to_context(PyObject *capsule, void *context);

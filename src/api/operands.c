@@ -77,6 +77,11 @@ exint_status exint_read_per_channel(const exint_context *context, const exint_te
     return EXINT_OK;
 }
 
+exint_status exint_read_operand_or_scalar(const exint_context *context, const exint_tensor *given, const char *name,
+                                          unsigned types, exint_strided *operand, exint_error *error) {
+    return read_tensor(context, given, name, types, 0, operand, error);
+}
+
 static exint_shape shape_of(int rank, const size_t *sizes) {
     exint_shape shape = {rank, {0}};
     for (int axis = 0; axis < rank; axis++) shape.dims[axis] = (int64_t)sizes[axis];

@@ -18,6 +18,10 @@ enum {
 exint_status exint_read_operand(const exint_context *context, const exint_tensor *given, const char *name,
                                 unsigned types, exint_strided *operand, exint_error *error);
 
+/* The same, but a scalar is taken as one axis of one element. */
+exint_status exint_read_operand_or_scalar(const exint_context *context, const exint_tensor *given, const char *name,
+                                          unsigned types, exint_strided *operand, exint_error *error);
+
 /* The same for `count` values, along one axis. A single value is repeated, and NULL gives an absent operand. */
 exint_status exint_read_per_channel(const exint_context *context, const exint_tensor *given, const char *name,
                                     unsigned types, size_t count, exint_strided *operand, exint_error *error);

@@ -170,11 +170,19 @@ typedef struct {
 
 enum { INPUT, RESIDUAL, ROW_SCALES, SCALES, BIAS, OUTPUT, STAGED_COUNT };
 
-static void lay_out(staged *s, size_t *bytes) {
+/* Whether all of a tensor's rows are one and the same plain row. */
+static bool repeats_a_row(const exint_strided *o) {
+    exint_strided row = {o->data, o->type, 1, {o->length}, .strides = {o->strides[o->rank - 1]}};
+    exint_strided_complete(&row);
+    return o->is_even && o->row_stride == 0 && exint_strided_is_plain(&row);
+}
+
+static void lay_out(staged *s, bool may_repeat, size_t *bytes) {
     const exint_strided *o = s->given;
     if (o->rank == 0) return;
     size_t size = exint_type_size(exint_working_type(o->type));
-    s->is_copied |= o->type != exint_working_type(o->type) || !exint_strided_is_plain(o);
+    s->is_copied |=
+        o->type != exint_working_type(o->type) || !(exint_strided_is_plain(o) || (may_repeat && repeats_a_row(o)));
     s->pitch = s->is_copied ? o->length : (size_t)o->row_stride / size;
     s->data = o->data;
     if (s->is_copied) s->offset = exint_reserve(bytes, o->rows * o->length * size);
@@ -200,7 +208,7 @@ static exint_status run_in(const exint_layer *layer, workspace *w, const exint_l
                               [BIAS] = {.given = &call->bias},
                               [OUTPUT] = {.given = &call->output, .is_copied = exint_output_spoils_inputs(call)}};
     size_t bytes = 0;
-    for (size_t i = 0; i < STAGED_COUNT; i++) lay_out(&s[i], &bytes);
+    for (size_t i = 0; i < STAGED_COUNT; i++) lay_out(&s[i], i == RESIDUAL, &bytes);
 
     exint_window window = call->window;
     window.input_pitch = s[INPUT].pitch;

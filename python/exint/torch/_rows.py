@@ -12,9 +12,8 @@ from .._arguments import integer
 from .._operands import TYPES
 from .._rows import decode, encode
 from ..errors import InvalidError
-from ._tensors import check_tensor, view
-
-_FLOATS = torch.float32, torch.float16, torch.bfloat16
+from ._tensors import FLOATS, check_tensor, view
+from ._threads import host_context
 
 
 def _quantize(src: Tensor, bits: int) -> tuple[Tensor, Tensor, Tensor]:
@@ -23,7 +22,7 @@ def _quantize(src: Tensor, bits: int) -> tuple[Tensor, Tensor, Tensor]:
             results = _quantize_shapes(src, bits)
             _cuda.convert_rows(src, *reversed(results), bits=bits, quantizes=True)
             return results
-        codes, low, high = encode(view(src, "src"), bits, None, torch.get_num_threads(), unpacked=True)
+        codes, low, high = encode(view(src, "src"), bits, None, host_context(), unpacked=True)
     except InvalidError as error:
         raise InvalidError(str(error).replace("x has", "src has", 1)) from None
     return torch.from_numpy(high), torch.from_numpy(low), torch.from_numpy(codes)
@@ -41,7 +40,7 @@ def _dequantize(codes: Tensor, max: Tensor, min: Tensor, bits: int) -> Tensor:
         return values
     out = np.empty(codes.shape, np.float32)
     arrays = view(codes, "codes")[0], view(min, "min")[0], view(max, "max")[0]
-    decode(*arrays, bits, None, torch.get_num_threads(), (out, TYPES["float32"]), unpacked=True)
+    decode(*arrays, bits, None, host_context(), (out, TYPES["float32"]), unpacked=True)
     return torch.from_numpy(out)
 
 
@@ -61,7 +60,7 @@ def _check_rows(rows: Tensor, what: str, *dtypes: torch.dtype) -> None:
 
 def quantize_rows(src: Tensor, bits: int = 4) -> tuple[Tensor, Tensor, Tensor]:
     """(max, min, codes): each row's extremes as float32 [..., 1], and uint8 codes of `src`'s shape. No gradient."""
-    _check_rows(src, "src", *_FLOATS)
+    _check_rows(src, "src", *FLOATS)
     high, low, codes = torch.ops.exint.quantize_rows(src.detach(), integer(bits, "bits", 1, 8))
     return high, low, codes
 
@@ -69,8 +68,8 @@ def quantize_rows(src: Tensor, bits: int = 4) -> tuple[Tensor, Tensor, Tensor]:
 def dequantize_rows(codes: Tensor, max: Tensor, min: Tensor, bits: int = 4) -> Tensor:
     """The float32 values that the result of `quantize_rows` stands for. No gradient."""
     _check_rows(codes, "codes", torch.uint8)
-    check_tensor(max, "max", *_FLOATS)
-    check_tensor(min, "min", *_FLOATS)
+    check_tensor(max, "max", *FLOATS)
+    check_tensor(min, "min", *FLOATS)
     bounds = max.detach().float(), min.detach().float()
     values: Tensor = torch.ops.exint.dequantize_rows(codes, *bounds, integer(bits, "bits", 1, 8))
     return values

@@ -6,6 +6,8 @@ from .._arrays import Typed
 from .._operands import TYPES
 from ..errors import UnsupportedError, WrongTypeError
 
+FLOATS = torch.float32, torch.float16, torch.bfloat16
+
 
 def check_tensor(value: object, what: str, *dtypes: torch.dtype) -> None:
     """Looks at no elements, so `torch.compile` can trace it."""

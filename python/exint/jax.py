@@ -1,0 +1,150 @@
+"""Quantized training for JAX. The products run on the CPU, in callbacks from JAX's programs."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from ._arrays import Array, dtype_of
+from ._operands import FLOATS, shared_context, type_code
+from .train._arrays import Side, call
+from .train._config import DotGeneral, Flat, Format, expect
+from .train._geometry import DOT, DOT_GRADIENTS, Geometry, contraction, has_noise, needs_of, shapes_of
+from .train._stored import QTensor, no_gradients
+
+__all__ = ["dot_general"]
+
+_Tensors = dict[tuple[int, str], Any]  # by side and field; the output is side 2's values
+_OUTPUT = 2, "values"
+
+
+def _on_host(
+    function: int, flat: Flat, geometry: Geometry, threads: int | None, wanted: _Tensors, given: _Tensors, key: Array
+) -> _Tensors:
+    """Under `vmap`, everything comes with further leading axes, of one element where it is not mapped."""
+    given, key = {name: np.asarray(array) for name, array in given.items()}, np.asarray(key)
+    mapped = np.broadcast_shapes(*(array.shape[: key.ndim - 1] for array in (key, *given.values())))
+    results = {name: np.empty((*mapped, *like.shape), like.dtype) for name, like in wanted.items()}
+    for index in np.ndindex(mapped):
+
+        def pick(array: Array, index: tuple[int, ...] = index) -> Array:
+            return array[(*(min(i, size - 1) for i, size in zip(index, array.shape, strict=False)), ...)]
+
+        tensors = {name: pick(array) for name, array in (given | results).items()}
+        sides = [Side(*(tensors.get((i, field)) for field in Side._fields)) for i in range(2)]
+        high, low = (int(word) for word in pick(key))
+        call(shared_context(threads), function, flat, geometry, sides, tensors[_OUTPUT], high << 32 | low)
+    return results
+
+
+def _key_from(array: jax.Array) -> jax.Array:
+    """Without a key, noise is seeded by a checksum of the data, which changes from step to step."""
+    words = jax.lax.bitcast_convert_type(array.astype(jnp.float32), jnp.uint32).ravel()
+    return jnp.stack(
+        [words.sum(dtype=jnp.uint32), (words * jax.lax.iota(jnp.uint32, words.size)).sum(dtype=jnp.uint32)]
+    )
+
+
+class _Product:
+    """One call's settings."""
+
+    def __init__(
+        self, flat: Flat, geometry: Geometry, operands: Sequence[Any], dtype: Any, threads: int | None
+    ) -> None:
+        self.flat, self.geometry, self.threads = flat, geometry, threads
+        self.operands = [jax.ShapeDtypeStruct(operand.shape, operand.dtype) for operand in operands]
+        self.shapes = shapes_of(DOT, flat, geometry, operands[0].shape, operands[1].shape)
+        self.output = jax.ShapeDtypeStruct(tuple(self.shapes.output), dtype)
+
+    def _call(self, function: int, wanted: _Tensors, given: _Tensors, key: jax.Array | None, data: Any) -> _Tensors:
+        if key is None:
+            is_noisy = has_noise(DOT, self.flat, [function == DOT_GRADIENTS] * 2)
+            key = _key_from(data) if is_noisy else jnp.zeros(2, jnp.uint32)
+        host = functools.partial(_on_host, function, self.flat, self.geometry, self.threads, wanted)
+        results: _Tensors = jax.pure_callback(host, wanted, given, key, vmap_method="expand_dims")
+        return results
+
+    def forward(self, given: _Tensors, key: jax.Array | None, keeps: Sequence[bool]) -> _Tensors:
+        wanted: _Tensors = {_OUTPUT: self.output}
+        for i in (i for i in range(2) if keeps[i]):
+            wanted[i, "codes"] = jax.ShapeDtypeStruct(
+                self.operands[i].shape, dtype_of(Format(self.flat, i).codes_type())
+            )
+            wanted[i, "steps"] = jax.ShapeDtypeStruct(tuple(self.shapes.steps[i]), np.float32)
+        return self._call(DOT, wanted, given, key, given[min(given)])
+
+    def backward(self, saved: _Tensors, key: jax.Array | None, gradient: jax.Array) -> _Tensors:
+        wanted = {(i, "gradient"): operand for i, operand in enumerate(self.operands)}
+        results = self._call(DOT_GRADIENTS, wanted, saved | {_OUTPUT: gradient}, key, gradient)
+        return {(i, "values"): results[i, "gradient"] for i in range(2)}
+
+
+@functools.partial(jax.custom_vjp, nondiff_argnums=(0, 1))
+def _multiply(product: _Product, keeps: tuple[bool, ...], given: _Tensors, key: jax.Array | None) -> _Tensors:
+    return product.forward(given, key, keeps)
+
+
+def _multiply_and_save(
+    product: _Product, keeps: tuple[bool, ...], given: _Tensors, key: jax.Array | None
+) -> tuple[_Tensors, Any]:
+    if any(field == "codes" for _, field in given):
+        raise no_gradients()
+    needs = needs_of(DOT, product.flat, [True, True])
+    results = product.forward(given, key, [keeps[i] or needs[i].codes for i in range(2)])
+    saved = {name: array for name, array in given.items() if needs[name[0]].values}
+    saved |= {name: array for name, array in results.items() if name != _OUTPUT and needs[name[0]].codes}
+    return {name: array for name, array in results.items() if name == _OUTPUT or keeps[name[0]]}, (saved, key)
+
+
+def _find_gradients(
+    product: _Product, keeps: tuple[bool, ...], saved: Any, gradients: _Tensors
+) -> tuple[_Tensors, None]:
+    return product.backward(saved[0], saved[1], gradients[_OUTPUT]), None
+
+
+_multiply.defvjp(_multiply_and_save, _find_gradients)
+
+
+def dot_general(
+    config: DotGeneral, key: jax.Array | None = None, *, threads: int | None = None
+) -> Callable[..., jax.Array]:
+    """A quantized stand-in for `jax.lax.dot_general`, as for Flax's `dot_general=`. `key` seeds the noise."""
+    expect(config, "config", DotGeneral)
+    config.__post_init__()
+
+    def quantized_dot_general(
+        lhs: Any,
+        rhs: Any,
+        dimension_numbers: Any,
+        precision: Any = None,
+        preferred_element_type: Any = None,
+        *,
+        out_sharding: Any = None,
+    ) -> jax.Array:
+        operands, flat = [jnp.asarray(lhs), jnp.asarray(rhs)], config._flat()
+        dtype = jnp.result_type(*operands) if preferred_element_type is None else preferred_element_type
+        for name, given_type in ("lhs", operands[0].dtype), ("rhs", operands[1].dtype), ("the output", dtype):
+            type_code(given_type, name, FLOATS)
+        # This reports wrong shapes now, and not from inside a running program.
+        jax.eval_shape(lambda a, b: jax.lax.dot_general(a, b.astype(a.dtype), dimension_numbers), *operands)
+        product = _Product(
+            flat, contraction(dimension_numbers, operands[0].ndim, operands[1].ndim), operands, dtype, threads
+        )
+
+        hooks = config.fwd.lhs.preprocess, config.fwd.rhs.preprocess
+        stored = [hook(None) if hook else None for hook in hooks]
+        given: _Tensors = {}
+        for i, q in enumerate(stored):
+            given |= {(i, "codes"): q.codes, (i, "steps"): q.steps} if q else {(i, "values"): operands[i]}
+        keeps = tuple(bool(hook and not q) for hook, q in zip(hooks, stored, strict=True))
+        results = _multiply(product, keeps, given, None if key is None else jax.random.bits(key, (2,), jnp.uint32))
+        for i, hook in enumerate(hooks):
+            if hook and keeps[i]:
+                hook(QTensor(results[i, "codes"], results[i, "steps"], Format(flat, i).fraction()))
+        output: jax.Array = results[_OUTPUT]
+        return output
+
+    return quantized_dot_general

@@ -1,0 +1,159 @@
+"""Training's products as operators that `torch.compile` keeps in its graphs, with their gradients."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .. import _native
+from .._arrays import type_name
+from ..train._arrays import Side
+from ..train._config import Format
+from ..train._geometry import CONV, needs_of, shapes_of
+from ..train._stored import no_gradients
+from ._tensors import view
+from ._threads import host_context
+
+Results = tuple[Tensor, Tensor, Tensor, Tensor, Tensor]  # the output, and each side's codes and steps
+
+
+def _call(
+    function: int,
+    flat: Sequence[float],
+    geometry: Sequence[int],
+    sides: Sequence[Side],
+    output: Tensor,
+    bias: Tensor | None,
+    seed: Tensor | None,
+) -> None:
+    named = [*(("x", t) for t in sides[0]), *(("w", t) for t in sides[1]), ("the output", output), ("bias", bias)]
+    views = [None if tensor is None else view(tensor, name) for name, tensor in named]
+    number = None if seed is None else int(seed)
+    _native.train(
+        host_context(), function, list(flat), list(geometry), views[:4], views[4:8], views[8], views[9], number, 0
+    )
+
+
+def _empty_results(
+    function: int,
+    flat: Sequence[float],
+    geometry: Sequence[int],
+    lhs: Tensor,
+    rhs: Tensor,
+    lhs_steps: Tensor | None,
+    rhs_steps: Tensor | None,
+    bias: Tensor | None,
+    seed: Tensor | None,
+    keeps: Sequence[bool],
+    dtype: torch.dtype,
+) -> Results:
+    shapes = shapes_of(function, list(flat), list(geometry), lhs.shape, rhs.shape)
+    kept = []
+    for i, operand in enumerate((lhs, rhs)):
+        codes_type = getattr(torch, type_name(Format(list(flat), i).codes_type())) if keeps[i] else torch.int8
+        kept.append(torch.empty_like(operand, dtype=codes_type) if keeps[i] else lhs.new_empty(0, dtype=codes_type))
+        kept.append(lhs.new_empty(shapes.steps[i] if keeps[i] else [0], dtype=torch.float32))
+    return lhs.new_empty(shapes.output, dtype=dtype), kept[0], kept[1], kept[2], kept[3]
+
+
+def _product(
+    function: int,
+    flat: Sequence[float],
+    geometry: Sequence[int],
+    lhs: Tensor,
+    rhs: Tensor,
+    lhs_steps: Tensor | None,
+    rhs_steps: Tensor | None,
+    bias: Tensor | None,
+    seed: Tensor | None,
+    keeps: Sequence[bool],
+    dtype: torch.dtype,
+) -> Results:
+    """An operand that comes with steps is stored codes. The codes of those that `keeps` names are returned."""
+    results = _empty_results(function, flat, geometry, lhs, rhs, lhs_steps, rhs_steps, bias, seed, keeps, dtype)
+    sides = [
+        Side(None, operand, steps)
+        if steps is not None
+        else Side(operand, *(results[1 + 2 * i :][:2] if keeps[i] else ()))
+        for i, (operand, steps) in enumerate([(lhs, lhs_steps), (rhs, rhs_steps)])
+    ]
+    _call(function, flat, geometry, sides, results[0], bias, seed)
+    return results
+
+
+def _gradients(
+    function: int,
+    flat: Sequence[float],
+    geometry: Sequence[int],
+    saved: Sequence[Tensor | None],
+    gradient: Tensor,
+    seed: Tensor | None,
+    lhs_gradient: Tensor | None,
+    rhs_gradient: Tensor | None,
+) -> None:
+    """`saved` has each side's values, codes and steps."""
+    sides = [Side(*saved[:3])._replace(gradient=lhs_gradient), Side(*saved[3:])._replace(gradient=rhs_gradient)]
+    _call(function + 1, flat, geometry, sides, gradient, None, seed)
+
+
+_LHS, _BIAS = 3, 7  # among the arguments of _product
+
+
+def _save(ctx: Any, inputs: tuple[Any, ...], output: Results) -> None:
+    ctx.function, ctx.flat, ctx.geometry, lhs, rhs, lhs_steps, rhs_steps, bias, seed, _, _ = inputs
+    ctx.is_served = lhs_steps is not None or rhs_steps is not None
+    ctx.layouts = [(t.shape, t.dim_order(), t.dtype) for t in (lhs, rhs)]
+    ctx.bias_type = None if bias is None else bias.dtype
+    ctx.mark_non_differentiable(*output[1:])
+    ctx.set_materialize_grads(False)
+    saved: list[Tensor | None] = []
+    for i, needs in enumerate(needs_of(ctx.function, ctx.flat, [lhs.requires_grad, rhs.requires_grad])):
+        saved.append((lhs, rhs)[i] if needs.values else None)
+        saved.extend(output[1 + 2 * i :][:2] if needs.codes else (None, None))
+    ctx.save_for_backward(seed, *saved)
+
+
+def _through_convolution(ctx: Any, saved: list[Any], gradient: Tensor, wanted: Sequence[bool]) -> list[Tensor | None]:
+    """These gradients are in float, like those of the layers around: PyTorch's own kernels serve, on any device."""
+    reals = []
+    for i, order in enumerate([(0, 3, 1, 2), (3, 2, 0, 1)]):
+        values, codes, steps = saved[3 * i : 3 * i + 3]
+        if codes is not None:
+            fraction = Format(ctx.flat, i).fraction()
+            values = (codes + fraction if fraction else codes) * steps
+        values = gradient.new_empty(ctx.layouts[i][0]) if values is None else values  # only its shape is used
+        reals.append(values.to(gradient.dtype).permute(order))
+    stride, _, dilation, padding = (ctx.geometry[i : i + 2] for i in range(0, 8, 2))
+    options = stride, padding, dilation, False, [0, 0], ctx.geometry[10], [*wanted, False]
+    dx, dw, _ = torch.ops.aten.convolution_backward(gradient.permute(0, 3, 1, 2), *reals, None, *options)
+    return [dx.permute(0, 2, 3, 1) if wanted[0] else None, dw.permute(2, 3, 1, 0) if wanted[1] else None]
+
+
+def _backward(ctx: Any, gradient: Tensor | None, *_: Tensor | None) -> tuple[Tensor | None, ...]:
+    results: list[Tensor | None] = [None] * len(ctx.needs_input_grad)
+    if ctx.is_served:
+        raise no_gradients()
+    if gradient is None:
+        return tuple(results)
+    seed, *saved = ctx.saved_tensors
+    wanted = ctx.needs_input_grad[_LHS : _LHS + 2]
+    clips = any(Format(ctx.flat, i).clips_gradient for i in range(2))
+    if any(wanted) and ctx.function == CONV and not clips:
+        results[_LHS : _LHS + 2] = _through_convolution(ctx, saved, gradient, wanted)
+    elif any(wanted):
+        for i, (shape, order, dtype) in enumerate(ctx.layouts):
+            if wanted[i]:
+                results[_LHS + i] = torch.empty_permuted(shape, order, dtype=dtype, device=gradient.device)
+        torch.ops.exint.gradients(
+            ctx.function, ctx.flat, ctx.geometry, saved, gradient, seed, *results[_LHS : _LHS + 2]
+        )
+    if ctx.needs_input_grad[_BIAS]:
+        results[_BIAS] = gradient.reshape(-1, gradient.shape[-1]).sum(0, dtype=ctx.bias_type)
+    return tuple(results)
+
+
+product = torch.library.custom_op("exint::product", _product, mutates_args=())
+product.register_fake(_empty_results)
+product.register_autograd(_backward, setup_context=_save)
+torch.library.custom_op("exint::gradients", _gradients, mutates_args=("lhs_gradient", "rhs_gradient"))

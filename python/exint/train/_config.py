@@ -1,0 +1,197 @@
+"""The configuration. The library checks it when it is made, and again at each use, as fields can be assigned."""
+
+import numbers
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from .. import _native
+from .._arguments import choice, integer, items
+from .._arrays import type_name
+from .._operands import TYPES, type_code
+from ..errors import InvalidError, WrongTypeError
+from ._stored import Preprocess
+
+Flat = list[float]  # see python/native/train.c
+FORMAT_LENGTH = 14
+PRODUCT_LENGTH = 2 * FORMAT_LENGTH + 2
+
+NOISES = ("jax.uniform", "custom-1")  # exint_noise, after none
+_MAYBE = (None, False, True)  # exint_maybe
+_FLAGS = ("preserve_zero", "preserve_max_val", "clip", "round", "clip_gradient", "po2_scale", "use_fake_quant")
+
+
+@dataclass(frozen=True)
+class AbsMaxCalibration:
+    """The bound is the largest magnitude among the values that share a scale."""
+
+
+@dataclass(frozen=True)
+class ConstantCalibration:
+    bound: float
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.bound, numbers.Real):
+            raise WrongTypeError(f"bound is {self.bound!r}; expected a number")
+        Tensor(calibration=self)
+
+
+@dataclass(frozen=True)
+class LocalQ:
+    """Cuts a backward product's first contracted axis into equal blocks, each with scales of its own."""
+
+    contraction_axis_shard_count: int
+
+    def __post_init__(self) -> None:
+        integer(self.contraction_axis_shard_count, "contraction_axis_shard_count", low=1)
+
+
+def bits_number(bits: int | None, what: str = "bits") -> int:
+    return 0 if bits is None else integer(bits, what, 1, 22)
+
+
+def expect(value: object, what: str, *kinds: type) -> None:
+    if not isinstance(value, kinds):
+        names = " or ".join("None" if kind is type(None) else kind.__name__ for kind in kinds)
+        raise WrongTypeError(f"{what} is {value!r}; expected {names}")
+
+
+@dataclass(slots=True)
+class Tensor:
+    """How one operand is quantized; docs/training.md explains the fields. `bits=None` leaves it in float."""
+
+    bits: int | None = None
+    preserve_zero: bool | None = None  # None: true, unless there is 1 bit
+    preserve_max_val: bool = False
+    clip: bool = True
+    round: bool = True
+    noise: str | None = None
+    clip_gradient: bool = False
+    calibration: AbsMaxCalibration | ConstantCalibration = AbsMaxCalibration()
+    calib_shared_axes: Sequence[int] | None = None
+    po2_scale: bool = False
+    scale_stop_grad: bool = True
+    use_fake_quant: bool = False
+    use_fwd_quant: bool | None = None
+    preprocess: Preprocess | None = None
+
+    def __post_init__(self) -> None:
+        if self.preserve_zero is None:
+            self.preserve_zero = self.bits != 1
+        if self.preprocess is not None and not callable(self.preprocess):
+            raise WrongTypeError(f"preprocess is {self.preprocess!r}; expected a function or a Freezer")
+        _native.train_check(self._flat())
+
+    def _flat(self) -> Flat:
+        flags = [getattr(self, name) for name in _FLAGS]
+        for name, flag in zip(_FLAGS, flags, strict=True):
+            expect(flag, name, bool)
+        expect(self.use_fwd_quant, "use_fwd_quant", bool, type(None))
+        expect(self.calibration, "calibration", AbsMaxCalibration, ConstantCalibration)
+        axes = [] if self.calib_shared_axes is None else items(self.calib_shared_axes, "calib_shared_axes")
+        bound = self.calibration.bound if isinstance(self.calibration, ConstantCalibration) else None
+        values = [
+            bits_number(self.bits),
+            *flags,
+            self.calib_shared_axes is not None,
+            sum({1 << integer(axis, "an axis of calib_shared_axes", 0, 7) for axis in axes}),
+            0 if self.noise is None else 1 + choice(self.noise, "noise", NOISES),
+            bound is not None,
+            bound or 0,
+            0 if self.use_fwd_quant is None else 1 + self.use_fwd_quant,
+        ]
+        return [float(value) for value in values]
+
+
+def tensor_from(flat: Flat) -> Tensor:
+    bits, *flags, has_axes, axes, noise, is_constant, bound, use_fwd_quant = flat[:FORMAT_LENGTH]
+    named: dict[str, Any] = {name: bool(flag) for name, flag in zip(_FLAGS, flags, strict=True)}
+    return Tensor(
+        int(bits) or None,
+        noise=(None, *NOISES)[int(noise)],
+        calibration=ConstantCalibration(bound) if is_constant else AbsMaxCalibration(),
+        calib_shared_axes=[axis for axis in range(8) if int(axes) >> axis & 1] if has_axes else None,
+        use_fwd_quant=_MAYBE[int(use_fwd_quant)],
+        **named,
+    )
+
+
+def accumulator_name(dtype: Any) -> str | None:
+    """Takes a name, or a type of NumPy's, JAX's or PyTorch's."""
+    if dtype is None:
+        return None
+    plain = str(dtype).removeprefix("torch.") if type(dtype).__module__ == "torch" else dtype
+    return type_name(type_code(plain, "dg_accumulator_dtype", ("int32", "float32", "float16", "bfloat16")))
+
+
+@dataclass(slots=True)
+class DotGeneralRaw:
+    """One product, or a convolution."""
+
+    lhs: Tensor = field(default_factory=Tensor)
+    rhs: Tensor = field(default_factory=Tensor)
+    dg_accumulator_dtype: Any = None
+    local_aqt: LocalQ | None = None
+
+    def __post_init__(self) -> None:
+        self.dg_accumulator_dtype = accumulator_name(self.dg_accumulator_dtype)
+        _native.train_check(self._flat())
+
+    def _flat(self) -> Flat:
+        expect(self.lhs, "lhs", Tensor)
+        expect(self.rhs, "rhs", Tensor)
+        expect(self.local_aqt, "local_aqt", LocalQ, type(None))
+        name = accumulator_name(self.dg_accumulator_dtype)
+        shards = 0 if self.local_aqt is None else self.local_aqt.contraction_axis_shard_count
+        return [*self.lhs._flat(), *self.rhs._flat(), float(0 if name is None else TYPES[name]), float(shards)]
+
+
+def product_from(flat: Flat) -> DotGeneralRaw:
+    accumulator, shards = map(int, flat[2 * FORMAT_LENGTH : PRODUCT_LENGTH])
+    sides = tensor_from(flat), tensor_from(flat[FORMAT_LENGTH:])
+    return DotGeneralRaw(*sides, type_name(accumulator) if accumulator else None, LocalQ(shards) if shards else None)
+
+
+@dataclass(slots=True)
+class DotGeneral:
+    """The forward product, and those that give the gradients of its left and right operands."""
+
+    fwd: DotGeneralRaw = field(default_factory=DotGeneralRaw)
+    dlhs: DotGeneralRaw = field(default_factory=DotGeneralRaw)
+    drhs: DotGeneralRaw = field(default_factory=DotGeneralRaw)
+
+    def __post_init__(self) -> None:
+        _native.train_check(self._flat())
+
+    def _flat(self) -> Flat:
+        for name in ("fwd", "dlhs", "drhs"):
+            expect(getattr(self, name), name, DotGeneralRaw)
+        for name, product in (("dlhs", self.dlhs), ("drhs", self.drhs)):
+            if product.lhs.preprocess is not None or product.rhs.preprocess is not None:
+                raise InvalidError(f"{name} has a preprocess hook, but only the forward operands can have one")
+        return [*self.fwd._flat(), *self.dlhs._flat(), *self.drhs._flat()]
+
+
+def config_from(flat: Flat) -> DotGeneral:
+    return DotGeneral(*(product_from(flat[i * PRODUCT_LENGTH :]) for i in range(3)))
+
+
+class Format:
+    """What the fronts must know of one of a flat configuration's formats: 0 and 1 are forward, 2 and 3 dlhs's."""
+
+    def __init__(self, flat: Flat, index: int) -> None:
+        start = index // 2 * PRODUCT_LENGTH + index % 2 * FORMAT_LENGTH
+        self.flat = list(flat[start : start + FORMAT_LENGTH])
+        bits, zero, _, _, _, clips, _, _, has_axes, axes, noise, _, _, use_fwd_quant = self.flat
+        self.is_quantized = bits != 0
+        self.has_noise = self.is_quantized and noise != 0
+        self.clips_gradient = self.is_quantized and clips != 0
+        self.takes_codes = use_fwd_quant == 2
+        self.shared_axes = int(axes) if has_axes else None
+        self.preserves_zero = zero != 0
+
+    def codes_type(self) -> int:
+        return _native.train_codes_type(self.flat)
+
+    def fraction(self) -> float:
+        return 0.5 if not self.preserves_zero and self.codes_type() == TYPES["int8"] else 0.0

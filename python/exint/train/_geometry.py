@@ -1,0 +1,112 @@
+"""Contractions and convolutions as the extension takes them: lists of integers, and the shapes that follow."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from .._arguments import choice, integer, items
+from ..errors import InvalidError, WrongTypeError
+from ._config import Flat, Format
+
+QUANTIZE, DOT, DOT_GRADIENTS, CONV, CONV_GRADIENTS = range(5)  # python/native/train.c
+Shape = Sequence[int]
+Geometry = list[int]
+
+
+class Shapes(NamedTuple):
+    output: Shape
+    steps: tuple[Shape, Shape]  # each side's, to broadcast over the output
+
+
+def contraction(dimension_numbers: Any, lhs_rank: int, rhs_rank: int) -> Geometry:
+    """From ((lhs contracting, rhs contracting), (lhs batch, rhs batch)), as `jax.lax.dot_general` has them."""
+    try:
+        (lhs_contracting, rhs_contracting), (lhs_batch, rhs_batch) = dimension_numbers
+    except (TypeError, ValueError):
+        raise WrongTypeError(f"dimension_numbers is {dimension_numbers!r}; expected two pairs of lists") from None
+    lists = []
+    for i, axes in enumerate((lhs_contracting, rhs_contracting, lhs_batch, rhs_batch)):
+        side, rank = ("rhs", rhs_rank) if i % 2 else ("lhs", lhs_rank)
+        lists.append([integer(axis, f"an axis of {side}", -rank, rank - 1) % rank for axis in items(axes, "axes")])
+    if len(lists[0]) != len(lists[1]) or len(lists[2]) != len(lists[3]):
+        raise InvalidError(f"dimension_numbers is {dimension_numbers!r}; expected as many axes of lhs as of rhs")
+    return [len(lists[0]), len(lists[2]), *lists[0], *lists[1], *lists[2], *lists[3]]
+
+
+def _contraction_shapes(geometry: Geometry, lhs: Shape, rhs: Shape) -> Shapes:
+    depth, count, *axes = geometry
+    lhs_batch, rhs_batch = axes[2 * depth : 2 * depth + count], axes[2 * depth + count :]
+    batch = [lhs[axis] for axis in lhs_batch]
+    rows = [size for axis, size in enumerate(lhs) if axis not in axes[:depth] + lhs_batch]
+    columns = [size for axis, size in enumerate(rhs) if axis not in axes[depth : 2 * depth] + rhs_batch]
+    return Shapes(batch + rows + columns, (batch + rows + [1] * len(columns), batch + [1] * len(rows) + columns))
+
+
+def _each(value: Any, what: str, count: int) -> list[Any]:
+    values = list(value) if isinstance(value, list | tuple) else [value] * count
+    if len(values) != count:
+        raise InvalidError(f"{what} is {value!r}; expected one value, or one for each of {count} spatial axes")
+    return values
+
+
+def window(
+    sizes: Shape, kernel: Shape, strides: Any, padding: Any, lhs_dilation: Any, rhs_dilation: Any, groups: int
+) -> Geometry:
+    """For 1 or 2 spatial axes of those sizes; 1 is taken as a single row."""
+    count, row = len(sizes), [1] * (2 - len(sizes))
+    named = {"strides": strides, "lhs_dilation": lhs_dilation, "rhs_dilation": rhs_dilation}
+    step, spacing, dilation = ([integer(n, name, 1) for n in _each(v, name, count)] for name, v in named.items())
+    before, after = [0] * len(row), [0] * len(row)
+    for i, pad in enumerate(_each(padding, "padding", count)):
+        if isinstance(pad, str):
+            size, reach = (sizes[i] - 1) * spacing[i] + 1, (kernel[i] - 1) * dilation[i] + 1
+            is_same = choice(pad.upper(), "padding", ("VALID", "SAME"))
+            total = max((size - 1) // step[i] * step[i] + reach - size, 0) if is_same else 0
+            pair = [total // 2, total - total // 2]
+        else:
+            pair = [integer(n, "padding") for n in _each(pad, "padding", 2)]
+        before.append(pair[0])
+        after.append(pair[1])
+    return [*row, *step, *row, *spacing, *row, *dilation, *before, *after, integer(groups, "groups", 1)]
+
+
+def steps_shape(shape: Shape, shared_axes: int) -> Shape:
+    return [1 if shared_axes >> axis & 1 else size for axis, size in enumerate(shape)]
+
+
+def _window_shapes(flat: Flat, geometry: Geometry, lhs: Shape, rhs: Shape) -> Shapes:
+    sizes = []
+    for i in range(2):
+        stride, spacing, dilation, before, after = geometry[i:10:2]
+        room = max((lhs[1 + i] - 1) * spacing + 1, 0) + before + after - (rhs[i] - 1) * dilation - 1
+        sizes.append(max(room // stride + 1, 0))
+    left, right = Format(flat, 0).shared_axes, Format(flat, 1).shared_axes
+    steps = steps_shape(lhs, 0b1110 if left is None else left), steps_shape(rhs, 0b0111 if right is None else right)
+    return Shapes([lhs[0], *sizes, rhs[3]], steps)
+
+
+def shapes_of(function: int, flat: Flat, geometry: Geometry, lhs: Shape, rhs: Shape) -> Shapes:
+    return _contraction_shapes(geometry, lhs, rhs) if function == DOT else _window_shapes(flat, geometry, lhs, rhs)
+
+
+class Needs(NamedTuple):
+    """What a backward pass needs of one forward operand."""
+
+    values: bool
+    codes: bool
+
+
+def needs_of(function: int, flat: Flat, wanted: Sequence[bool]) -> list[Needs]:
+    """`wanted` tells which of the two gradients will be asked for."""
+    needs = []
+    for side in range(2):
+        own = Format(flat, side)
+        as_codes = own.is_quantized if function == CONV else Format(flat, 3 if side else 5).takes_codes
+        is_used = wanted[1 - side]
+        needs.append(Needs((is_used and not as_codes) or (wanted[side] and own.clips_gradient), is_used and as_codes))
+    return needs
+
+
+def has_noise(function: int, flat: Flat, wanted: Sequence[bool]) -> bool:
+    """Whether the forward pass, or that for a wanted gradient, needs a seed."""
+    used = [True, *wanted] if function == DOT else [True]
+    return any(Format(flat, 2 * i + side).has_noise for i, is_used in enumerate(used) if is_used for side in range(2))

@@ -1,0 +1,32 @@
+/* Convolution and its gradients. Arguments are the caller's to check. */
+#ifndef EXINT_TRAIN_CONV_H
+#define EXINT_TRAIN_CONV_H
+
+#include "ops/window.h"
+#include "train/operand.h"
+
+/* Element i of the input lies at i * spacing + before, among zeros. `axis` sees that spread-out image, without pads. */
+typedef struct {
+    exint_axis axis;
+    size_t spacing;
+    ptrdiff_t before;
+} exint_spread_axis;
+
+typedef struct {
+    exint_spread_axis axes[2];
+    size_t groups;
+} exint_train_geometry;
+
+exint_status exint_conv_forward(exint_work *work, const exint_train_product *product,
+                                const exint_train_geometry *geometry, const exint_train_tensors *tensors);
+exint_status exint_conv_backward(exint_work *work, const exint_train_product *product,
+                                 const exint_train_geometry *geometry, const exint_train_tensors *tensors);
+
+/* Narrows an NHWC image to the part that is not cropped, and its spread-out form to where that part lies. */
+void exint_match_spread(const exint_train_geometry *geometry, exint_strided *image, exint_strided *spread);
+
+/* A new spread-out form of an image; all zeros if `image` has no data. */
+exint_status exint_spread_image(exint_work *work, const exint_train_geometry *geometry, const exint_strided *image,
+                                exint_strided *spread);
+
+#endif

@@ -1,0 +1,151 @@
+/* Both gradients are float contractions with the image's windows written out: [image][y][x][ky][kx][group][channel].
+ * Images are taken a few at a time, to bound that memory. */
+#include "base/size.h"
+#include "train/conv.h"
+#include "train/dot.h"
+
+enum { IMAGE, Y, X, KY, KX, GROUP, CHANNEL, WINDOW_RANK, MOST_WINDOW_ELEMENTS = 1 << 22 };
+
+static const exint_train_product in_float;
+
+static exint_status dequantize(exint_work *work, const exint_train_product *product, const exint_train_tensors *t,
+                               unsigned index, exint_strided *reals) {
+    exint_side side = t->sides[index];
+    if (side.codes.rank > 0) side.values = (exint_strided){0};
+    EXINT_TRY(exint_work_tensor(work, exint_shape_of_side(&side), EXINT_FLOAT32, reals));
+    exint_request request = {index ? &product->rhs : &product->lhs, t->seed, EXINT_FORWARD_STREAMS + index,
+                             .reals = *reals, .dequantizes = true};
+    float *steps;
+    return exint_quantize_side(work, &side, &request, &steps);
+}
+
+/* Cuts the last of four axes into groups. */
+static exint_strided grouped(exint_strided t, size_t groups) {
+    t.rank = 5;
+    t.shape[4] = t.shape[3] / groups, t.strides[4] = t.strides[3];
+    t.shape[3] = groups, t.strides[3] *= (ptrdiff_t)t.shape[4];
+    exint_strided_complete(&t);
+    return t;
+}
+
+static exint_strided some_images(exint_strided t, size_t first, size_t count) {
+    t.data += (ptrdiff_t)first * t.strides[0];
+    t.shape[0] = count;
+    exint_strided_complete(&t);
+    return t;
+}
+
+static exint_strided windows_of(const exint_train_geometry *g, const exint_strided *spread) {
+    exint_strided image = grouped(*spread, g->groups), w = image;
+    w.rank = WINDOW_RANK;
+    for (int i = 0; i < 2; i++) {
+        const exint_axis *a = &g->axes[i].axis;
+        w.shape[Y + i] = a->output, w.strides[Y + i] = image.strides[1 + i] * (ptrdiff_t)a->stride;
+        w.shape[KY + i] = a->kernel, w.strides[KY + i] = image.strides[1 + i] * (ptrdiff_t)a->dilation;
+        w.shape[GROUP + i] = image.shape[3 + i], w.strides[GROUP + i] = image.strides[3 + i];
+    }
+    exint_strided_complete(&w);
+    return w;
+}
+
+typedef struct {
+    exint_strided windows; /* over the spread-out gradient */
+    const float *parts;    /* dense, in the same shape */
+} gathering;
+
+/* Windows overlap, so one task adds up a whole image, in a fixed order. */
+static void add_windows(const void *argument, size_t image, size_t thread) {
+    (void)thread;
+    const gathering *job = argument;
+    exint_strided taps = job->windows;
+    taps.rank = WINDOW_RANK - 1;
+    taps.shape[GROUP] *= taps.shape[CHANNEL];
+    exint_strided_complete(&taps);
+    for (size_t rows = taps.rows / taps.shape[IMAGE], row = image * rows; row < (image + 1) * rows; row++) {
+        float *to = (float *)exint_strided_strip(&taps, row, 0).data;
+        for (size_t c = 0; c < taps.length; c++) to[c] += job->parts[row * taps.length + c];
+    }
+}
+
+/* `g` is the output's gradient and `weights` HWIO, both grouped. */
+static exint_status add_image_gradient(exint_work *work, const exint_train_geometry *geometry, const exint_strided *g,
+                                       const exint_strided *weights, const exint_strided *gradient) {
+    exint_strided spread, like = *gradient, to = *gradient;
+    like.type = EXINT_FLOAT32, like.data = NULL;
+    EXINT_TRY(exint_spread_image(work, geometry, &like, &spread));
+    gathering job = {.windows = windows_of(geometry, &spread)};
+    exint_contraction c = {&in_float,
+                           {{*g, .roles = {{{1, {3}}, {3, {0, 1, 2}}, {1, {4}}}}},
+                            {*weights, .roles = {{{1, {3}}, {3, {0, 1, 2}}, {1, {4}}}}}},
+                           .output_roles = {{{1, {GROUP}}, {3, {IMAGE, Y, X}}, {3, {KY, KX, CHANNEL}}}},
+                           .is_backward = true};
+    EXINT_TRY(exint_work_tensor(work, &job.windows, EXINT_FLOAT32, &c.output));
+    EXINT_TRY(exint_contract(work, &c));
+    job.parts = (const float *)c.output.data;
+    exint_pool_run(work->context->pool, add_windows, &job, spread.shape[0]);
+
+    exint_strided zeros = {(char *)&(float){0}, EXINT_FLOAT32, .rank = to.rank}; /* for what was cropped */
+    memcpy(zeros.shape, to.shape, sizeof to.shape);
+    exint_copy_strided(work->context, &zeros, &to);
+    exint_match_spread(geometry, &to, &spread);
+    exint_copy_strided(work->context, &spread, &to);
+    return EXINT_OK;
+}
+
+/* `total` lies as [group][output][ky][kx][channel]. */
+static exint_status add_weight_gradient(exint_work *work, const exint_train_geometry *geometry, const exint_strided *g,
+                                        const exint_strided *images, const exint_strided *total) {
+    exint_strided spread;
+    EXINT_TRY(exint_spread_image(work, geometry, images, &spread));
+    exint_contraction c = {
+        &in_float,
+        {{*g, .roles = {{{1, {3}}, {1, {4}}, {3, {0, 1, 2}}}}},
+         {windows_of(geometry, &spread), .roles = {{{1, {GROUP}}, {3, {KY, KX, CHANNEL}}, {3, {IMAGE, Y, X}}}}}},
+        .output = *total,
+        .output_roles = {{{1, {3}}, {1, {4}}, {3, {0, 1, 2}}}},
+        .is_backward = true,
+        .accumulates = true};
+    return exint_contract(work, &c);
+}
+
+static exint_status start_total(exint_work *work, const exint_strided *gradient, exint_strided *total) {
+    EXINT_TRY(exint_work_tensor(work, gradient, EXINT_FLOAT32, total));
+    memset(total->data, 0, total->rows * total->length * sizeof(float));
+    for (int axis = 0; axis < 3; axis++) total->strides[axis] /= (ptrdiff_t)exint_max(total->length, 1);
+    total->strides[3] = (ptrdiff_t)(total->rows * sizeof(float));
+    return EXINT_OK;
+}
+
+exint_status exint_conv_backward(exint_work *work, const exint_train_product *product,
+                                 const exint_train_geometry *geometry, const exint_train_tensors *tensors) {
+    const exint_side *lhs = &tensors->sides[0], *rhs = &tensors->sides[1];
+    bool for_images = lhs->gradient.rank > 0 && lhs->gradient.rows > 0 && lhs->gradient.length > 0;
+    bool for_weights = rhs->gradient.rank > 0 && rhs->gradient.rows > 0 && rhs->gradient.length > 0;
+    exint_strided images = {0}, weights = {0}, total = {0};
+    if (for_images) EXINT_TRY(dequantize(work, product, tensors, 1, &weights));
+    if (for_weights) EXINT_TRY(dequantize(work, product, tensors, 0, &images));
+    if (for_weights) EXINT_TRY(start_total(work, &rhs->gradient, &total));
+
+    const exint_strided *output = &tensors->output, *kernel = exint_shape_of_side(rhs);
+    size_t batch = output->shape[0], groups = geometry->groups;
+    size_t elements = exint_checked_mul(output->shape[1] * output->shape[2], kernel->rows * groups);
+    size_t together = exint_max(MOST_WINDOW_ELEMENTS / exint_max(elements, 1), 1);
+    exint_strided grouped_weights = grouped(weights, groups), grouped_total = grouped(total, groups);
+    for (size_t first = 0; first < batch; first += together) {
+        size_t count = exint_min(together, batch - first);
+        exint_work own = {work->context, .error = work->error};
+        exint_strided g = grouped(some_images(*output, first, count), groups);
+        if (for_images) {
+            exint_strided part = some_images(lhs->gradient, first, count);
+            EXINT_TRY(exint_work_free(&own, add_image_gradient(&own, geometry, &g, &grouped_weights, &part)));
+        }
+        if (for_weights) {
+            exint_strided part = some_images(images, first, count);
+            EXINT_TRY(exint_work_free(&own, add_weight_gradient(&own, geometry, &g, &part, &grouped_total)));
+        }
+    }
+    if (for_images) EXINT_TRY(exint_clip_gradient(work, lhs, &product->lhs));
+    if (!for_weights) return EXINT_OK;
+    exint_copy_strided(work->context, &total, &rhs->gradient);
+    return exint_clip_gradient(work, rhs, &product->rhs);
+}
