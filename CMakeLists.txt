@@ -1,7 +1,7 @@
 cmake_minimum_required(VERSION 3.18)
 file(STRINGS include/exint/status.h version_line REGEX "define EXINT_VERSION")
 string(REGEX MATCH "[0-9.]+" version "${version_line}")
-project(exint VERSION ${version} LANGUAGES C)
+project(exint VERSION ${version} LANGUAGES C DESCRIPTION "Quantized neural networks with exact sums")
 
 option(EXINT_PYTHON "Build the Python extension" OFF)
 option(EXINT_TESTS "Build the C tests" OFF)

@@ -10,9 +10,10 @@ FILES ?= $(wildcard $(shell git ls-files --cached --others --exclude-standard))
 c_files = $(filter %.c %.h %.cpp %.cu %.cuh,$(FILES))
 python_files = $(filter %.py %.pyi,$(FILES))
 
+VENV ?= .venv
 ifndef PYTHON
-PYTHON := .venv/bin/python
-needs = .venv/$(1).installed
+PYTHON := $(VENV)/bin/python
+needs = $(VENV)/$(1).installed
 endif
 python_path = $(shell $(PYTHON) -c 'import sys; print(sys.executable)')
 tool = $(dir $(python_path))$(1)
@@ -23,6 +24,7 @@ with_python = -DEXINT_PYTHON=ON -DPython_EXECUTABLE=$(python_path)
 MAKEFLAGS += --no-print-directory
 
 .PHONY: all cuda gpu-check test-gpu-model demo python test test-emulated test-frameworks lint format sanitize bench bench-operators clean
+.PHONY: test-clang test-install surface record-surface coverage test-full
 
 all:
 	$(call configure,$(BUILD))
@@ -55,6 +57,20 @@ test-emulated: $(call needs,test)
 	$(call configure,build/$(other),-DEXINT_TESTS=ON $(cross))
 	$(call compile,build/$(other),$(call emulated_targets,$(other)))
 	EXINT_CLI=$(BUILD)/exint $(PYTHON) -m pytest tests/emulated $(ARGS)
+
+# The other compiler.
+test-clang:
+	$(call configure,build/clang,-DCMAKE_C_COMPILER=clang -DEXINT_TESTS=ON)
+	$(call compile,build/clang)
+	cd build/clang && ctest --output-on-failure -j $(JOBS)
+
+# Each way to install, tried outside the checkout. It needs clang, pkg-config and a package index.
+test-install: $(call needs,install) surface
+	EXINT_CLI=$(BUILD)/exint $(PYTHON) -m pytest tests/install $(ARGS)
+
+# What is public, against tests/surface.txt.
+surface record-surface: $(call needs,install) all
+	$(PYTHON) -m tools.surface $(BUILD) $(if $(filter record-surface,$@),--record)
 
 test-frameworks: $(call needs,frameworks) python
 	$(call compile,$(BUILD),exint_cli)
@@ -112,6 +128,25 @@ test-gpu-model: $(call needs,test) $(CUTLASS) python
 $(CUTLASS): | $(call needs,test)
 	$(PYTHON) -m pip install --quiet --no-deps --target build/cutlass -r requirements/cutlass.txt
 
+# The lines of src/ that the C and Python tests reach, less the kernels of the GPU and of other processors. The
+# instrumented extension goes into a copy of the package.
+covered = build/coverage
+with_coverage = -DCMAKE_BUILD_TYPE=Coverage '-DCMAKE_C_FLAGS_COVERAGE=-Og --coverage' -DEXINT_PACKAGE=$(covered)/python/exint
+covered_tests = $(PYTHON) -m pytest -o 'pythonpath=$(covered)/python . tests/python'
+coverage: $(call needs,coverage)
+	rm -rf $(covered)/python && mkdir -p $(covered) && cp -r python $(covered) && rm -f $(covered)/python/exint/*.so
+	$(call configure,$(covered),$(with_python) $(with_model) $(with_coverage))
+	$(call compile,$(covered),all gpu_tests)
+	find $(covered) -name '*.gcda' -delete
+	cd $(covered) && ctest --output-on-failure -j $(JOBS) -C gpu_model
+	EXINT_CLI=$(covered)/exint $(covered_tests) $(ARGS)
+	$(call on_model,$(covered)) $(covered_tests) tests/python/test_gpu_*.py
+	$(PYTHON) tools/line_coverage.py $(covered)
+
+# What takes too long for CI.
+test-full: coverage
+	EXINT_EMULATED_CASES=1000 $(MAKE) test-emulated
+
 bench: $(call needs,bench) python
 	$(call compile,$(BUILD),all exint_peak)
 	PYTHONPATH=python $(PYTHON) -m bench --build $(BUILD) $(ARGS)
@@ -123,9 +158,9 @@ bench-operators: $(call needs,frameworks) python
 clean:
 	rm -rf build python/exint/*.so
 
-.venv/bin/python:
-	python3 -m venv .venv
+$(VENV)/bin/python:
+	python3 -m venv $(VENV)
 
-.venv/%.installed: $(wildcard requirements/*.txt) | .venv/bin/python
-	.venv/bin/python -m pip install --quiet --no-compile -r requirements/$*.txt
+$(VENV)/%.installed: $(wildcard requirements/*.txt) | $(VENV)/bin/python
+	$(VENV)/bin/python -m pip install --quiet --no-compile -r requirements/$*.txt
 	touch $@

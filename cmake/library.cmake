@@ -15,10 +15,27 @@ set_target_properties(exint_static PROPERTIES OUTPUT_NAME exint)
 foreach(library exint exint_static)
   target_include_directories(${library} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
   target_link_libraries(${library} PRIVATE Threads::Threads m ${CMAKE_DL_LIBS})
+  add_library(exint::${library} ALIAS ${library})
 endforeach()
+
+# The tables of functions and names need many relocations. Packed, they take 2% less of the file; glibc reads that
+# form from 2.36 on.
+include(CheckCSourceCompiles)
+set(packed_relocations LINKER:-z,pack-relative-relocs)
+set(CMAKE_REQUIRED_LINK_OPTIONS ${packed_relocations} LINKER:--fatal-warnings)
+check_c_source_compiles("#include <features.h>
+  _Static_assert(__GLIBC_PREREQ(2, 36), \"\");
+  int main(void) { return 0; }" EXINT_PACKED_RELOCATIONS)
+unset(CMAKE_REQUIRED_LINK_OPTIONS)
+if(EXINT_PACKED_RELOCATIONS)
+  target_link_options(exint PRIVATE ${packed_relocations})
+endif()
 
 # Reading and lowering run once, and spend their time waiting for memory: small code serves them best.
 file(GLOB cold_sources src/graph/*.c src/onnx/*.c src/passes/*.c src/api/train*.c src/train/config.c)
+# So do these parts of the API, and the rarer nodes that only put other nodes' steps together.
+list(APPEND cold_sources src/api/lowering.c src/api/model.c src/api/npy.c src/api/tune.c src/nodes/channel_norms.c
+                         src/nodes/conv_transpose.c src/nodes/einsum.c src/nodes/recurrent.c)
 if(NOT EXINT_SANITIZE)
   set_source_files_properties(${cold_sources} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
 endif()

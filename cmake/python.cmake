@@ -1,4 +1,5 @@
-# exint._native, on the stable ABI. A wheel installs it; any other build puts it in python/exint, ready to import.
+# exint._native, on the stable ABI. A wheel installs it, and the command line; any other build puts it in
+# python/exint, ready to import.
 
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
 file(GLOB python_sources CONFIGURE_DEPENDS python/native/*.c)
@@ -12,6 +13,8 @@ endif()
 
 if(SKBUILD)
   install(TARGETS exint_python LIBRARY DESTINATION exint COMPONENT python)
+  install(TARGETS exint_cli RUNTIME DESTINATION ${SKBUILD_SCRIPTS_DIR} COMPONENT python)
 else()
-  set_target_properties(exint_python PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_SOURCE_DIR}/python/exint)
+  set(EXINT_PACKAGE ${PROJECT_SOURCE_DIR}/python/exint CACHE PATH "The folder that gets the Python extension")
+  set_target_properties(exint_python PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${EXINT_PACKAGE})
 endif()

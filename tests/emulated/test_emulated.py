@@ -13,6 +13,7 @@ ROOT = Path(__file__).resolve().parents[2]
 HOST = platform.machine()
 NATIVE = Path(os.environ.get("EXINT_CLI", ROOT / "build/release/exint")).resolve().parent
 MODELS = Path(os.environ.get("EXINT_SHARED", ROOT.parent / "shared")) / "models"
+PERCENT = int(os.environ.get("EXINT_EMULATED_CASES", 100))  # of the checker's usual number
 
 # Each instruction set runs on a CPU that has nothing newer, where a stray instruction is illegal.
 CPUS = {
@@ -34,7 +35,9 @@ def emulated(isa, program):
 
 def run(*command):
     environment = {name: value for name, value in os.environ.items() if name != "EXINT_ISA"}
-    result = subprocess.run(list(map(str, command)), capture_output=True, text=True, timeout=600, env=environment)
+    result = subprocess.run(
+        list(map(str, command)), capture_output=True, text=True, timeout=6 * PERCENT, env=environment
+    )
     assert result.returncode == 0, result.stdout + result.stderr
     return result.stdout
 
@@ -51,15 +54,21 @@ def test_the_best_instruction_set_is_found(isa):
 @pytest.mark.parametrize("isa", CPUS)
 def test_kernels(isa):
     """What `make test` has checked on the real CPU is only sampled here, for stray instructions."""
-    run(*emulated(isa, "tests/check_kernels"), "--isa", isa, "--cases", 10 if isa in native_isas() else 100)
+    run(
+        *emulated(isa, "tests/check_kernels"),
+        "--isa",
+        isa,
+        "--cases",
+        PERCENT // 10 if isa in native_isas() else PERCENT,
+    )
 
 
 def test_portable_kernels_on_arm():
-    run(*emulated("neon", "tests/check_kernels"), "--isa", "portable", "--cases", 10)
+    run(*emulated("neon", "tests/check_kernels"), "--isa", "portable", "--cases", PERCENT // 10)
 
 
 def test_the_vnni_model_needs_only_avx2():
-    run(*emulated("avx2", "tests/check_modelled"), "--isa", "avxvnni", "--cases", 10)
+    run(*emulated("avx2", "tests/check_modelled"), "--isa", "avxvnni", "--cases", PERCENT // 10)
 
 
 @pytest.mark.parametrize(("isa", "needs"), [("avxvnni", "avx2"), ("avx512vnni", "avx512"), ("amx", "avx512")])
@@ -68,7 +77,7 @@ def test_kernels_on_models(isa, needs):
         pytest.skip(f"the model of {isa} needs a CPU with {needs}")
     if isa == "amx" and isa in native_isas():
         pytest.skip("this CPU has AMX, so `make test` checks the real thing")
-    run(NATIVE / "tests/check_modelled", "--isa", isa)
+    run(NATIVE / "tests/check_modelled", "--isa", isa, "--cases", PERCENT)
 
 
 @pytest.mark.parametrize("model", ["vnni", "amx"])
