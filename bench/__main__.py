@@ -75,7 +75,7 @@ def parse_arguments() -> argparse.Namespace:
 def _describe(settings: Settings) -> str:
     from exint import _native
 
-    isa = _native.describe_context(_native.create_context(1, 0))[1]
+    isa = _native.describe_context(_native.create_context(1, 0, 0))[1]
     versions = {engines.engine_of(spec).package: engines.version(spec) for spec in settings.engines}
     return f"{_native.cpu_name()} ({isa}); " + ", ".join(f"{name} {version}" for name, version in versions.items())
 
