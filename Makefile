@@ -24,7 +24,7 @@ with_python = -DEXINT_PYTHON=ON -DPython_EXECUTABLE=$(python_path)
 MAKEFLAGS += --no-print-directory
 
 .PHONY: all cuda gpu-check test-gpu-model demo python test test-emulated test-frameworks lint format sanitize bench bench-operators clean
-.PHONY: test-clang test-install surface record-surface coverage test-full
+.PHONY: test-clang test-install surface record-surface coverage test-full bench-quantizer
 
 all:
 	$(call configure,$(BUILD))
@@ -154,6 +154,10 @@ bench: $(call needs,bench) python
 bench-operators: $(call needs,frameworks) python
 	$(call compile,$(BUILD),exint_peak)
 	PYTHONPATH=python $(PYTHON) -m bench.operators --build $(BUILD) $(ARGS)
+
+bench-quantizer: $(call needs,bench) python
+	$(call compile,$(BUILD),exint_cli)
+	PYTHONPATH=python $(PYTHON) -m bench.quantizer --build $(BUILD) $(ARGS)
 
 clean:
 	rm -rf build python/exint/*.so

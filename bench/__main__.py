@@ -1,5 +1,4 @@
 import argparse
-import os
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -7,7 +6,7 @@ from pathlib import Path
 from . import engines
 from .report import Row, table
 from .suites import SUITES, Settings
-from .workloads import LARGEST_BATCH, LAYERS, NETWORKS, Workloads
+from .workloads import LARGEST_BATCH, LAYERS, NETWORKS, Workloads, add_folder_options
 
 ROOT = Path(__file__).resolve().parents[1]
 
@@ -54,8 +53,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--isa", choices=engines.ONEDNN_ISAS, help="cap exint and OpenVINO; leaves ONNX Runtime out")
     add("--chart", type=Path, help="draw the networks to this SVG or PNG file")
     add("--markdown", type=Path, help="write the tables to this file too")
-    add("--workloads", type=Path, default=os.environ.get("EXINT_WORKLOADS", ROOT / "bench/workloads"))
-    add("--shared", type=Path, default=os.environ.get("EXINT_SHARED", ROOT.parent / "shared"), help="holds models/")
+    add_folder_options(parser)
     add("--build", type=Path, default=ROOT / "build/release", help="holds libexint.so and peak")
     arguments = parser.parse_args()
 

@@ -11,8 +11,12 @@ DEVIATION = np.array([0.229, 0.224, 0.225], np.float32)
 
 
 def crops(folder: Path, count: int, height: int, width: int, seed: int = 0) -> NDArray[np.uint8]:
-    """`count` different views of the folder's photos, as NHWC. Each photo's first view is its whole centre."""
-    photos = [Image.open(path).convert("RGB") for path in sorted(folder.iterdir())]
+    return crops_of(sorted(folder.iterdir()), count, height, width, seed)
+
+
+def crops_of(paths: list[Path], count: int, height: int, width: int, seed: int = 0) -> NDArray[np.uint8]:
+    """`count` different views of the photos, as NHWC. Each photo's first view is its whole centre."""
+    photos = [Image.open(path).convert("RGB") for path in paths]
     random = np.random.default_rng(seed)
     views = []
     for index in range(count):

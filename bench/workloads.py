@@ -1,5 +1,7 @@
 """The models and inputs that are timed. Each file is built once, when first needed."""
 
+import argparse
+import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -119,6 +121,12 @@ class Workloads:
             build(partial)
             partial.rename(path)
         return path
+
+
+def add_folder_options(parser: argparse.ArgumentParser) -> None:
+    root, add = Path(__file__).resolve().parents[1], parser.add_argument
+    add("--workloads", type=Path, default=os.environ.get("EXINT_WORKLOADS", root / "bench/workloads"))
+    add("--shared", type=Path, default=os.environ.get("EXINT_SHARED", root.parent / "shared"), help="holds models/")
 
 
 def _quantize(source: Path, target: Path, images: Array) -> None:

@@ -18,6 +18,9 @@ typedef struct {
     size_t count;
 } cli_words;
 
+/* `words` starts as zeros, and its array is for free(). */
+void cli_add_word(cli_words *words, const char *word);
+
 typedef struct {
     const char *name, *summary;
     const char *operands; /* as the usage line shows them */
@@ -27,7 +30,7 @@ typedef struct {
 } cli_command;
 
 extern const cli_command cli_run_command, cli_bench_command, cli_inspect_command, cli_tune_command, cli_info_command;
-extern const cli_command cli_lower_command;
+extern const cli_command cli_lower_command, cli_quantize_command, cli_compare_command;
 
 /* Writes one line to standard error. */
 CLI_PRINTF(1) void cli_complain(const char *format, ...);

@@ -67,6 +67,14 @@ bool cli_may_replace(const char *path, cli_words sources) {
     return true;
 }
 
+bool cli_has_folder(const char *path) {
+    const char *slash = strrchr(path, '/');
+    char *folder = cli_format("%.*s.", slash ? (int)(slash + 1 - path) : 0, path);
+    bool ok = access(folder, W_OK) == 0 || fail_on(path);
+    free(folder);
+    return ok;
+}
+
 char *cli_partial_path(const char *path) { return cli_format("%s.%ld.partial", path, (long)getpid()); }
 
 bool cli_write_file(const char *path, void (*write)(FILE *to, void *content), void *content) {

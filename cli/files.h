@@ -23,6 +23,9 @@ bool cli_make_folder(const char *path);
 /* Whether a file may be put at `path`: neither something other than a file, nor one of the `sources`, is there. */
 bool cli_may_replace(const char *path, cli_words sources);
 
+/* Whether the folder that would hold `path` exists and can be written, to be asked before long work. */
+bool cli_has_folder(const char *path);
+
 /* A name beside `path` under which to write it, for free(). */
 char *cli_partial_path(const char *path);
 

@@ -26,8 +26,8 @@ static bool fail_on_name(const cli_job *job, const char *word, const char *equal
     return fail_listing_inputs(job, cli_format("no input is named '%.*s'", (int)(equals - word), word));
 }
 
-/* The input whose name and '=' begin `word`; the longest, since a name may itself hold '='. */
-static cli_input *input_named_by(const cli_job *job, const char *word) {
+/* The longest, since a name may itself hold '='. */
+cli_input *cli_input_named_by(const cli_job *job, const char *word) {
     cli_input *found = NULL;
     for (cli_input *input = job->inputs; input < job->inputs + job->input_count; input++) {
         size_t length = strlen(input->wanted.name);
@@ -45,7 +45,7 @@ static bool shape_fits(const exint_value_info *wanted, int rank, const int64_t *
 
 static bool apply_shape(const cli_job *job, const char *word) {
     const char *equals = strrchr(word, '=');
-    cli_input *input = equals ? input_named_by(job, word) : job->inputs;
+    cli_input *input = equals ? cli_input_named_by(job, word) : job->inputs;
     if (equals && !input) return fail_on_name(job, word, equals);
     if (!equals && job->input_count != 1) return fail_listing_inputs(job, cli_format("--shape needs an input's name"));
     exint_value_info given = {.name = input->wanted.name, .type = input->wanted.type};
@@ -60,13 +60,13 @@ static bool apply_shape(const cli_job *job, const char *word) {
 static bool assign_files(cli_job *job, cli_words operands) {
     for (size_t i = 0; i < operands.count; i++) {
         const char *word = operands.at[i], *equals = strchr(word, '=');
-        cli_input *input = input_named_by(job, word);
+        cli_input *input = cli_input_named_by(job, word);
         if (!input && equals && access(word, F_OK) != 0) return fail_on_name(job, word, equals);
         if (input && input->path) return cli_fail("input '%s' is given twice", input->wanted.name);
         if (input) input->path = word + strlen(input->wanted.name) + 1;
     }
     for (size_t i = 0, next = 0; i < operands.count; i++) {
-        if (input_named_by(job, operands.at[i])) continue;
+        if (cli_input_named_by(job, operands.at[i])) continue;
         while (next < job->input_count && job->inputs[next].path) next++;
         if (next == job->input_count)
             return fail_listing_inputs(job, cli_format("%s: is one input too many", operands.at[i]));

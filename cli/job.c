@@ -47,10 +47,20 @@ static const char *parse_bytes(const cli_option *option, const char *text, void 
     return NULL;
 }
 
+#define BASIC_OPTIONS                                                                                                  \
+    {"threads", "N", "default: one for each processor", cli_parse_count,                                               \
+     .offset = offsetof(cli_job_settings, threads)},                                                                   \
+        {"memory-limit", "BYTES", "refuses a model that needs more, such as 500M or 1.5G", parse_bytes,                \
+         .offset = offsetof(cli_job_settings, memory_limit)},                                                          \
+    {                                                                                                                  \
+        "shape", "NAME=1x3x8x8", "fixes an input's open axes; may be repeated", parse_shape,                           \
+            .offset = offsetof(cli_job_settings, shapes)                                                               \
+    }
+
+const cli_option cli_basic_job_options[] = {BASIC_OPTIONS, {0}};
+
 const cli_option cli_job_options[] = {
-    {"threads", "N", "default: one for each processor", cli_parse_count, .offset = offsetof(cli_job_settings, threads)},
-    {"memory-limit", "BYTES", "refuses a model that needs more, such as 500M or 1.5G", parse_bytes,
-     .offset = offsetof(cli_job_settings, memory_limit)},
+    BASIC_OPTIONS,
     {"device", "cpu|cuda", "default: cpu", cli_parse_choice, .offset = offsetof(cli_job_settings, device)},
     {"math", "exact|fast", "fast allows algorithms that round differently; default: exact", cli_parse_choice,
      .offset = offsetof(cli_job_settings, math)},
@@ -60,8 +70,6 @@ const cli_option cli_job_options[] = {
      parse_all_integer, .offset = offsetof(cli_job_settings, all_integer)},
     {"strict", NULL, "fails if a product stays in float", cli_parse_flag, .offset = offsetof(cli_job_settings, strict)},
     {"tuning", "FILE", "from `exint tune`", cli_parse_text, .offset = offsetof(cli_job_settings, tuning)},
-    {"shape", "NAME=1x3x8x8", "fixes an input's open axes; may be repeated", parse_shape,
-     .offset = offsetof(cli_job_settings, shapes)},
     {0},
 };
 
@@ -72,6 +80,7 @@ bool cli_load_model(cli_job *job, const cli_job_settings *settings, const char *
     exint_model_options model = {.size = sizeof model, .math = (exint_math)settings->math};
     model.integer_io = settings->integer_io;
     model.all_integer = settings->all_integer;
+    model.no_lowering = settings->no_lowering;
     model.strict = settings->strict;
     model.tuning = settings->tuning;
     context.memory_limit = settings->memory_limit;
@@ -107,12 +116,20 @@ bool cli_run_job(const cli_job *job) {
     return cli_check_job(job, exint_session_run(job->session, &error), &error);
 }
 
-void cli_close_job(cli_job *job) {
-    exint_session_release(job->session);
-    for (cli_input *input = job->inputs; job->input_count > 0; input++, job->input_count--) {
+void cli_drop_inputs(cli_job *job) {
+    for (size_t i = 0; i < job->input_count; i++) {
+        cli_input *input = &job->inputs[i];
         if (input->tensor.data != input->loaded.data) free(input->tensor.data);
         if (input->loaded.data) exint_tensor_free(job->context, &input->loaded);
+        input->tensor = input->loaded = (exint_tensor){0};
+        input->path = NULL;
     }
+    job->files.count = job->files.count > 0; /* the model's stays */
+}
+
+void cli_close_job(cli_job *job) {
+    exint_session_release(job->session);
+    cli_drop_inputs(job);
     free(job->inputs);
     free((void *)job->files.at);
     exint_model_release(job->model);

@@ -12,13 +12,13 @@ typedef struct {
     cli_words shapes;
     cli_image_settings image;
     const char *tuning;
-    bool integer_io, strict;
+    bool integer_io, strict, no_lowering;
     exint_type all_integer;
     const char *shown_stage; /* NULL, or the stage that gets a progress bar */
 } cli_job_settings;
 
-/* Its settings are a cli_job_settings. */
-extern const cli_option cli_job_options[];
+/* Their settings are a cli_job_settings. The second has only --threads, --memory-limit and --shape. */
+extern const cli_option cli_job_options[], cli_basic_job_options[];
 
 typedef struct {
     exint_value_info wanted; /* as the model declares it, but with the shape that --shape gives */
@@ -49,6 +49,12 @@ bool cli_set_inputs(cli_job *job, const cli_job_settings *settings, cli_words op
 /* Both of the above, from the operands MODEL [NAME=]FILE... */
 bool cli_open_job(cli_job *job, const cli_job_settings *settings, cli_words operands, cli_missing missing);
 void cli_close_job(cli_job *job);
+
+/* Frees the inputs' tensors. Before setting others, the caller may give each input a path in place of an operand. */
+void cli_drop_inputs(cli_job *job);
+
+/* The input whose name and '=' begin `word`, or NULL. */
+cli_input *cli_input_named_by(const cli_job *job, const char *word);
 
 /* cli_check, for a plan or a run. */
 bool cli_check_job(const cli_job *job, exint_status status, const exint_error *error);

@@ -8,8 +8,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-static const cli_command *const commands[] = {&cli_run_command,   &cli_bench_command, &cli_inspect_command,
-                                              &cli_lower_command, &cli_tune_command,  &cli_info_command};
+static const cli_command *const commands[] = {&cli_run_command,   &cli_bench_command,    &cli_inspect_command,
+                                              &cli_lower_command, &cli_quantize_command, &cli_compare_command,
+                                              &cli_tune_command,  &cli_info_command};
 
 static void print_help(FILE *to) {
     fputs("usage: exint COMMAND ...\n\nRuns quantized ONNX models, with exact sums.\n\n", to);

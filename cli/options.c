@@ -19,17 +19,19 @@ const char *cli_parse_text(const cli_option *option, const char *text, void *fie
     return *text ? NULL : option->value;
 }
 
-static void add_word(cli_words *words, const char *word) {
-    const char **longer = (const char **)cli_allocate(words->count + 1, sizeof *longer);
-    for (size_t i = 0; i < words->count; i++) longer[i] = words->at[i];
-    free((void *)words->at);
-    words->at = longer;
+void cli_add_word(cli_words *words, const char *word) {
+    if ((words->count & (words->count - 1)) == 0) { /* the room doubles at each power of two */
+        const char **longer = (const char **)cli_allocate(2 * words->count + 1, sizeof *longer);
+        for (size_t i = 0; i < words->count; i++) longer[i] = words->at[i];
+        free((void *)words->at);
+        words->at = longer;
+    }
     words->at[words->count++] = word;
 }
 
 const char *cli_parse_words(const cli_option *option, const char *text, void *field) {
     (void)option;
-    add_word(field, text);
+    cli_add_word(field, text);
     return NULL;
 }
 
@@ -100,7 +102,7 @@ static bool parse(const cli_command *command, char **next, cli_words *operands) 
     bool options_ended = false;
     while (*next) {
         if (options_ended || (*next)[0] != '-' || !(*next)[1]) {
-            add_word(operands, *next++);
+            cli_add_word(operands, *next++);
         } else if (strcmp(*next, "--") == 0) {
             options_ended = true;
             next++;

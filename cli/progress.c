@@ -13,6 +13,8 @@ double cli_now_ms(void) {
     return (double)now.tv_sec * 1e3 + (double)now.tv_nsec / 1e6;
 }
 
+static bool is_drawn;
+
 bool cli_show_progress(void *user, const char *stage, size_t done, size_t total) {
     static const char bar[] = "##############################", space[] = "                              ";
     const double redraw_seconds = 0.1;
@@ -21,11 +23,12 @@ bool cli_show_progress(void *user, const char *stage, size_t done, size_t total)
     if (cli_is_interrupted()) return false;
     if (!progress->stage || strcmp(stage, progress->stage) != 0 || total == 0 || !isatty(STDERR_FILENO)) return true;
     double now = cli_now_ms() / 1e3, part = (double)done / (double)total;
-    if (progress->last_drawn == 0)
+    if (progress->last_drawn == 0 || done == 0)
         progress->start = now;
     else if (now - progress->last_drawn < redraw_seconds)
         return true;
     progress->last_drawn = now;
+    is_drawn = true;
     int filled = (int)(part * (double)strlen(bar));
     fprintf(stderr, "\r%s [%.*s%s] %3.0f%%", stage, filled, bar, space + filled, 100 * part);
     if (done > 0) fprintf(stderr, ", %.0f s left", (now - progress->start) * (1 - part) / part);
@@ -33,7 +36,12 @@ bool cli_show_progress(void *user, const char *stage, size_t done, size_t total)
     return true;
 }
 
+void cli_wipe_progress(void) {
+    if (is_drawn) fputs("\r\033[K", stderr);
+    is_drawn = false;
+}
+
 void cli_end_progress(cli_progress *progress) {
-    if (progress->last_drawn != 0) fputs("\r\033[K", stderr);
+    cli_wipe_progress();
     progress->last_drawn = 0;
 }

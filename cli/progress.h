@@ -16,4 +16,7 @@ exint_progress cli_show_progress;
 /* Wipes the bar. Call it before writing anything else. */
 void cli_end_progress(cli_progress *progress);
 
+/* Wipes it until it is next drawn; cli_complain does this itself. */
+void cli_wipe_progress(void);
+
 #endif

@@ -1,5 +1,7 @@
 #include "text.h"
 
+#include "progress.h"
+
 #include <stdarg.h>
 #include <stdlib.h>
 
@@ -29,6 +31,7 @@ void cli_complain(const char *format, ...) {
     va_start(arguments, format);
     char *message = format_list(format, arguments);
     va_end(arguments);
+    cli_wipe_progress();
     fputs("exint: ", stderr);
     cli_show(stderr, message);
     fputc('\n', stderr);

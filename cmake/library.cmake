@@ -32,7 +32,8 @@ if(EXINT_PACKED_RELOCATIONS)
 endif()
 
 # Reading and lowering run once, and spend their time waiting for memory: small code serves them best.
-file(GLOB cold_sources src/graph/*.c src/onnx/*.c src/passes/*.c src/api/train*.c src/train/config.c)
+file(GLOB cold_sources src/graph/*.c src/onnx/*.c src/passes/*.c src/api/train*.c src/train/config.c
+                       src/quantizer/*.c src/api/quantize*.c src/api/compare.c)
 # So do these parts of the API, and the rarer nodes that only put other nodes' steps together.
 list(APPEND cold_sources src/api/lowering.c src/api/model.c src/api/npy.c src/api/tune.c src/nodes/channel_norms.c
                          src/nodes/conv_transpose.c src/nodes/einsum.c src/nodes/recurrent.c)

@@ -11,6 +11,7 @@
 #include "context.h"
 #include "model.h"
 #include "operators.h"
+#include "quantize.h"
 #include "rows.h"
 #include "session.h"
 #include "status.h"

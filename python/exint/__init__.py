@@ -4,9 +4,11 @@ import importlib as _importlib
 import typing as _typing
 
 from . import _native, train
+from ._compare import ComparedLayer, CompareReport, compare
 from ._context import available_isas
 from ._onnxruntime import ExecutionMode, GraphOptimizationLevel, NodeArg, SessionOptions, get_available_providers
 from ._operators import Conv2d, MatMul
+from ._quantize import KeptLayer, QuantizeReport, quantize
 from ._rows import QuantizedRows, quantize_rows
 from ._session import InferenceSession, Step
 from .errors import Error
@@ -14,18 +16,24 @@ from .errors import Error
 __version__ = _native.version
 
 __all__ = [
+    "CompareReport",
+    "ComparedLayer",
     "Conv2d",
     "Error",
     "ExecutionMode",
     "GraphOptimizationLevel",
     "InferenceSession",
+    "KeptLayer",
     "MatMul",
     "NodeArg",
+    "QuantizeReport",
     "QuantizedRows",
     "SessionOptions",
     "Step",
     "available_isas",
+    "compare",
     "get_available_providers",
+    "quantize",
     "quantize_rows",
     "train",
 ]

@@ -104,3 +104,30 @@ def create_openmp_context(threads: int, gomp_parallel: int, /) -> Context: ...
 
 # dlpack.c
 def describe_dlpack(capsule: object, /) -> tuple[int, list[int]]: ...
+
+# quantize.c
+Quantizer = NewType("Quantizer", object)
+Comparison = NewType("Comparison", object)
+
+def create_quantizer(
+    model: Model,
+    scheme: int,
+    activations: int,
+    ranges: int,
+    percentile: float,
+    block_size: int,
+    per_tensor: bool,
+    bias_correction: bool,
+    exclude: tuple[bytes, ...],
+    min_sqnr: float,
+    /,
+) -> Quantizer: ...
+def add_to_quantizer(quantizer: Quantizer, session: Session, feed: list[Named], /) -> None: ...
+def save_quantized(
+    quantizer: Quantizer, path: bytes, /
+) -> tuple[tuple[int, int, int, int, int, int, int, int, float], list[tuple[str, str, str]], list[str]]: ...
+def create_comparison(float_model: Model, quantized_model: Model, /) -> Comparison: ...
+def add_to_comparison(comparison: Comparison, session: Session, feed: list[Named], /) -> None: ...
+def finish_comparison(
+    comparison: Comparison, html: bytes, /
+) -> tuple[tuple[int, float, float, int], list[tuple[Any, ...]]] | None: ...

@@ -6,8 +6,7 @@ static const native_kind model_kind = {"model", release_model};
 
 int native_to_model(PyObject *capsule, void *model) { return native_unwrap(&model_kind, capsule, model); }
 
-/* The C strings of a tuple of bytes, in an array for PyMem_Free. */
-static const char **c_strings(PyObject *tuple, size_t *count) {
+const char **native_strings(PyObject *tuple, size_t *count) {
     *count = (size_t)PyTuple_Size(tuple);
     const char **strings = (const char **)PyMem_Calloc(*count + 1, sizeof *strings);
     if (!strings) PyErr_NoMemory();
@@ -19,7 +18,7 @@ static const char **c_strings(PyObject *tuple, size_t *count) {
     return strings;
 }
 
-/* The same for a tuple of names and contents. */
+/* As native_strings, for a tuple of names and contents. */
 static exint_part *c_parts(PyObject *tuple, size_t *count) {
     *count = (size_t)PyTuple_Size(tuple);
     exint_part *parts = PyMem_Calloc(*count + 1, sizeof *parts);
@@ -51,7 +50,7 @@ static PyObject *load_model(PyObject *module, PyObject *arguments, PyObject *key
     options.all_integer = (exint_type)all_integer;
     options.strict = strict;
     options.tuning = *tuning ? tuning : NULL;
-    options.extra_outputs = c_strings(extra_outputs, &options.extra_output_count);
+    options.extra_outputs = native_strings(extra_outputs, &options.extra_output_count);
     size_t count;
     exint_part *parts = options.extra_outputs ? c_parts(source, &count) : NULL;
     if (!parts) {

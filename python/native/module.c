@@ -2,9 +2,9 @@
 
 #include <string.h>
 
-static PyMethodDef *const subjects[] = {native_context_functions,  native_model_functions, native_session_functions,
-                                        native_operator_functions, native_rows_functions,  native_dlpack_functions,
-                                        native_train_functions,    native_openmp_functions};
+static PyMethodDef *const subjects[] = {native_context_functions,  native_model_functions,  native_session_functions,
+                                        native_operator_functions, native_rows_functions,   native_dlpack_functions,
+                                        native_train_functions,    native_openmp_functions, native_quantize_functions};
 
 PyObject *native_text(const char *text) {
     return text ? PyUnicode_DecodeUTF8(text, (Py_ssize_t)strlen(text), "surrogateescape") : Py_NewRef(Py_None);

@@ -9,7 +9,7 @@
 
 extern PyMethodDef native_context_functions[], native_model_functions[], native_session_functions[];
 extern PyMethodDef native_operator_functions[], native_rows_functions[], native_dlpack_functions[];
-extern PyMethodDef native_train_functions[], native_openmp_functions[];
+extern PyMethodDef native_train_functions[], native_openmp_functions[], native_quantize_functions[];
 
 /* The module's state: what it calls in the Python package. */
 typedef struct {
@@ -22,6 +22,9 @@ PyObject *native_raise(PyObject *module, exint_status status, const exint_error 
 
 /* Names come from files, so bytes that are not UTF-8 are escaped, and come back unchanged. NULL gives None. */
 PyObject *native_text(const char *text);
+
+/* The C strings of a tuple of bytes, in an array for PyMem_Free. */
+const char **native_strings(PyObject *tuple, size_t *count);
 
 /* Appends `item`, taking over its reference. On failure, or if `item` is NULL, *list is released and cleared. */
 void native_append(PyObject **list, PyObject *item);
@@ -41,6 +44,11 @@ PyObject *native_create_context(PyObject *module, const exint_context_options *o
 int native_to_context(PyObject *capsule, void *context);
 int native_to_model(PyObject *capsule, void *model);
 int native_unwrap(const native_kind *kind, PyObject *capsule, void **handle);
+
+typedef exint_status native_session_work(void *job, exint_session *session, exint_error *error);
+
+/* Calls `work`, without the GIL, while a list of (name, typed array) are the session's inputs. Returns None. */
+PyObject *native_with_feed(PyObject *module, PyObject *capsule, PyObject *feed, native_session_work *work, void *job);
 
 /* An array's memory, borrowed until native_release_view. It must not be moved, and a zeroed one is released. */
 typedef struct {

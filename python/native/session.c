@@ -124,21 +124,31 @@ static PyObject *list_steps(PyObject *module, PyObject *arguments) {
     return steps;
 }
 
-static PyObject *tune(PyObject *module, PyObject *arguments) {
+PyObject *native_with_feed(PyObject *module, PyObject *capsule, PyObject *feed, native_session_work *work, void *job) {
     exint_session *session;
+    if (!to_session(capsule, (void *)&session)) return NULL;
     loan inputs = {.set = exint_session_set_input};
-    PyObject *feed, *result = NULL;
-    const char *path;
-    if (!PyArg_ParseTuple(arguments, "O&O!y", to_session, &session, &PyList_Type, &feed, &path)) return NULL;
+    PyObject *result = NULL;
     if (lend(module, session, feed, &inputs)) {
         exint_error error;
         PyThreadState *thread = PyEval_SaveThread();
-        exint_status status = exint_session_tune(session, path, NULL, &error);
+        exint_status status = work(job, session, &error);
         PyEval_RestoreThread(thread);
         result = status == EXINT_OK ? Py_NewRef(Py_None) : native_raise(module, status, &error);
     }
     end_loan(session, &inputs);
     return result;
+}
+
+static exint_status tune_into(void *path, exint_session *session, exint_error *error) {
+    return exint_session_tune(session, path, NULL, error);
+}
+
+static PyObject *tune(PyObject *module, PyObject *arguments) {
+    PyObject *session, *feed;
+    char *path;
+    if (!PyArg_ParseTuple(arguments, "OO!y", &session, &PyList_Type, &feed, &path)) return NULL;
+    return native_with_feed(module, session, feed, tune_into, path);
 }
 
 PyMethodDef native_session_functions[] = {

@@ -55,11 +55,16 @@ const char *exint_model_change(const exint_model *model, size_t index) {
     return model && index < model->lowering.changes.count ? model->lowering.changes.lines[index] : NULL;
 }
 
-/* The model's own graph has nodes that ONNX lacks, so the file is read again and lowered less far. */
-static exint_status save(const exint_model *model, exint_graph *graph, const char *path, exint_error *error) {
+exint_status exint_model_protect(const exint_model *model, const char *path, exint_error *error) {
     for (const exint_mapped_file *file = model->graph.files; file; file = file->next)
         if (exint_file_is(path, file->identity))
             return exint_fail(error, EXINT_INVALID, "the model was read from this file, which would be overwritten");
+    return EXINT_OK;
+}
+
+/* The model's own graph has nodes that ONNX lacks, so the file is read again and lowered less far. */
+static exint_status save(const exint_model *model, exint_graph *graph, const char *path, exint_error *error) {
+    EXINT_TRY(exint_model_protect(model, path, error));
     exint_context *context = model->build.context;
     exint_changes changes = {0};
     EXINT_TRY(exint_onnx_read(context, &model->lowering.source, graph, error));

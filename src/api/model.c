@@ -60,6 +60,10 @@ static exint_status fill(exint_model *model, const exint_onnx_source *source, co
     exint_graph *graph = &model->graph;
     EXINT_TRY(exint_onnx_read(context, source, graph, error));
     EXINT_TRY(list_parts(model, source, error));
+    if (source->path) {
+        exint_bytes path = {(const uint8_t *)source->path, strlen(source->path)};
+        EXINT_TRY(exint_bytes_string(&graph->arena, path, &model->path, error));
+    }
     if (options->tuning) EXINT_TRY(read_tuning(model, options->tuning, error));
     EXINT_TRY(exint_model_lower(model, source, options, error));
     EXINT_TRY(index_ports(graph, graph->inputs, graph->input_count, &model->inputs, error));

@@ -9,6 +9,7 @@
 struct exint_model {
     exint_build_options build; /* holds the context and the store */
     exint_graph graph;
+    const char *path;          /* for messages; NULL if it is no file */
     exint_map inputs, outputs; /* name -> exint_port */
     exint_part *parts;
     size_t part_count;

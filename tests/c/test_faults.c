@@ -15,16 +15,22 @@ typedef struct {
     const char *model_path;
     exint_model_options options;
     exint_status (*last_call)(void);
+    exint_quantize_options quantizing;
 } scenario;
 
 static char folder[] = "/tmp/exint-XXXXXX", path[64];
-static float zeros[1024];
+static const char quantized_path[] = "tests/python/stored/small-int8.onnx";
+static float numbers[1024] = {0.3F};
 
 static ledger memory;
 static size_t reports, cancelling_report;
 static exint_context *context;
 static exint_model *model;
 static exint_session *session;
+static const scenario *current;
+static exint_model *quantized;
+static exint_quantizer *quantizer;
+static exint_comparison *comparison;
 
 static bool on_progress(void *user, const char *stage, size_t done, size_t total) {
     (void)user;
@@ -73,9 +79,25 @@ static exint_status save_output(void) {
 static exint_status save_model(void) { return exint_model_save(model, path, &error); }
 static exint_status tune(void) { return exint_session_tune(session, path, NULL, &error); }
 
+static exint_status quantize(void) {
+    exint_status status =
+        quantizer ? EXINT_OK : exint_quantizer_create(model, &current->quantizing, &quantizer, &error);
+    if (status == EXINT_OK) status = exint_quantizer_add_sample(quantizer, session, &error);
+    if (status == EXINT_OK) status = exint_quantizer_save(quantizer, path, &error);
+    EXPECT((exint_quantizer_report(quantizer) != NULL) == (status == EXINT_OK));
+    return status;
+}
+
+static exint_status compare(void) {
+    exint_status status = quantized ? EXINT_OK : exint_model_load(context, quantized_path, NULL, &quantized, &error);
+    if (status == EXINT_OK && !comparison) status = exint_comparison_create(model, quantized, &comparison, &error);
+    if (status == EXINT_OK) status = exint_comparison_add_sample(comparison, session, &error);
+    return status == EXINT_OK ? exint_comparison_save_html(comparison, path, &error) : status;
+}
+
 static exint_status run(void) {
     const exint_value_info *info = exint_model_input(model, 0);
-    exint_tensor input = {sizeof input, zeros, info->type, .rank = info->rank};
+    exint_tensor input = {sizeof input, numbers, info->type, .rank = info->rank};
     input.strides = (const int64_t[EXINT_MAX_RANK]){0}; /* so that it must be staged */
     for (int axis = 0; axis < info->rank; axis++) input.shape[axis] = llabs(info->shape[axis]);
     EXPECT_OK(exint_session_set_input(session, info->name, &input, &error));
@@ -85,6 +107,7 @@ static exint_status run(void) {
 
 /* Goes on from wherever the last try failed. */
 static exint_status try_scenario(const scenario *s) {
+    current = s;
     exint_allocator allocator = ledger_allocator(&memory);
     exint_context_options options = {sizeof options, 1, .allocator = &allocator, .progress = on_progress};
     exint_status status = context ? EXINT_OK : exint_context_create(&options, &context, &error);
@@ -98,7 +121,10 @@ static void release_all(void) {
     exint_context_release(context);
     exint_model_release(model);
     exint_session_release(session);
-    context = NULL, model = NULL, session = NULL;
+    exint_model_release(quantized);
+    exint_quantizer_release(quantizer);
+    exint_comparison_release(comparison);
+    context = NULL, model = quantized = NULL, session = NULL, quantizer = NULL, comparison = NULL;
     EXPECT(memory.live_bytes == 0);
 }
 
@@ -145,11 +171,16 @@ static void sweep(const scenario *s, fault kind) {
 
 int main(void) {
     static const char digits[] = "examples/digits/model.onnx", conv[] = "tests/python/stored/tuned.onnx";
+    static const char small[] = "tests/python/stored/small.onnx";
     const size_t size = sizeof(exint_model_options);
     const scenario scenarios[] = {
-        {digits, {.size = size}, save_output},
-        {digits, {size, .integer_io = true, .all_integer = EXINT_INT8}, save_model},
-        {conv, {size, .tuning = "tests/python/stored/version-1.tuning"}, tune},
+        {digits, {.size = size}, .last_call = save_output},
+        {digits, {size, .integer_io = true, .all_integer = EXINT_INT8}, .last_call = save_model},
+        {conv, {size, .tuning = "tests/python/stored/version-1.tuning"}, .last_call = tune},
+        {small, {.size = size}, quantize, {sizeof(exint_quantize_options), .min_sqnr = 90}},
+        {small, {.size = size}, quantize, {sizeof(exint_quantize_options), .scheme = EXINT_SCHEME_DYNAMIC}},
+        {small, {.size = size}, quantize, {sizeof(exint_quantize_options), .scheme = EXINT_SCHEME_4BIT}},
+        {small, {.size = size}, .last_call = compare},
     };
     EXPECT(mkdtemp(folder) && signal(SIGXFSZ, SIG_IGN) != SIG_ERR);
     snprintf(path, sizeof path, "%s/file", folder);

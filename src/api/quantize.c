@@ -1,0 +1,114 @@
+#include "api/quantize_samples.h"
+#include "base/float_mode.h"
+#include "quantizer/quantizer.h"
+
+struct exint_quantizer {
+    exint_model *model;
+    exint_calibration calibration;
+    bool is_saved;
+};
+
+static exint_status check_ranges(exint_quantize_options *options, exint_error *error) {
+    exint_type type = options->activations;
+    if (type != EXINT_NO_TYPE && !exint_is_byte(type) && type != EXINT_INT16)
+        return exint_fail(error, EXINT_INVALID, "activations is type %d; expected uint8, int8 or int16", (int)type);
+    if ((unsigned)options->ranges > EXINT_RANGES_PERCENTILE)
+        return exint_fail(error, EXINT_INVALID, "ranges is %d, which is no method", (int)options->ranges);
+    if (options->scheme != EXINT_SCHEME_STATIC && (type || options->ranges))
+        return exint_fail(error, EXINT_INVALID, "activations and ranges are for the static scheme only");
+    if (options->percentile != 0 && options->ranges != EXINT_RANGES_PERCENTILE)
+        return exint_fail(error, EXINT_INVALID, "a percentile is given, but ranges are chosen in another way");
+    if (options->percentile == 0) options->percentile = 99.999;
+    if (options->percentile > 50 && options->percentile <= 100) return EXINT_OK;
+    return exint_fail(error, EXINT_INVALID, "the percentile is %g; expected above 50, up to 100", options->percentile);
+}
+
+/* Also fills in the defaults. */
+static exint_status check_options(exint_quantize_options *options, exint_error *error) {
+    if ((unsigned)options->scheme > EXINT_SCHEME_4BIT)
+        return exint_fail(error, EXINT_INVALID, "scheme is %d; expected static, dynamic or 4-bit",
+                          (int)options->scheme);
+    if (options->block_size && options->scheme != EXINT_SCHEME_4BIT)
+        return exint_fail(error, EXINT_INVALID, "a block size is for the 4-bit scheme only");
+    size_t block = options->block_size = options->block_size ? options->block_size : 32;
+    if (block < 16 || block > 1024 || (block & (block - 1)))
+        return exint_fail(error, EXINT_INVALID, "the block size is %zu; expected a power of two from 16 to 1024",
+                          block);
+    if (!(options->min_sqnr >= 0) || isinf(options->min_sqnr))
+        return exint_fail(error, EXINT_INVALID, "the least SQNR is %g; expected decibels above 0", options->min_sqnr);
+    for (size_t i = 0; i < options->exclude_count; i++)
+        if (!options->exclude || !options->exclude[i])
+            return exint_fail(error, EXINT_INVALID, "the name of excluded node %zu is NULL", i);
+    return check_ranges(options, error);
+}
+
+exint_status exint_quantizer_create(exint_model *model, const exint_quantize_options *options,
+                                    exint_quantizer **quantizer, exint_error *error) {
+    if (!quantizer) return exint_fail(error, EXINT_INVALID, "quantizer is NULL");
+    *quantizer = NULL;
+    if (!model) return exint_fail(error, EXINT_INVALID, "model is NULL");
+    exint_quantize_options given;
+    EXINT_TRY(exint_read_sized(options, &given, sizeof given, "exint_quantize_options", error));
+    EXINT_TRY(check_options(&given, error));
+    exint_context *context = model->build.context;
+    exint_quantizer *made;
+    EXINT_TRY(exint_allocate_zeroed(&context->heap, 1, sizeof *made, (void *)&made, error));
+    atomic_fetch_add(&model->references, 1);
+    made->model = model;
+    made->calibration.context = context;
+    made->calibration.options = given;
+    exint_onnx_source source = exint_source_of(model);
+    exint_float_mode mode = exint_float_mode_enter();
+    exint_status status = exint_calibration_open(&made->calibration, &source, error);
+    exint_float_mode_restore(mode);
+    if (status == EXINT_OK) {
+        *quantizer = made;
+        return EXINT_OK;
+    }
+    exint_quantizer_release(made);
+    return model->path ? exint_fail_in(error, status, "%s", model->path) : status;
+}
+
+void exint_quantizer_release(exint_quantizer *quantizer) {
+    if (!quantizer) return;
+    exint_model *model = quantizer->model;
+    exint_calibration_close(&quantizer->calibration);
+    exint_free(&model->build.context->heap, quantizer);
+    exint_model_release(model);
+}
+
+static exint_status take(void *calibration, const exint_constant *inputs, exint_error *error) {
+    return exint_calibration_add(calibration, inputs, error);
+}
+
+exint_status exint_quantizer_add_sample(exint_quantizer *quantizer, const exint_session *session, exint_error *error) {
+    if (!quantizer) return exint_fail(error, EXINT_INVALID, "quantizer is NULL");
+    return exint_take_sample(quantizer->model, session, take, &quantizer->calibration, error);
+}
+
+exint_status exint_quantizer_save(exint_quantizer *quantizer, const char *path, exint_error *error) {
+    if (!quantizer || !path) return exint_fail(error, EXINT_INVALID, "the quantizer or the path is NULL");
+    quantizer->is_saved = false;
+    if (exint_model_protect(quantizer->model, path, error) != EXINT_OK)
+        return exint_fail_in(error, EXINT_INVALID, "%s", path);
+    exint_float_mode mode = exint_float_mode_enter();
+    exint_status status = exint_calibration_save(&quantizer->calibration, path, error);
+    exint_float_mode_restore(mode);
+    quantizer->is_saved = status == EXINT_OK;
+    return status;
+}
+
+const exint_quantize_report *exint_quantizer_report(const exint_quantizer *quantizer) {
+    return quantizer && quantizer->is_saved ? &quantizer->calibration.report : NULL;
+}
+
+const exint_kept_layer *exint_quantizer_kept_layer(const exint_quantizer *quantizer, size_t index) {
+    if (!exint_quantizer_report(quantizer) || index >= quantizer->calibration.kept_layer_count) return NULL;
+    return &quantizer->calibration.kept_layers[index];
+}
+
+const char *exint_quantizer_warning(const exint_quantizer *quantizer, size_t index) {
+    const exint_warning *warning = exint_quantizer_report(quantizer) ? quantizer->calibration.warnings : NULL;
+    for (; warning && index > 0; index--) warning = warning->next;
+    return warning ? warning->text.message : NULL;
+}

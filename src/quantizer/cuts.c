@@ -1,0 +1,219 @@
+#include "base/map.h"
+#include "base/size.h"
+#include "quantizer/comparison.h"
+
+#include <string.h>
+
+/* Where a value of the quantized graph comes from. */
+typedef struct trace {
+    const char *name, *op;    /* of the layer */
+    const exint_value *named; /* the float graph's value that goes by its name, or by that of what it is the codes of */
+    struct trace *rounding;   /* that of the Q whose codes it has, or has been dequantized from */
+    const exint_quant *quant; /* in a Q's own trace */
+    bool has_layer;           /* likewise: a cut stands for it */
+    bool is_weight, is_lossy; /* it depends on no input; and is made from codes */
+    bool is_pending;          /* it has an error that no cut has measured yet */
+} trace;
+
+typedef struct {
+    exint_pairing *p;
+    exint_map names; /* of the float graph's values */
+    trace *traces;   /* by id */
+} finder;
+
+static trace trace_of(const finder *f, const exint_operand *input) {
+    if (input->value && !input->value->constant) return f->traces[input->value->id];
+    return (trace){.is_weight = true, .is_lossy = input->value && exint_is_code(input->value->type)};
+}
+
+static bool is_quantize(const exint_node *node) { return node->op == EXINT_OP_QUANTIZE || node->outputs->quant; }
+
+static bool is_conversion(const exint_node *node) {
+    return node->op == EXINT_OP_CONVERT || node->op == EXINT_OP_QUANTIZE || node->op == EXINT_OP_DEQUANTIZE;
+}
+
+/* Whether a node is no layer, but part of the one that wrote this input: it converts, moves or clamps it, or gives a
+ * product its scales and bias. */
+static bool continues_layer(const finder *f, const exint_operand *input) {
+    const exint_node *node = input->node;
+    if (!node) return false;
+    bool is_first = input == node->inputs;
+    if (is_conversion(node) || exint_op_is(node->op, EXINT_TRAIT_MOVES | EXINT_TRAIT_SELECTS)) return is_first;
+    if (node->op == EXINT_OP_RELU || node->op == EXINT_OP_CLIP || node->op == EXINT_OP_CAST) return is_first;
+    trace source = trace_of(f, input);
+    if (!source.is_pending || source.rounding) return false;
+    if (node->op == EXINT_OP_BATCH_NORMALIZATION) return is_first;
+    if (node->op == EXINT_OP_MUL && input->value->source->node->op == EXINT_OP_CAST) return true;
+    return (node->op == EXINT_OP_ADD || node->op == EXINT_OP_MUL) && trace_of(f, &node->inputs[is_first]).is_weight;
+}
+
+static trace trace_node(const finder *f, const exint_node *node) {
+    trace own = {node->name, exint_operator_of(node->op)->name, .is_weight = true};
+    for (const exint_operand *input = node->inputs; input < node->inputs + node->input_count; input++) {
+        trace source = trace_of(f, input);
+        if (!source.is_weight && continues_layer(f, input)) return source;
+        own.is_weight &= source.is_weight;
+        own.is_lossy |= source.is_lossy;
+    }
+    if (own.is_weight) own.is_lossy |= is_conversion(node);
+    if (own.is_weight) return own;
+    own.is_pending = own.is_lossy;
+    own.is_lossy = false;
+    return own;
+}
+
+/* ONNX Runtime's quantizer, and exint's, name a tensor's codes after it. */
+static const exint_value *find_named(const finder *f, const char *name) {
+    static const char suffix[] = "_quantized";
+    size_t length = strlen(name), stem = length - exint_min(length, strlen(suffix));
+    const exint_value *found = exint_map_find(&f->names, name, length);
+    return found || strcmp(name + stem, suffix) != 0 ? found : exint_map_find(&f->names, name, stem);
+}
+
+static void trace_rounding(const exint_node *node, trace *t) {
+    const exint_quant *quant = node->outputs->quant;
+    t->is_pending = true;
+    if (t->rounding && exint_quant_reads_alike(t->rounding->quant, quant)) return;
+    if (t->rounding) { /* the codes change, which is the doing of the node before */
+        const exint_node *before = node->inputs->value->source->node, *layer = is_conversion(before) ? node : before;
+        t->name = layer->name;
+        t->op = layer == node ? "QuantizeLinear" : exint_operator_of(layer->op)->name;
+    }
+    t->rounding = t;
+    t->quant = quant;
+    t->has_layer = false;
+}
+
+/* Quantizers drop a Relu that codes without negative values imply, but may name the codes after its input. */
+static const exint_value *past_implied_clamp(const exint_value *named, const exint_quant *quant) {
+    const exint_node *reader = named && named->use_count == 1 ? named->uses->node : NULL;
+    if (!reader || !exint_per_tensor(quant) || quant->zeros[0] != quant->low) return named;
+    return reader->op == EXINT_OP_RELU || reader->op == EXINT_OP_CLIP ? reader->outputs->value : named;
+}
+
+static void cut_if_due(const finder *f, const exint_value *value, trace *t) {
+    if (!t->is_pending || value->type != EXINT_FLOAT32) return;
+    if (value->use_count == 1 && continues_layer(f, value->uses) && (!t->rounding || is_quantize(value->uses->node)))
+        return;
+    const exint_quant *quant = t->rounding ? t->rounding->quant : NULL, *read = value->source->node->inputs->quant;
+    bool is_repeat = t->rounding && t->rounding->has_layer &&
+                     (!quant || !read || !exint_per_tensor(quant) || exint_quant_reads_alike(quant, read));
+    f->p->cuts[f->p->cut_count++] = (exint_cut){
+        value, past_implied_clamp(t->named, quant), .is_layer = !is_repeat, quant, {.name = t->name, t->op}};
+    if (t->rounding) t->rounding->has_layer = true;
+    t->is_pending = false;
+}
+
+typedef exint_status value_visitor(void *job, const exint_value *value, exint_error *error);
+
+/* Visits the values that depend on a run, but for those in branches. */
+static exint_status visit_values(exint_graph *graph, value_visitor *visit, void *job, exint_error *error) {
+    bool *in_branch;
+    EXINT_TRY(exint_find_branches(graph, &graph->arena, &in_branch, error));
+    for (size_t i = 0; i < graph->input_count; i++) EXINT_TRY(visit(job, graph->inputs[i].operand.value, error));
+    for (const exint_node *node = graph->first; node; node = node->next)
+        for (size_t i = 0; i < node->output_count; i++)
+            if (!in_branch[node->outputs[i].value->id]) EXINT_TRY(visit(job, node->outputs[i].value, error));
+    return EXINT_OK;
+}
+
+static exint_status add_name(void *job, const exint_value *value, exint_error *error) {
+    exint_map *names = job;
+    size_t length = strlen(value->name);
+    if (!length || value->type != EXINT_FLOAT32 || exint_map_find(names, value->name, length)) return EXINT_OK;
+    return exint_map_add(names, value->name, length, (void *)value, error);
+}
+
+static exint_status trace_value(void *job, const exint_value *value, exint_error *error) {
+    (void)error;
+    const finder *f = job;
+    trace *t = &f->traces[value->id];
+    const exint_node *node = value->source ? value->source->node : NULL;
+    const exint_value *named = find_named(f, value->name);
+    *t = node ? trace_node(f, node) : (trace){.name = value->name, "Input"};
+    if (named || !node || !is_conversion(node)) t->named = named;
+    if (node && !t->is_weight && is_quantize(node)) trace_rounding(node, t);
+    if (node) cut_if_due(f, value, t);
+    return EXINT_OK;
+}
+
+exint_status exint_find_cuts(exint_pairing *p, exint_error *error) {
+    exint_arena *arena = &p->quantized.arena;
+    finder f = {p, .names = {.arena = arena}};
+    EXINT_TRY(visit_values(&p->original, add_name, &f.names, error));
+    EXINT_TRY(exint_arena_take(arena, p->quantized.value_count, sizeof *f.traces, (void *)&f.traces, error));
+    EXINT_TRY(exint_arena_take(arena, p->quantized.value_count, sizeof *p->cuts, (void *)&p->cuts, error));
+    return visit_values(&p->quantized, trace_value, &f, error);
+}
+
+/* The squared cosine of the angle between two tensors, from a few thousand of their elements. */
+static double likeness(const exint_constant *a, const exint_constant *b) {
+    const float *x = a->data, *y = b->data;
+    double xx = 0, xy = 0, yy = 0;
+    size_t count = exint_shape_count(&a->shape);
+    for (size_t i = 0; i < count; i += count / 4096 | 1) xx += x[i] * x[i], xy += x[i] * y[i], yy += y[i] * y[i];
+    return xy > 0 ? xy * xy / (xx * yy) : 0;
+}
+
+/* The outputs of `original` from `first` on are `values`. */
+static const exint_value *find_twin(const exint_cut *cut, const exint_constant *tensor, const exint_probe *original,
+                                    const exint_value *const *values, size_t first) {
+    const exint_value *twin = NULL;
+    double best = 0.5;
+    for (size_t i = first; i < original->graph.output_count; i++) {
+        exint_constant other = exint_probe_output(original, i);
+        if (!exint_shape_equal(&other.shape, &tensor->shape)) continue;
+        if (values[i] == cut->named) return cut->named;
+        double score = likeness(&other, tensor);
+        if (score > best) best = score, twin = values[i];
+    }
+    return twin;
+}
+
+typedef struct {
+    exint_probe probe;
+    const exint_value **values; /* by output */
+} survey;
+
+static exint_status watch_value(void *job, const exint_value *value, exint_error *error) {
+    (void)error;
+    survey *s = job;
+    if (value->type == EXINT_FLOAT32) s->values[exint_probe_watch(&s->probe, value)] = value;
+    return EXINT_OK;
+}
+
+static exint_status match(exint_pairing *p, survey *original, exint_probe *quantized, const exint_constant *inputs,
+                          exint_error *error) {
+    size_t most = p->original.value_count;
+    EXINT_TRY(exint_probe_open(&original->probe, p->context, &p->original, most, error));
+    EXINT_TRY(exint_arena_take(&original->probe.graph.arena, p->original.output_count + most, sizeof(exint_value *),
+                               (void *)&original->values, error));
+    EXINT_TRY(visit_values(&p->original, watch_value, original, error));
+    EXINT_TRY(exint_probe_run(&original->probe, inputs, error));
+    EXINT_TRY(exint_probe_open(quantized, p->context, &p->quantized, p->cut_count, error));
+    for (size_t i = 0; i < p->cut_count; i++) exint_probe_watch(quantized, p->cuts[i].value);
+    exint_status status = exint_probe_run(quantized, p->inputs, error);
+    if (status != EXINT_OK) return exint_fail_in(error, status, "the quantized model");
+    for (size_t i = 0; i < p->cut_count; i++) {
+        exint_constant tensor = exint_probe_output(quantized, p->quantized.output_count + i);
+        p->cuts[i].twin = find_twin(&p->cuts[i], &tensor, &original->probe, original->values, p->original.output_count);
+    }
+    return EXINT_OK;
+}
+
+exint_status exint_match_cuts(exint_pairing *p, const exint_constant *inputs, exint_error *error) {
+    survey original = {0};
+    exint_probe quantized = {0};
+    exint_status status = match(p, &original, &quantized, inputs, error);
+    exint_probe_close(&original.probe);
+    exint_probe_close(&quantized);
+    EXINT_TRY(status);
+    size_t count = 0;
+    for (const exint_cut *cut = p->cuts; cut < p->cuts + p->cut_count; cut++) {
+        p->report.unmatched_tensors += cut->is_layer && !cut->twin;
+        if (cut->twin) p->cuts[count++] = *cut;
+    }
+    p->cut_count = count;
+    p->is_matched = true;
+    return EXINT_OK;
+}

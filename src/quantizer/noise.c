@@ -1,0 +1,29 @@
+#include "quantizer/noise.h"
+
+#include <math.h>
+
+static inline double element(const exint_constant *tensor, size_t index) {
+    if (tensor->type == EXINT_FLOAT32) return ((const float *)tensor->data)[index];
+    return exint_number_at(tensor->type, tensor->data, (ptrdiff_t)index);
+}
+
+void exint_noise_add(exint_noise *noise, const exint_constant *right, const exint_constant *found) {
+    if (!exint_is_float(right->type) || !exint_is_float(found->type)) return;
+    bool fits = exint_shape_equal(&right->shape, &found->shape);
+    double signal = 0, error = fits ? 0 : INFINITY;
+    for (size_t i = 0, count = fits ? exint_shape_count(&right->shape) : 0; i < count; i++) {
+        double value = element(right, i), difference = element(found, i) - value;
+        if (!isfinite(value)) continue;
+        signal += value * value;
+        error += difference * difference;
+    }
+    *noise = (exint_noise){noise->signal + signal, noise->error + (isnan(error) ? INFINITY : error), true};
+}
+
+double exint_worst_sqnr(const exint_noise *noises, size_t count) {
+    double worst = NAN;
+    for (const exint_noise *noise = noises; noise < noises + count; noise++)
+        if (noise->is_measured)
+            worst = fmin(worst, noise->error == 0 ? INFINITY : 10 * log10(noise->signal / noise->error));
+    return worst;
+}

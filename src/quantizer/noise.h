@@ -1,0 +1,20 @@
+/* How far float tensors are from what they should be. */
+#ifndef EXINT_QUANTIZER_NOISE_H
+#define EXINT_QUANTIZER_NOISE_H
+
+#include "graph/constant.h"
+
+/* Sums of squares. Starts as zeros. */
+typedef struct {
+    double signal, error;
+    bool is_measured;
+} exint_noise;
+
+/* Passes over tensors that are not floats, and over elements that should be infinite or NaN. Another shape than the
+ * right one is an infinite error. */
+void exint_noise_add(exint_noise *noise, const exint_constant *right, const exint_constant *found);
+
+/* The least SQNR among those that were measured; NaN if none was. */
+double exint_worst_sqnr(const exint_noise *noises, size_t count);
+
+#endif

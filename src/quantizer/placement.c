@@ -1,0 +1,214 @@
+/* Which tensors get codes: the inputs of products, and whatever lies between two convolutions, so that those parts of a
+ * network run on bytes throughout. The rest stays float: outputs, normalization, Softmax, and a transformer's residual
+ * stream, where rounding would cost much and save little. */
+#include "passes/channels.h"
+#include "quantizer/quantizer.h"
+
+#include <string.h>
+
+enum { LEAST_TABLE = 1 << 16 }; /* elements; a smaller table is not worth its error */
+
+static bool is_layer(const exint_site *site) { return site->role >= EXINT_ROLE_MIX; }
+
+bool exint_is_plain_product(const exint_node *node) {
+    int axis = exint_weight_axis(node);
+    if (axis < 0 || exint_int_attribute(node, "transA", 0) || exint_float_attribute(node, "alpha", 1) != 1)
+        return false;
+    const exint_shape *weights = &exint_constant_input(node, 1)->shape;
+    if (node->op != EXINT_OP_CONV && weights->rank != 2) return false;
+    if (!exint_input(node, 2)) return true;
+    const exint_constant *bias = exint_constant_input(node, 2);
+    return bias && bias->shape.rank > 0 && exint_shape_span(&bias->shape, 0, bias->shape.rank - 1) == 1 &&
+           bias->shape.dims[bias->shape.rank - 1] == weights->dims[axis] && exint_float_attribute(node, "beta", 1) == 1;
+}
+
+static exint_role product_role(const exint_calibration *c, const exint_node *node) {
+    const exint_constant *weights = exint_constant_input(node, 1);
+    bool is_conv = node->op == EXINT_OP_CONV || node->op == EXINT_OP_CONV_TRANSPOSE;
+    if (node->inputs->value->constant) return EXINT_ROLE_FLOAT;
+    if (weights ? weights->shape.rank < 2 || !exint_shape_count(&weights->shape) : is_conv) return EXINT_ROLE_FLOAT;
+    return c->options.scheme == EXINT_SCHEME_STATIC || exint_is_plain_product(node) ? EXINT_ROLE_PRODUCT
+                                                                                    : EXINT_ROLE_FLOAT;
+}
+
+static bool is_table(const exint_node *node) {
+    const exint_constant *table = exint_constant_input(node, 0);
+    return node->op == EXINT_OP_GATHER && table && table->shape.rank == 2 &&
+           exint_int_attribute(node, "axis", 0) == 0 && table->shape.dims[1] >= 16 &&
+           exint_shape_count(&table->shape) >= LEAST_TABLE;
+}
+
+/* The role that a node has if its activations follow convolutions. Steep functions, such as Exp, have none. */
+static exint_role role_after_conv(const exint_node *node, bool has_one_root, bool reads_root_alone) {
+    if (exint_op_is(node->op, EXINT_TRAIT_MOVES | EXINT_TRAIT_SELECTS)) return EXINT_ROLE_PASS;
+    switch (node->op) {
+    case EXINT_OP_CONCAT: return EXINT_ROLE_JOIN;
+    case EXINT_OP_AVERAGE_POOL:
+    case EXINT_OP_GLOBAL_AVERAGE_POOL: return EXINT_ROLE_MIX;
+    case EXINT_OP_ADD:
+    case EXINT_OP_SUB:
+    case EXINT_OP_MUL: return has_one_root ? EXINT_ROLE_FUNCTION : EXINT_ROLE_MIX;
+    case EXINT_OP_DIV: return node->inputs[1].value->constant ? EXINT_ROLE_FUNCTION : EXINT_ROLE_FLOAT;
+    case EXINT_OP_RELU:
+    case EXINT_OP_CLIP:
+        return !has_one_root ? EXINT_ROLE_FLOAT : reads_root_alone ? EXINT_ROLE_PASS : EXINT_ROLE_FUNCTION;
+    case EXINT_OP_SIGMOID:
+    case EXINT_OP_TANH:
+    case EXINT_OP_LEAKY_RELU:
+    case EXINT_OP_PRELU:
+    case EXINT_OP_HARD_SIGMOID:
+    case EXINT_OP_HARD_SWISH:
+    case EXINT_OP_SWISH:
+    case EXINT_OP_GELU:
+    case EXINT_OP_ERF:
+    case EXINT_OP_ELU:
+    case EXINT_OP_SOFTPLUS:
+    case EXINT_OP_MISH: return has_one_root ? EXINT_ROLE_FUNCTION : EXINT_ROLE_FLOAT;
+    default: return EXINT_ROLE_FLOAT;
+    }
+}
+
+static bool is_activation(const exint_operand *input) {
+    const exint_node *node = input->node;
+    if (!node || !input->value || input->value->constant || input->value->type != EXINT_FLOAT32) return false;
+    if (exint_op_is(node->op, EXINT_TRAIT_PRODUCT)) return input < node->inputs + 2;
+    return input == node->inputs || !exint_op_is(node->op, EXINT_TRAIT_MOVES | EXINT_TRAIT_SELECTS);
+}
+
+static void assign_role(const exint_calibration *c, const exint_node *node, exint_site *site) {
+    if (node->op == EXINT_OP_CONV || node->op == EXINT_OP_CONV_TRANSPOSE) site->follows_conv = true;
+    if (site->follows_conv || node->op == EXINT_OP_GEMM || node->op == EXINT_OP_MATMUL)
+        site->role = product_role(c, node);
+    if (is_table(node)) site->role = EXINT_ROLE_TABLE;
+    if (site->role || site->follows_conv || c->options.scheme != EXINT_SCHEME_STATIC) return;
+
+    const exint_value *root = NULL;
+    bool has_one_root = true;
+    for (const exint_operand *input = node->inputs; input < node->inputs + node->input_count; input++) {
+        if (!is_activation(input)) continue;
+        const exint_site *source = &c->sites[input->value->id];
+        if (!source->follows_conv) return;
+        has_one_root &= !root || root == source->root;
+        root = source->root;
+    }
+    if (!root) return;
+    site->role = role_after_conv(node, has_one_root, node->inputs->value == root && root->use_count == 1);
+    site->follows_conv = site->role != EXINT_ROLE_FLOAT;
+    if (site->role == EXINT_ROLE_FUNCTION) site->root = root;
+}
+
+static void assign_roles(const exint_calibration *c, const bool *in_branch) {
+    for (const exint_port *port = c->graph.inputs; port < c->graph.inputs + c->graph.input_count; port++)
+        c->sites[port->operand.value->id].value = port->operand.value;
+    for (const exint_node *node = c->graph.first; node; node = node->next) {
+        exint_site *first = exint_site_of(c, node);
+        const exint_value *result = first->value = first->root = node->outputs->value;
+        if (result->type == EXINT_FLOAT32 && !in_branch[result->id]) assign_role(c, node, first);
+        for (size_t i = 1; i < node->output_count; i++) {
+            const exint_value *value = node->outputs[i].value;
+            c->sites[value->id] = (exint_site){value, first->role, .follows_conv = first->follows_conv, .root = value};
+        }
+    }
+}
+
+/* A node also goes by the names of those that were folded into it. */
+static exint_status exclude(const exint_calibration *c, const char *name, exint_error *error) {
+    bool is_found = false;
+    for (const exint_node *node = c->graph.first; node; node = node->next) {
+        bool matches = strcmp(exint_operator_of(node->op)->name, name) == 0;
+        for (const exint_node *part = node; part; part = part->next_fused) matches |= strcmp(part->name, name) == 0;
+        if (!matches) continue;
+        is_found = exint_site_of(c, node)->is_excluded = true;
+        for (size_t i = 0; i < node->output_count; i++) c->sites[node->outputs[i].value->id].role = EXINT_ROLE_FLOAT;
+    }
+    if (is_found) return EXINT_OK;
+    return exint_fail(error, EXINT_INVALID, "cannot exclude '%.200s': no node has that name or operator", name);
+}
+
+exint_precision exint_demand_of(const exint_calibration *c, const exint_operand *input) {
+    if (!is_activation(input) || c->options.scheme != EXINT_SCHEME_STATIC) return EXINT_NO_CODES;
+    const exint_node *node = input->node;
+    const exint_site *site = exint_site_of(c, node);
+    /* Kernels multiply by bytes only. */
+    if (site->role == EXINT_ROLE_PRODUCT && input != node->inputs && site->precision) return EXINT_8_BITS;
+    if (is_layer(site)) return site->precision;
+    exint_precision demand = EXINT_NO_CODES;
+    for (size_t i = 0; site->role != EXINT_ROLE_FLOAT && i < node->output_count; i++) {
+        exint_precision own = c->sites[node->outputs[i].value->id].demand;
+        if (own > demand) demand = own;
+    }
+    return demand;
+}
+
+static void pass_demand_back(const exint_calibration *c, const exint_node *node) {
+    for (const exint_operand *input = node->inputs; input < node->inputs + node->input_count; input++) {
+        exint_precision demand = exint_demand_of(c, input);
+        if (demand && demand > c->sites[input->value->id].demand) c->sites[input->value->id].demand = demand;
+    }
+}
+
+void exint_spread_demand(const exint_calibration *c) {
+    for (size_t id = 0; id < c->graph.value_count; id++) c->sites[id].demand = EXINT_NO_CODES;
+    for (const exint_node *node = c->graph.last; node; node = node->previous) pass_demand_back(c, node);
+}
+
+void exint_reset_precisions(const exint_calibration *c) {
+    for (size_t i = 0; i < c->layer_count; i++)
+        c->layers[i]->precision = c->options.activations == EXINT_INT16 ? EXINT_16_BITS : EXINT_8_BITS;
+    exint_spread_demand(c);
+}
+
+/* A node that no product depends on, by way of codes, stays float. */
+static void drop_idle_roles(const exint_calibration *c) {
+    for (const exint_node *node = c->graph.last; node; node = node->previous) {
+        exint_site *site = exint_site_of(c, node);
+        bool is_wanted = site->role >= EXINT_ROLE_PRODUCT;
+        for (size_t i = 0; i < node->output_count; i++) is_wanted |= c->sites[node->outputs[i].value->id].demand != 0;
+        if (!is_wanted) site->role = EXINT_ROLE_FLOAT;
+        site->precision = EXINT_8_BITS;
+        pass_demand_back(c, node);
+    }
+}
+
+static exint_role role_of_reader(const exint_calibration *c, const exint_operand *use) {
+    return is_activation(use) ? exint_site_of(c, use->node)->role : EXINT_ROLE_FLOAT;
+}
+
+/* Lowering lifts a Q back through the nodes that pass elements on, and makes one table of an activation function. */
+static bool is_bypassed(const exint_calibration *c, const exint_site *site) {
+    const exint_operand *use = site->value->uses;
+    if (site->value->use_count == 1 && role_of_reader(c, use) == EXINT_ROLE_PASS) return use->node->output_count == 1;
+    while (use && role_of_reader(c, use) == EXINT_ROLE_FUNCTION) use = use->next_use;
+    return !use && site->role == EXINT_ROLE_FUNCTION;
+}
+
+/* Elements that are only passed on keep their codes, and those that are only joined take the whole's from the start:
+ * either way they are rounded once. */
+const exint_site *exint_range_site(const exint_calibration *c, const exint_site *site) {
+    for (const exint_site *source = site; source->role == EXINT_ROLE_PASS;) {
+        source = &c->sites[exint_node_at(source)->inputs->value->id];
+        if (!source->is_bypassed) site = source;
+    }
+    while (site->value->use_count == 1 && role_of_reader(c, site->value->uses) == EXINT_ROLE_JOIN)
+        site = exint_site_of(c, site->value->uses->node);
+    return site;
+}
+
+exint_status exint_place(exint_calibration *c, exint_error *error) {
+    exint_arena *arena = &c->graph.arena;
+    bool *in_branch;
+    EXINT_TRY(exint_arena_take(arena, c->graph.value_count, sizeof *c->sites, (void *)&c->sites, error));
+    EXINT_TRY(exint_arena_take(arena, c->graph.node_count, sizeof(exint_site *), (void *)&c->layers, error));
+    EXINT_TRY(exint_find_branches(&c->graph, arena, &in_branch, error));
+    assign_roles(c, in_branch);
+    for (size_t i = 0; i < c->options.exclude_count; i++) EXINT_TRY(exclude(c, c->options.exclude[i], error));
+    drop_idle_roles(c);
+    for (exint_site *site = c->sites; site < c->sites + c->graph.value_count; site++) {
+        if (site->demand) site->is_bypassed = is_bypassed(c, site);
+        if (site->value && in_branch[site->value->id]) site->value = NULL;
+    }
+    for (const exint_node *node = c->graph.first; node; node = node->next)
+        if (is_layer(exint_site_of(c, node))) c->layers[c->layer_count++] = exint_site_of(c, node);
+    exint_reset_precisions(c);
+    return EXINT_OK;
+}

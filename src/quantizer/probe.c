@@ -1,0 +1,115 @@
+#include "quantizer/probe.h"
+
+#include "passes/passes.h"
+
+static exint_value *copy_of(const exint_probe *probe, const exint_value *value) {
+    if (!value) return NULL;
+    exint_value *copy = &probe->values[value->id];
+    if (!copy->name) *copy = (exint_value){value->name, value->id, value->type, .constant = value->constant};
+    return copy;
+}
+
+static exint_status copy_node(exint_probe *probe, const exint_node *node, exint_error *error) {
+    exint_graph *graph = &probe->graph;
+    exint_node *copy;
+    EXINT_TRY(
+        exint_node_create(graph, node->op, node->name, node->input_count, node->output_count, NULL, &copy, error));
+    for (size_t i = 0; i < node->input_count; i++)
+        exint_operand_set(&copy->inputs[i], copy_of(probe, node->inputs[i].value), node->inputs[i].quant);
+    for (size_t i = 0; i < node->output_count; i++)
+        exint_output_set(copy, i, copy_of(probe, node->outputs[i].value), node->outputs[i].quant);
+    for (const exint_attribute *attribute = node->attributes; attribute; attribute = attribute->next)
+        EXINT_TRY(exint_attribute_set(&graph->arena, copy, *attribute, error));
+    return EXINT_OK;
+}
+
+exint_status exint_probe_open(exint_probe *probe, exint_context *context, const exint_graph *original, size_t spare,
+                              exint_error *error) {
+    exint_graph *graph = &probe->graph;
+    exint_arena *arena = &graph->arena;
+    probe->build.context = context;
+    *graph = (exint_graph){{.heap = &context->heap}, .value_count = original->value_count, .opset = original->opset};
+    EXINT_TRY(exint_arena_take(arena, graph->value_count, sizeof(exint_value), (void *)&probe->values, error));
+    EXINT_TRY(
+        exint_arena_take(arena, original->input_count + spare, sizeof(exint_port), (void *)&graph->inputs, error));
+    EXINT_TRY(
+        exint_arena_take(arena, original->output_count + spare, sizeof(exint_port), (void *)&graph->outputs, error));
+    for (const exint_port *port = original->inputs; graph->input_count < original->input_count; port++)
+        graph->inputs[graph->input_count++] = (exint_port){port->info, {.value = copy_of(probe, port->operand.value)}};
+    for (const exint_node *node = original->first; node; node = node->next) EXINT_TRY(copy_node(probe, node, error));
+    for (const exint_port *port = original->outputs; graph->output_count < original->output_count; port++) {
+        exint_port *copy = &graph->outputs[exint_probe_watch(probe, port->operand.value)];
+        copy->info = port->info;
+        copy->operand.quant = port->operand.quant;
+    }
+    return EXINT_OK;
+}
+
+static void drop_plan(exint_probe *probe) {
+    exint_plan_destroy(probe->plan);
+    exint_free(probe->graph.arena.heap, probe->memory);
+    probe->plan = NULL;
+    probe->memory = NULL;
+}
+
+void exint_probe_close(exint_probe *probe) {
+    if (!probe->build.context) return;
+    drop_plan(probe);
+    exint_store_destroy(probe->build.store);
+    exint_graph_free(&probe->graph);
+    *probe = (exint_probe){0};
+}
+
+size_t exint_probe_watch(exint_probe *probe, const exint_value *value) {
+    exint_port *port = &probe->graph.outputs[probe->graph.output_count];
+    port->info = (exint_value_info){.name = value->name, .type = value->type, .rank = -1};
+    exint_operand_set(&port->operand, copy_of(probe, value), NULL);
+    return probe->graph.output_count++;
+}
+
+static exint_status lower(exint_probe *probe, exint_error *error) {
+    if (!probe->values) return exint_fail(error, EXINT_INVALID, "an earlier failure has left this unusable");
+    probe->values = NULL;
+    EXINT_TRY(exint_lower(&(exint_pass){probe->build.context, &probe->graph, .error = error}));
+    return exint_store_create(probe->build.context, &probe->build.store, error);
+}
+
+static exint_status plan(exint_probe *probe, const exint_constant *inputs, exint_error *error) {
+    exint_heap *heap = probe->graph.arena.heap;
+    exint_shape *shapes;
+    drop_plan(probe);
+    EXINT_TRY(exint_allocate(heap, probe->graph.input_count, sizeof *shapes, (void *)&shapes, error));
+    for (size_t i = 0; i < probe->graph.input_count; i++) shapes[i] = inputs[i].shape;
+    exint_status status = exint_plan_create(&probe->graph, &probe->build, shapes, &probe->plan, error);
+    exint_free(heap, shapes);
+    EXINT_TRY(status);
+    EXINT_TRY(exint_allocate(heap, 1, probe->plan->memory_bytes, (void *)&probe->memory, error));
+    exint_plan_bind(probe->plan, probe->memory);
+    return EXINT_OK;
+}
+
+exint_status exint_probe_run(exint_probe *probe, const exint_constant *inputs, exint_error *error) {
+    if (!probe->build.store) EXINT_TRY(lower(probe, error));
+    bool is_planned = probe->memory;
+    for (size_t i = 0; is_planned && i < probe->graph.input_count; i++)
+        is_planned = exint_shape_equal(&probe->plan->inputs[i].shape, &inputs[i].shape);
+    if (!is_planned) EXINT_TRY(plan(probe, inputs, error));
+    for (size_t i = 0; i < probe->graph.input_count; i++) probe->plan->inputs[i].buffer->data = (char *)inputs[i].data;
+    return exint_plan_run(probe->plan, false, error);
+}
+
+exint_constant exint_probe_output(const exint_probe *probe, size_t index) {
+    const exint_view *view = exint_plan_output(probe->plan, index);
+    return (exint_constant){view->form.type, view->shape, .data = exint_view_data(view)};
+}
+
+exint_status exint_find_branches(const exint_graph *graph, exint_arena *arena, bool **in_branch, exint_error *error) {
+    EXINT_TRY(exint_arena_take(arena, graph->value_count, sizeof **in_branch, (void *)in_branch, error));
+    for (const exint_node *node = graph->first; node; node = node->next) {
+        bool is_inside = node->op == EXINT_OP_GATE;
+        for (size_t i = 0; i < (node->op == EXINT_OP_IF ? 1 : node->input_count); i++)
+            is_inside |= exint_input(node, i) && (*in_branch)[node->inputs[i].value->id];
+        for (size_t i = 0; i < node->output_count; i++) (*in_branch)[node->outputs[i].value->id] = is_inside;
+    }
+    return EXINT_OK;
+}

@@ -1,0 +1,128 @@
+/* The quantizer. placement.c decides which tensors get codes; calibrate.c watches them on each sample; rewrite.c makes
+ * a quantized copy of the graph, with weights.c; search.c measures such copies; quantizer.c leads them. */
+#ifndef EXINT_QUANTIZER_QUANTIZER_H
+#define EXINT_QUANTIZER_QUANTIZER_H
+
+#include "onnx/read.h"
+#include "quantizer/histogram.h"
+#include "quantizer/probe.h"
+
+typedef enum {
+    EXINT_ROLE_FLOAT,
+
+    /* These work on codes whenever their readers do. */
+    EXINT_ROLE_PASS,     /* moves, selects or clamps elements, so rounding before it or after it is the same */
+    EXINT_ROLE_JOIN,     /* Concat */
+    EXINT_ROLE_FUNCTION, /* part of an activation function */
+
+    /* These are layers: each has a precision of its own. */
+    EXINT_ROLE_MIX, /* adds, multiplies or averages activations */
+    EXINT_ROLE_PRODUCT,
+    EXINT_ROLE_TABLE /* gathers rows of a large constant */
+} exint_role;
+
+/* Of the codes that a layer reads. */
+typedef enum { EXINT_NO_CODES, EXINT_8_BITS, EXINT_16_BITS } exint_precision;
+
+/* What is known of a value, and of the node whose first output it is. */
+typedef struct {
+    const exint_value *value;
+    exint_role role;
+    bool is_excluded;
+    bool follows_conv;       /* it is made from the results of convolutions, by nodes that can work on codes */
+    const exint_value *root; /* the value that it is an activation function of, or else itself */
+    bool is_bypassed;        /* it needs no codes, as a later value's serve as well */
+
+    exint_precision precision; /* a layer's */
+    exint_precision demand;    /* the highest that its readers have */
+
+    size_t watched;             /* its place among the observer's outputs, or 0 */
+    exint_histogram *histogram; /* NULL unless its range is needed */
+    exint_range range;
+
+    /* For a product's bias correction: of each channel of its input. */
+    double *sums;
+    size_t channels, summed_rows;
+} exint_site;
+
+/* A sample's inputs and then the float model's outputs, in one allocation. */
+typedef exint_constant *exint_kept_sample;
+
+enum { EXINT_MOST_KEPT_SAMPLES = 32 };
+
+typedef struct exint_warning {
+    exint_error text;
+    struct exint_warning *next;
+} exint_warning;
+
+/* Starts as zeros but for the context and options. */
+typedef struct {
+    exint_context *context;
+    exint_quantize_options options; /* checked, and with the defaults filled in */
+    exint_graph graph;              /* the float model, with its constants and BatchNormalization folded */
+    exint_onnx_source source;
+    exint_site *sites; /* by id */
+    exint_site **layers;
+    size_t layer_count;
+
+    exint_probe observer;
+    size_t sample_count;
+    exint_kept_sample kept[EXINT_MOST_KEPT_SAMPLES]; /* an even draw from all samples */
+    size_t kept_count, kept_limit;
+
+    exint_arena results; /* holds what follows */
+    exint_quantize_report report;
+    exint_kept_layer *kept_layers;
+    size_t kept_layer_count;
+    exint_warning *warnings;
+} exint_calibration;
+
+exint_status exint_calibration_open(exint_calibration *c, const exint_onnx_source *source, exint_error *error);
+exint_status exint_calibration_add(exint_calibration *c, const exint_constant *inputs, exint_error *error);
+exint_status exint_calibration_save(exint_calibration *c, const char *path, exint_error *error);
+void exint_calibration_close(exint_calibration *c);
+
+/* For the files of this folder. */
+
+static inline exint_site *exint_site_of(const exint_calibration *c, const exint_node *node) {
+    return &c->sites[node->outputs->value->id];
+}
+
+static inline const exint_node *exint_node_at(const exint_site *site) {
+    return site->value && site->value->source ? site->value->source->node : NULL;
+}
+
+static inline bool exint_has_codes(const exint_site *site) { return site->demand && !site->is_bypassed; }
+
+/* Gives each node its role, and lists the layers. */
+exint_status exint_place(exint_calibration *c, exint_error *error);
+
+/* Gives all layers the precision that the options ask for. */
+void exint_reset_precisions(const exint_calibration *c);
+
+/* Works out each value's demand from the layers' precisions. */
+void exint_spread_demand(const exint_calibration *c);
+
+/* The precision in which a node wants an input. */
+exint_precision exint_demand_of(const exint_calibration *c, const exint_operand *input);
+
+/* The site whose range a value's codes take. */
+const exint_site *exint_range_site(const exint_calibration *c, const exint_site *site);
+
+/* Whether a product multiplies rows of its input by constant weights, and adds at most a constant for each channel. */
+bool exint_is_plain_product(const exint_node *node);
+
+/* Fails if a value that is to have codes was ever infinite or NaN. */
+exint_status exint_check_finite(const exint_calibration *c, exint_error *error);
+
+/* Opens `quantized` on the graph that the layers' present precisions give. */
+exint_status exint_rewrite_graph(const exint_calibration *c, exint_probe *quantized, exint_error *error);
+
+/* Runs a graph on up to `samples` of the kept ones. `fastest_ns` may be NULL. */
+exint_status exint_measure(const exint_calibration *c, const exint_graph *graph, size_t samples, double *sqnr,
+                           uint64_t *fastest_ns, exint_error *error);
+
+/* Raises the precision of as few layers as min_sqnr needs, and lists them. */
+exint_status exint_search(exint_calibration *c, exint_error *error);
+
+#endif
