@@ -100,6 +100,12 @@ sanitize: $(call needs,test) python
 	cd $(sanitized) && ctest --output-on-failure -j $(JOBS) $(CTEST_FLAGS)
 	EXINT_CLI=$(sanitized)/exint $(PYTHON) -m pytest tests/python/test_cli*.py $(ARGS)
 
+# A short, seeded run of each fuzzer, or with ARGS=--minutes=20 a long one. It needs clang and its libFuzzer.
+fuzz: $(call needs,test) python
+	CC=clang $(call configure,build/fuzz,-DEXINT_FUZZ=ON -DEXINT_SANITIZE=address$(comma)undefined)
+	$(call compile,build/fuzz,fuzzers)
+	PYTHONPATH=python $(PYTHON) tests/fuzz/run.py build/fuzz --jobs=$(JOBS) $(ARGS)
+
 # The GPU library, which needs nvcc. See docs/gpu.md.
 cuda:
 	$(call configure,$(BUILD),-DEXINT_CUDA=ON -DEXINT_TESTS=ON)

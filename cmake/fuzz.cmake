@@ -3,6 +3,10 @@
 # Kernels have no branches that a file can steer, and counting them would take most of the time.
 target_compile_options(exint_objects PRIVATE -fsanitize=fuzzer-no-link)
 
+# Likewise, what the operators compare is data, not the file's structure.
+file(GLOB_RECURSE operator_sources src/ops/*.c)
+set_property(SOURCE ${operator_sources} APPEND PROPERTY COMPILE_OPTIONS -fno-sanitize-coverage=trace-cmp)
+
 # The command line's readers, without its main().
 get_target_property(reader_sources exint_cli SOURCES)
 list(FILTER reader_sources EXCLUDE REGEX "/main\\.c$")
@@ -17,7 +21,7 @@ file(GLOB fuzzer_sources CONFIGURE_DEPENDS tests/fuzz/fuzz_*.c)
 foreach(source ${fuzzer_sources})
   get_filename_component(name ${source} NAME_WE)
   add_executable(${name} ${source} tests/fuzz/harness.c)
-  target_include_directories(${name} PRIVATE src cli)
+  target_include_directories(${name} PRIVATE src cli tests/c)
   target_compile_definitions(${name} PRIVATE SOURCE_FOLDER="${PROJECT_SOURCE_DIR}")
   target_link_libraries(${name} PRIVATE cli_readers -fsanitize=fuzzer)
   add_dependencies(fuzzers ${name})

@@ -9,8 +9,11 @@ typedef struct {
     size_t start, end;
 } span;
 
+/* Beyond so many gaps the smallest is given up, which keeps the time linear. Real models have a few dozen. */
+enum { MOST_GAPS = 256 };
+
 typedef struct {
-    span *gaps; /* in order, none touching; the last has no end */
+    span gaps[MOST_GAPS + 1]; /* in order, none touching; the last has no end */
     size_t count, peak;
 } free_space;
 
@@ -31,6 +34,13 @@ static size_t occupy(free_space *space, size_t bytes) {
     return start;
 }
 
+static size_t smallest_gap(const free_space *space) {
+    const span *smallest = space->gaps;
+    for (const span *gap = smallest; gap + 1 < space->gaps + space->count; gap++)
+        if (gap->end - gap->start < smallest->end - smallest->start) smallest = gap;
+    return (size_t)(smallest - space->gaps);
+}
+
 static void vacate(free_space *space, span freed) {
     size_t index = space->count - 1;
     while (index > 0 && space->gaps[index - 1].start > freed.start) index--;
@@ -44,6 +54,7 @@ static void vacate(free_space *space, span freed) {
     }
     memmove(&space->gaps[index + 1], &space->gaps[index], (space->count++ - index) * sizeof(span));
     space->gaps[index] = freed;
+    if (space->count > MOST_GAPS) remove_gap(space, smallest_gap(space));
 }
 
 /* An input's buffer that ends with this step, and that its first output may overwrite. */
@@ -76,26 +87,20 @@ static void place_step(free_space *space, const exint_step *step, size_t index) 
     }
 }
 
-exint_status exint_plan_lay_out(exint_plan *plan, exint_error *error) {
-    size_t most_gaps = 1, scratch_bytes = 0;
+void exint_plan_lay_out(exint_plan *plan) {
+    size_t scratch_bytes = 0;
     for (size_t index = 0; index < plan->step_count; index++) {
         const exint_step *step = plan->steps[index];
         for (size_t i = 0; i < step->in_count + step->out_count; i++) {
             exint_buffer *buffer = (i < step->in_count ? &step->in[i] : &step->out[i - step->in_count])->buffer;
             buffer->last_step = exint_max(buffer->last_step, index);
         }
-        most_gaps += step->out_count;
         scratch_bytes = exint_max(scratch_bytes, step->scratch_bytes);
     }
-    exint_heap *heap = plan->builder.arena.heap;
-    free_space space = {.count = 1};
-    EXINT_TRY(exint_allocate(heap, most_gaps, sizeof(span), (void *)&space.gaps, error));
-    space.gaps[0] = (span){0, SIZE_MAX};
+    free_space space = {{{0, SIZE_MAX}}, .count = 1};
     for (size_t index = 0; index < plan->step_count; index++) place_step(&space, plan->steps[index], index);
-    exint_free(heap, space.gaps);
     plan->memory_bytes = space.peak;
     plan->scratch_offset = exint_reserve(&plan->memory_bytes, scratch_bytes);
-    return EXINT_OK;
 }
 
 void exint_plan_bind(exint_plan *plan, char *memory) {

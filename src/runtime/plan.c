@@ -157,7 +157,7 @@ static exint_status build(exint_plan *plan, const exint_shape *inputs, exint_err
         if (status == EXINT_OK && !step->gpu && step->class->finish) status = step->class->finish(step, builder, error);
         if (status != EXINT_OK) return step->node ? exint_fail_at(step->node, error, status) : status;
     }
-    EXINT_TRY(exint_plan_lay_out(plan, error));
+    exint_plan_lay_out(plan);
     if (builder->options.queue) EXINT_TRY(exint_gpu_plan_create(plan, error));
     return exint_plan_describe(plan, error);
 }

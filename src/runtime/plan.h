@@ -51,7 +51,7 @@ const exint_step_info *exint_plan_info(const exint_plan *plan, size_t index);
 
 /* For the files of this folder. */
 exint_status exint_plan_create_late(exint_plan *early, exint_error *error);
-exint_status exint_plan_lay_out(exint_plan *plan, exint_error *error);
+void exint_plan_lay_out(exint_plan *plan);
 exint_status exint_plan_describe(exint_plan *plan, exint_error *error);
 
 #endif

@@ -17,18 +17,55 @@ void fuzz_fail(const char *claim, const char *detail) {
     abort();
 }
 
+fuzz_failure fuzz_last_failure;
+
 bool fuzz_check(exint_status status, const exint_error *error) {
-    if (status != EXINT_OK) FUZZ_EXPECT(*error->message && !strchr(error->message, '\n'), error->message);
-    return status == EXINT_OK;
+    if (status == EXINT_OK) return true;
+    FUZZ_EXPECT(*error->message && !strchr(error->message, '\n'), error->message);
+    fuzz_last_failure = (fuzz_failure){status, *error};
+    return false;
+}
+
+ledger fuzz_memory;
+uint8_t fuzz_garbage;
+
+static void *allocate_dirty(void *user, size_t bytes) {
+    void *memory = ledger_allocate(user, bytes);
+    return memory ? memset(memory, fuzz_garbage, bytes) : NULL;
 }
 
 exint_context *fuzz_context(void) {
     static exint_context *context;
-    exint_context_options options = {
-        .size = sizeof options, .threads = 1, .isa = "portable", .memory_limit = MEMORY_CAP};
+    exint_allocator allocator = {allocate_dirty, ledger_release, &fuzz_memory};
+    exint_context_options options = {sizeof options, 1, .isa = "portable", MEMORY_CAP, &allocator};
     exint_error error;
     if (!context) FUZZ_EXPECT(exint_context_create(&options, &context, &error) == EXINT_OK, error.message);
     return context;
+}
+
+exint_model_options fuzz_options(size_t size) {
+    static const exint_model_options choices[] = {
+        {0},
+        {.no_lowering = true},
+        {.math = EXINT_MATH_FAST},
+        {.integer_io = true},
+        {0},
+        {.all_integer = EXINT_UINT8},
+        {.all_integer = EXINT_INT8, .integer_io = true},
+        {.all_integer = EXINT_INT16},
+    };
+    exint_model_options options = choices[size % EXINT_COUNT(choices)];
+    options.size = sizeof options;
+    return options;
+}
+
+exint_model *fuzz_load(const uint8_t *data, size_t size) {
+    const exint_part parts[] = {{"", data, size}, {"self", data, size}};
+    exint_model_options options = fuzz_options(size);
+    exint_model *model;
+    exint_error error;
+    fuzz_check(exint_model_load_parts(fuzz_context(), parts, 2, &options, &model, &error), &error);
+    return model;
 }
 
 const char *fuzz_file(const void *data, size_t size) {
@@ -88,7 +125,12 @@ static bool is_quick(exint_session *session) {
     double work = 0;
     for (size_t i = 0; i < exint_session_step_count(session); i++)
         work += (double)exint_session_step(session, i)->multiply_adds;
-    return work <= MOST_MULTIPLY_ADDS;
+    return work <= MOST_MULTIPLY_ADDS || fuzz_check(EXINT_LIMIT, &(exint_error){"it would take too long"});
+}
+
+static uint64_t mix(uint64_t hash, const void *data, size_t bytes) {
+    for (size_t at = 0; at < bytes; at++) hash = (hash ^ ((const uint8_t *)data)[at]) * 0x100000001B3U;
+    return hash;
 }
 
 static uint64_t hash_outputs(const exint_session *session, size_t count) {
@@ -98,8 +140,9 @@ static uint64_t hash_outputs(const exint_session *session, size_t count) {
         exint_error error;
         FUZZ_EXPECT(exint_session_output(session, i, &output, &error) == EXINT_OK, error.message);
         size_t bytes = exint_type_size(output.type);
+        hash = mix(mix(hash, &output.type, sizeof output.type), output.shape, (size_t)output.rank * sizeof(int64_t));
         for (int axis = 0; axis < output.rank; axis++) bytes *= (size_t)output.shape[axis];
-        for (size_t at = 0; at < bytes; at++) hash = (hash ^ ((const uint8_t *)output.data)[at]) * 0x100000001B3U;
+        hash = mix(hash, output.data, bytes);
     }
     return hash | 1;
 }

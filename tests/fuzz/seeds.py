@@ -1,12 +1,10 @@
-"""Writes the fuzzers' first inputs: python tests/fuzz/seeds.py FOLDER [TARGET...]
+"""The fuzzers' first inputs.
 
 The models are those that the project's own tests run, and the onnx package's node tests."""
 
-import hashlib
 import io
 import re
 import struct
-import sys
 import tempfile
 import warnings
 from pathlib import Path
@@ -79,6 +77,16 @@ class Recorder:
         monkeypatch.setattr(exint.InferenceSession, "run", run_and_keep)
 
 
+def with_external_data():
+    for offset in range(8):
+        model = onnx.parser.parse_model('<opset_import: ["": 21]> g (int16[3] x) => (int16[3] y) { y = Add(x, c) }')
+        tensor = model.graph.initializer.add(name="c", dims=[3], data_type=onnx.TensorProto.INT16)
+        tensor.data_location = onnx.TensorProto.EXTERNAL
+        for key, value in {"location": "self", "offset": str(offset**2), "length": "6"}.items():
+            tensor.external_data.add(key=key, value=value)
+        yield model.SerializeToString()
+
+
 def models():
     recorder = Recorder()
     files = [str(ROOT / f"tests/python/test_{name}.py") for name in MODEL_TESTS.split()]
@@ -94,7 +102,7 @@ def models():
         recorder.keep(
             case.model, dict(zip((p.name for p in case.model.graph.input), case.data_sets[0][0], strict=False))
         )
-    return [model for kept in recorder.kinds.values() for model in kept]
+    return [model for kept in recorder.kinds.values() for model in kept] + list(with_external_data())
 
 
 def tensors():
@@ -148,10 +156,3 @@ def command_line_files():
 
 
 SEEDS = {"model": models, "tensor": tensors, "tuning": tunings, "cli": command_line_files}
-
-if __name__ == "__main__":
-    for target in sys.argv[2:] or SEEDS:
-        seeds, folder = list(SEEDS[target]()), Path(sys.argv[1], target)
-        folder.mkdir(parents=True, exist_ok=True)
-        for seed in seeds:
-            (folder / hashlib.sha1(seed).hexdigest()).write_bytes(seed)

@@ -84,6 +84,39 @@ def branches(count):
     return model_of(nodes, {"yes": True}, [f"t{count // 3}"])
 
 
+def scales_of_their_own(count, codes_first):
+    """One tensor is read, or written, in many quantizations."""
+    scales = {f"s{i}": 1 + i / count for i in range(count // 3)}
+    nodes = [node(Q[0], ["x", *Q[1:]], ["q"])]
+    for s in scales:
+        steps = [(DQ[0], s, "zero"), ("Softmax",)] if codes_first else [(Q[0], s, "zero"), (DQ[0], s, "zero")]
+        nodes += chain(steps, "q" if codes_first else "x", f"r{s}_")
+    return model_of([*nodes, node("Concat", [f"r{s}_" for s in scales], ["y"], axis=0)], scales)
+
+
+def split_and_joined(count):
+    names = [f"t{i}" for i in range(count)]
+    nodes = [
+        *chain([Q, DQ, ("Expand", "rows")], last="e"),
+        node("Split", ["e"], names, num_outputs=count),
+        node("Concat", names[::-1], ["c"], axis=0),
+        *chain([Q, DQ], "c"),
+    ]
+    return model_of(nodes, {"rows": [count, 2]})
+
+
+def named_alike(count):
+    nodes = chain([("Abs",)] * count)
+    for each in nodes:
+        each.name = "node"
+    return model_of(nodes)
+
+
+def shared_weights(count):
+    nodes = [node(DQ[0], ["w", *DQ[1:]], ["k"]), *chain([Q, DQ, ("MatMul", "k"), ("Add", "b")] * (count // 4))]
+    return model_of(nodes, {"w": np.eye(2, dtype=np.uint8), "b": [0.0, 0.0]})
+
+
 SHAPES = {
     "chain": lambda n: model_of(chain([("Abs",)] * n)),
     "chain, listed backwards": lambda n: model_of(chain([("Abs",)] * n)[::-1]),
@@ -109,6 +142,18 @@ SHAPES = {
     "many inputs": many_inputs,
     "holes in memory": holes,
     "chain of If": branches,
+    "many quantizations of floats": lambda n: scales_of_their_own(n, False),
+    "many readings of codes": lambda n: scales_of_their_own(n, True),
+    "Split and Concat": split_and_joined,
+    "nodes named alike": named_alike,
+    "shared weights": shared_weights,
+    "factors after a product": lambda n: model_of(
+        [node(DQ[0], ["w", *DQ[1:]], ["k"]), *chain([Q, DQ, ("MatMul", "k"), *[("Mul", "one")] * n, Q, DQ])],
+        {"w": np.eye(2, dtype=np.uint8)},
+    ),
+    "chain of Concat": lambda n: model_of(
+        [node("Concat", [f"t{i}" if i else "x"], [f"t{i + 1}"], axis=0) for i in range(n)], outputs=[f"t{n}"]
+    ),
 }
 
 

@@ -1,0 +1,86 @@
+"""Very large models and very long lives. With -s, these print the figures in docs/limits.md."""
+
+import os
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+from onnx import TensorProto
+
+import exint
+import large
+from fronts import DIGITS
+from graphs import assert_same, sample
+
+
+def timed(work):
+    start = time.perf_counter()
+    return work(), time.perf_counter() - start
+
+
+def resident_bytes():
+    return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+
+
+@pytest.mark.parametrize("shape", large.SHAPES)
+def test_a_hundred_thousand_nodes(shape, tmp_path):
+    model = large.SHAPES[shape](100_000)
+    data, feed = model.SerializeToString(), large.feed_for(model)
+    session, load = timed(lambda: exint.InferenceSession(data, threads=1))
+    results, plan = timed(lambda: session.run(None, feed))
+    _, save = timed(lambda: session.save(tmp_path / "lowered.onnx"))
+    print(f"\n{shape}: load {load:.2f} s, plan and run {plan:.2f} s, save {save:.2f} s")
+    assert_same(results, exint.InferenceSession(data, lowering=False).run(None, feed), 1e-6)
+    assert_same(results, exint.InferenceSession(tmp_path / "lowered.onnx").run(None, feed))
+
+
+@pytest.fixture
+def weights_file(tmp_path):
+    yield tmp_path / "weights"
+    (tmp_path / "weights").unlink()
+
+
+def test_three_gigabytes_of_external_weights(weights_file):
+    layers, depth, width = 96, 4096, 8192
+    x, block = sample((1, depth), np.uint8), sample((depth, width), np.int8)
+    names = [f"y{i}" for i in range(layers)]
+    nodes = [large.node(large.DQ[0], ["x", "one"], ["a"])]
+    for name in names:
+        nodes += large.chain([(large.DQ[0], "one")], f"w{name}", f"k{name}")
+        nodes.append(large.node("MatMul", ["a", f"k{name}"], [name]))
+    model = large.model_of(nodes, outputs=names, inputs={"x": x})
+    with weights_file.open("wb") as file:
+        for i, name in enumerate(names):
+            tensor = model.graph.initializer.add(name=f"w{name}", dims=block.shape, data_type=TensorProto.INT8)
+            tensor.data_location = TensorProto.EXTERNAL
+            tensor.external_data.add(key="location", value=weights_file.name)
+            tensor.external_data.add(key="offset", value=str(file.tell()))
+            np.roll(block, i, axis=1).tofile(file)
+    path = weights_file.with_name("m.onnx")
+    path.write_bytes(model.SerializeToString())
+    sums = np.einsum("mk,kn->mn", x, block, dtype=np.int32).astype(np.float32)
+
+    before = resident_bytes()
+    session, load = timed(lambda: exint.InferenceSession(path, threads=1, strict=True))
+    loaded = resident_bytes() - before
+    results, plan = timed(lambda: session.run(None, {"x": x}))
+    packed = resident_bytes() - before
+    print(f"\nload {load:.3f} s and {loaded >> 20} MiB; plan and run {plan:.1f} s and {packed >> 20} MiB")
+    assert_same(results, [np.roll(sums, i, axis=1) for i in range(layers)])
+    assert loaded < 2**26 and packed < 1.1 * weights_file.stat().st_size
+    with pytest.raises(exint.errors.LimitError, match="under 2 GiB"):
+        session.save(path.with_name("lowered.onnx"))
+
+
+def test_memory_is_flat_over_a_hundred_thousand_runs_with_changing_shapes():
+    session = exint.InferenceSession(DIGITS / "model.onnx", threads=2)
+    images = sample((40, 1, 8, 8))
+    (want,) = session.run(None, {"image": images})
+    resident = []
+    for run, count in enumerate(np.random.default_rng(0).integers(1, 41, 100_000)):
+        assert np.array_equal(session.run(None, {"image": images[:count]})[0], want[:count])
+        if run % 5000 == 4999:
+            resident.append(resident_bytes())
+    print(f"\ngrowth after the first 5,000 runs: {max(resident) - resident[0] >> 10} KiB")
+    assert max(resident) - resident[0] < 2**20
