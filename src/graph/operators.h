@@ -24,7 +24,8 @@ typedef enum {
     EXINT_TRAIT_INTERNAL = 64        /* made by passes; no file may name it */
 } exint_trait;
 
-/* A pass may give ConvInteger and MatMulInteger these further inputs, and with them a float32 output. */
+/* A pass may give ConvInteger and MatMulInteger these further inputs, and with them a float32 output. With the
+ * attribute "target" there is no input scale: input 0 is float32, and is quantized as numerics/training.h has it. */
 enum { EXINT_INPUT_SCALE = 4, EXINT_WEIGHT_SCALES, EXINT_FLOAT_BIAS };
 
 typedef struct {

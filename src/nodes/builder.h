@@ -49,7 +49,7 @@ struct exint_step {
     const char *op; /* NULL: the node's */
     const char *algorithm, *why_float;
     uint64_t multiply_adds;
-    bool is_product;
+    bool is_product, quantizes_input;
     const exint_node *node;  /* NULL if the step only delivers an output */
     exint_node_link *joined; /* later nodes that were fused into it */
     uint64_t start_ns, duration_ns;

@@ -12,6 +12,7 @@ typedef struct {
     exint_epilogue epilogue;
     int channel_axis;
     float *scales;            /* for this run, if the input's scale comes with it */
+    exint_trained_input *trained;
     exint_filter *own_filter; /* for weights that do not last as long as the model */
     exint_conv *conv;
     const exint_conv *next; /* that of the plan's next product */
@@ -43,6 +44,9 @@ static exint_status plan_product(exint_step *step, exint_builder *builder, bool 
     if (earlier) ((product *)earlier->params)->next = p->conv;
     step->algorithm = exint_conv_algorithm_name(exint_conv_chosen(p->conv).algorithm);
     step->scratch_bytes = exint_conv_scratch_bytes(p->conv);
+    if (p->trained)
+        step->scratch_bytes =
+            exint_lay_out_trained_input(p->trained, options->context, &p->problem.window, step->scratch_bytes);
     return EXINT_OK;
 }
 
@@ -50,23 +54,27 @@ static exint_status finish(exint_step *step, exint_builder *builder, exint_error
     return plan_product(step, builder, false, error);
 }
 
-/* Not if the zero point comes with each run. */
+/* Not if the zero point or a scale comes with each run. */
 static exint_status offload(exint_step *step, exint_builder *builder, exint_error *error) {
     const product *p = step->params;
-    return step->in_count == 2 + (size_t)p->epilogue.has_residual ? plan_product(step, builder, true, error) : EXINT_OK;
+    bool is_fixed = step->in_count == 2 + (size_t)p->epilogue.has_residual && !p->trained;
+    return is_fixed ? plan_product(step, builder, true, error) : EXINT_OK;
 }
 
 /* The bias is added as a residual that is the same for each pixel: that keeps the rounding between the file's Mul and
  * Add, and one flipped code would spread through all later layers. */
-static void scale_for_run(const product *p, float input_scale, exint_epilogue *epilogue, exint_conv_io *io) {
-    for (size_t c = 0; c < p->weights.outputs; c++) p->scales[c] = input_scale * epilogue->scales[c];
-    epilogue->scales = p->scales;
+static void add_bias_apart(exint_epilogue *epilogue, exint_conv_io *io) {
     if (!epilogue->offsets) return;
     io->residual = epilogue->offsets;
     epilogue->offsets = NULL;
     epilogue->has_residual = true;
     epilogue->add_low = epilogue->low, epilogue->add_high = epilogue->high;
     epilogue->low = -INFINITY, epilogue->high = INFINITY;
+}
+
+static void scale_for_run(const product *p, float input_scale, exint_epilogue *epilogue) {
+    for (size_t c = 0; c < p->weights.outputs; c++) p->scales[c] = input_scale * epilogue->scales[c];
+    epilogue->scales = p->scales;
 }
 
 static exint_status run_product(const exint_step *step, const exint_run *run) {
@@ -79,10 +87,14 @@ static exint_status run_product(const exint_step *step, const exint_run *run) {
     if (p->epilogue.has_residual) {
         io.residual = exint_view_data(&step->in[2]);
         io.residual_pitch = p->weights.outputs;
-    } else if (step->in_count > 2) {
+    } else if (step->in_count > 2 || p->trained) {
         exint_epilogue epilogue = p->epilogue;
-        epilogue.input_zero += exint_zero_in(&step->in[2]);
-        if (p->scales) scale_for_run(p, *(const float *)exint_view_data(&step->in[3]), &epilogue, &io);
+        if (p->trained)
+            exint_encode_trained_input(p->trained, run->context, &io);
+        else
+            epilogue.input_zero += exint_zero_in(&step->in[2]);
+        if (p->scales) scale_for_run(p, *(const float *)exint_view_data(&step->in[3]), &epilogue);
+        if (p->scales || p->trained) add_bias_apart(&epilogue, &io);
         exint_conv_set_epilogue(p->conv, &epilogue);
     }
     exint_conv_run(p->conv, &io);
@@ -100,13 +112,13 @@ static const exint_step_class product_class = {run_product, finish, destroy, off
 exint_status exint_add_product(exint_call *call, const exint_product_terms *terms, const exint_weights *weights,
                                const exint_window *window, int channel_axis) {
     product p = {
-        *weights, {.window = *window, .input_type = terms->x.form.type}, terms->epilogue, .channel_axis = channel_axis};
+        *weights, {.window = *window, .input_type = terms->trained ? EXINT_UINT8 : terms->x.form.type}, terms->epilogue, .channel_axis = channel_axis, .trained = terms->trained};
     p.weights.data = exint_view_data(&terms->w);
     p.weights.type = terms->w.form.type;
     p.weights.zeros = terms->weight_zeros;
     p.weights.zero_count = terms->weight_zero_count;
     exint_view in[] = {terms->x, terms->w, terms->input_zero, terms->input_scale}, out = terms->y;
-    exint_step step = {&product_class, &p, in, &out, in[2].buffer ? 3 : 2, 1, .is_product = true};
+    exint_step step = {&product_class, &p, in, &out, in[2].buffer ? 3 : 2, 1, .is_product = true, .quantizes_input = terms->trained != NULL};
     call->builder->weight_bytes += exint_view_count(&terms->w) * exint_type_size(p.weights.type);
     if (in[3].buffer) {
         step.in_count = 4;
@@ -120,7 +132,7 @@ exint_status exint_add_product(exint_call *call, const exint_product_terms *term
 static exint_step *residual_taker(const exint_call *call, size_t input) {
     exint_step *step = exint_sole_writer(call, input, &product_class);
     const exint_view *own = &call->in[input], *other = &call->in[1 - input];
-    bool fits = step && step->in_count == 2 && step->out->form.type == own->form.type && exint_same_layout(own, other);
+    bool fits = step && step->in_count == 2 && !step->quantizes_input && step->out->form.type == own->form.type && exint_same_layout(own, other);
     return fits ? step : NULL;
 }
 

@@ -3,7 +3,7 @@
 #ifndef EXINT_NODES_PRODUCT_STEP_H
 #define EXINT_NODES_PRODUCT_STEP_H
 
-#include "nodes/tools.h"
+#include "nodes/trained.h"
 
 /* The operands of a product. The caller sets the first group, and one of the functions below the second. */
 typedef struct {
@@ -22,6 +22,7 @@ typedef struct {
     exint_view input_zero;  /* if it has a buffer, a byte that comes with each run */
     exint_view input_scale; /* likewise a float32, by which the epilogue's scales are multiplied */
     exint_view weight_zero; /* likewise the zero point of a right side that is not known either */
+    exint_trained_input *trained; /* NULL unless x is float32 that the step quantizes */
 } exint_product_terms;
 
 static inline int32_t exint_zero_in(const exint_view *zero) {

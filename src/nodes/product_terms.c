@@ -220,6 +220,11 @@ exint_status exint_terms_subtract(exint_call *call, exint_product_terms *terms, 
             EXINT_TRY(exint_read_array(call, zero, EXINT_INT32, (void *)&zeros));
     }
     EXINT_TRY(set_weight_zeros(call, terms, zeros, count));
+    EXINT_TRY(exint_read_trained_input(call, &terms->x, &terms->trained));
+    if (terms->trained) {
+        terms->epilogue.input_zero = EXINT_TRAINED_ZERO;
+        return scale_dynamically(call, terms);
+    }
     EXINT_TRY(subtract_from_input(call, terms, row_shape));
     if (!terms->input_zero.buffer && (terms->weight_zero.buffer || exint_given(call, EXINT_INPUT_SCALE)))
         EXINT_TRY(exint_scalar_view(call, EXINT_UINT8, 0, &terms->input_zero)); /* it has its place among the inputs */

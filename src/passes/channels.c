@@ -1,5 +1,7 @@
 #include "passes/channels.h"
 
+#include "passes/match.h"
+
 int exint_weight_axis(const exint_node *node) {
     const exint_constant *weights = exint_constant_input(node, 1);
     if (!weights || weights->shape.rank < 2) return -1;
@@ -16,4 +18,13 @@ size_t exint_matching_channels(const exint_node *node, const exint_shape *shape)
     int64_t channels = weights->dims[axis];
     bool fits = shape->rank <= rank && shape->rank > after && shape->dims[shape->rank - 1 - after] == channels;
     return fits && exint_shape_count(shape) == (size_t)channels ? (size_t)channels : 0;
+}
+
+bool exint_goes_by_channel(const exint_node *product, const exint_operand *use) {
+    const exint_constant *constant = use->value->constant, *weights = exint_constant_input(product, 1);
+    float number;
+    if (!constant || !weights || (product->op == EXINT_OP_MATMUL_INTEGER && weights->shape.rank != 2)) return false;
+    exint_node in_float = *product;
+    in_float.op = product->op == EXINT_OP_CONV_INTEGER ? EXINT_OP_CONV : EXINT_OP_MATMUL;
+    return exint_is_number(use, &number) || exint_matching_channels(&in_float, &constant->shape);
 }

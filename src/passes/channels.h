@@ -11,4 +11,7 @@ int exint_weight_axis(const exint_node *node);
  * number for each channel, without adding axes: how many channels there are. Else 0. */
 size_t exint_matching_channels(const exint_node *node, const exint_shape *shape);
 
+/* Whether an input is a constant with one number, or one for each channel of an integer product's output. */
+bool exint_goes_by_channel(const exint_node *product, const exint_operand *use);
+
 #endif

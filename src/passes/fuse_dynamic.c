@@ -3,20 +3,6 @@
 #include "passes/channels.h"
 #include "passes/match.h"
 
-static exint_node *integer_product(const exint_operand *use) {
-    exint_node *product = exint_sole_writer_of(use, EXINT_OP_MATMUL_INTEGER);
-    return product ? product : exint_sole_writer_of(use, EXINT_OP_CONV_INTEGER);
-}
-
-static bool goes_by_channel(const exint_node *product, const exint_operand *use) {
-    const exint_constant *constant = use->value->constant, *weights = exint_constant_input(product, 1);
-    float number;
-    if (!constant || !weights || (product->op == EXINT_OP_MATMUL_INTEGER && weights->shape.rank != 2)) return false;
-    exint_node in_float = *product;
-    in_float.op = product->op == EXINT_OP_CONV_INTEGER ? EXINT_OP_CONV : EXINT_OP_MATMUL;
-    return exint_is_number(use, &number) || exint_matching_channels(&in_float, &constant->shape);
-}
-
 static bool is_dynamic_scale(const exint_operand *use) {
     const exint_node *quantize = exint_writer(use, EXINT_OP_DYNAMIC_QUANTIZE);
     return quantize && use->value == quantize->outputs[1].value;
@@ -24,7 +10,7 @@ static bool is_dynamic_scale(const exint_operand *use) {
 
 static exint_status fuse_scales(exint_pass *pass, exint_node *node, size_t side) {
     const exint_node *cast = exint_sole_writer_of(&node->inputs[side], EXINT_OP_CAST);
-    exint_node *product = cast ? integer_product(cast->inputs) : NULL;
+    exint_node *product = cast ? exint_sole_integer_product(cast->inputs) : NULL;
     if (!product || exint_input(product, EXINT_INPUT_SCALE)) return EXINT_OK;
     const exint_operand *x_scale = NULL, *w_scales = &node->inputs[1 - side];
     const exint_node *scales = exint_writer(w_scales, EXINT_OP_MUL);
@@ -33,21 +19,18 @@ static exint_status fuse_scales(exint_pass *pass, exint_node *node, size_t side)
         x_scale = &scales->inputs[dynamic];
         w_scales = &scales->inputs[1 - dynamic];
     }
-    if (!x_scale || !is_dynamic_scale(x_scale) || !goes_by_channel(product, w_scales)) return EXINT_OK;
+    if (!x_scale || !is_dynamic_scale(x_scale) || !exint_goes_by_channel(product, w_scales)) return EXINT_OK;
     const exint_operand *inputs[] = {
         product->inputs, &product->inputs[1], exint_input(product, 2), exint_input(product, 3), x_scale, w_scales};
-    node->attributes = product->attributes;
-    const char *name = node->name; /* people know the step by the product's */
-    node->name = product->name;
-    product->name = name;
+    exint_take_identity(node, product);
     return exint_node_become(pass, node, product->op, inputs, EXINT_WEIGHT_SCALES + 1);
 }
 
 static exint_status fuse_bias(exint_pass *pass, exint_node *node) {
     size_t side = node->inputs[0].value->constant != NULL;
-    exint_node *product = integer_product(&node->inputs[side]);
+    exint_node *product = exint_sole_integer_product(&node->inputs[side]);
     const exint_operand *bias = &node->inputs[1 - side];
-    if (!product || product->input_count != EXINT_FLOAT_BIAS || !goes_by_channel(product, bias)) return EXINT_OK;
+    if (!product || product->input_count != EXINT_FLOAT_BIAS || !exint_goes_by_channel(product, bias)) return EXINT_OK;
     return exint_node_take_over(pass, product, EXINT_FLOAT_BIAS, bias, node);
 }
 

@@ -2,7 +2,7 @@
 
 #include <assert.h>
 
-enum { MOST_INPUTS = 8, DEEPEST_PATTERN = 8 };
+enum { MOST_INPUTS = 8, DEEPEST_PATTERN = 16 };
 
 exint_node *exint_writer(const exint_operand *use, exint_op op) {
     const exint_operand *source = use && !use->quant ? use->value->source : NULL;
@@ -11,6 +11,18 @@ exint_node *exint_writer(const exint_operand *use, exint_op op) {
 
 exint_node *exint_sole_writer_of(const exint_operand *use, exint_op op) {
     return use && use->value->use_count == 1 ? exint_writer(use, op) : NULL;
+}
+
+exint_node *exint_sole_integer_product(const exint_operand *use) {
+    exint_node *product = exint_sole_writer_of(use, EXINT_OP_MATMUL_INTEGER);
+    return product ? product : exint_sole_writer_of(use, EXINT_OP_CONV_INTEGER);
+}
+
+void exint_take_identity(exint_node *node, exint_node *product) {
+    const char *name = node->name;
+    node->name = product->name;
+    product->name = name;
+    node->attributes = product->attributes;
 }
 
 bool exint_is_number(const exint_operand *use, float *number) {

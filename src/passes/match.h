@@ -10,6 +10,12 @@ exint_node *exint_writer(const exint_operand *use, exint_op op);
 /* The same, if nothing else reads the value. */
 exint_node *exint_sole_writer_of(const exint_operand *use, exint_op op);
 
+/* The same, of MatMulInteger or ConvInteger. */
+exint_node *exint_sole_integer_product(const exint_operand *use);
+
+/* Gives a node that is to stand for a product its attributes, and its name, by which people know the step. */
+void exint_take_identity(exint_node *node, exint_node *product);
+
 /* Whether an input is one constant float32, of a rank that broadcasting with a tensor cannot show. */
 bool exint_is_number(const exint_operand *use, float *number);
 

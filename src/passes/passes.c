@@ -34,6 +34,7 @@ static const struct {
     {exint_fold_clamp, ALL_INTEGER},
     {exint_fold_pad, 0},
     {exint_narrow_weights, NOT_FOR_FILE},
+    {exint_fuse_trained, NOT_FOR_FILE}, /* the next adds its bias */
     {exint_fuse_dynamic, NOT_FOR_FILE},
     {exint_fuse_normalization, NOT_FOR_FILE},
     {exint_fuse_attention, NOT_FOR_FILE},

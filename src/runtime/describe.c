@@ -42,7 +42,7 @@ static exint_status describe_fused(exint_arena *arena, const exint_step *step, e
 
 static exint_status describe_step(exint_arena *arena, const exint_step *step, exint_step_info *info,
                                   exint_error *error) {
-    bool is_integer = step->in_count && !exint_is_float(step->in->form.type);
+    bool is_integer = step->quantizes_input || (step->in_count && !exint_is_float(step->in->form.type));
     *info = (exint_step_info){.op = step->op ? step->op : exint_operator_of(step->node->op)->name,
                               .name = step->node ? step->node->name : "",
                               .algorithm = step->algorithm ? step->algorithm : "",

@@ -57,7 +57,7 @@ def test_defaults():
     assert train.tensor_make(1).preserve_zero is False
     assert train.dot_general_raw_make(8, 4, 2) == DotGeneralRaw(Tensor(8), Tensor(4), np.int32, train.LocalQ(2))
     conv = train.conv_general_dilated_make()
-    assert (conv.lhs.bits, conv.lhs.calib_shared_axes, conv.rhs.calib_shared_axes) == (None, [1, 2, 3], [0, 1, 2])
+    assert (conv.lhs.bits, conv.lhs.calib_shared_axes, conv.rhs.calib_shared_axes) == (None, (1, 2, 3), (0, 1, 2))
 
 
 @pytest.mark.parametrize("both", [True, False, None])

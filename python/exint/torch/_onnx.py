@@ -38,6 +38,10 @@ class _Writer:
         return name
 
 
+def _largest(node: _Writer, x: str, axes: list[int]) -> str:
+    return node("ReduceMax", node("Abs", x), node.constant("axes", axes, np.int64))
+
+
 def _scale(node: _Writer, x: str, config: train.Tensor, target: float, axes: list[int]) -> tuple[str, str]:
     """The input's scales and steps."""
     if isinstance(config.calibration, train.ConstantCalibration):
@@ -46,14 +50,14 @@ def _scale(node: _Writer, x: str, config: train.Tensor, target: float, axes: lis
             scale = _POWERS_OF_TWO[scale >= _POWERS_OF_TWO].max()
         return node.constant("scale", scale), node.constant("step", 1 / scale)
     one = node.constant("one", 1)
-    bound = node("ReduceMax", node("Abs", x), node.constant("axes", axes, np.int64))
+    bound = _largest(node, x, axes)
     bound = node("Where", node("LessOrEqual", bound, node.constant("vanishing", target * 2.0**-128)), one, bound)
     scales = node("Div", node.constant("target", target), bound)
     if config.po2_scale:  # ONNX has no exact logarithm
         powers = node.constant("powers", _POWERS_OF_TWO)
         below = node("Where", node("LessOrEqual", powers, scales), powers, node.constant("zero", 0))
         scales = node("ReduceMax", below, node.constant("last_axis", [-1], np.int64))
-    return scales, node("Div", one, scales)
+    return scales, node("Reciprocal", scales)  # ONNX Runtime would turn y * Div(1, s) into y / s
 
 
 def _whole_codes(node: _Writer, x: str, config: train.Tensor, axes: list[int]) -> tuple[str, str | None]:
@@ -127,6 +131,10 @@ def _write_layer(node: _Writer, x: str, layer: Linear | Conv2d) -> None:
             codes = node("Mul", codes, steps) if steps else codes
             w = node("Mul", w, node.constant("weight_steps", weights.steps))
         y = node(op, codes, w, **window)
+        if not is_fake and (steps is None or steps in node.constants):
+            # As in training, steps are NaN unless the input is finite; engines cannot fold them into the weights.
+            nothing = node("Mul", _largest(node, x, axes), node.constant("zero", 0))
+            steps = node("Add", nothing, steps or node.constant("one", 1))
     if fwd.dg_accumulator_dtype in ("float16", "bfloat16"):
         y = node("Cast", node("Cast", y, to=TYPES[fwd.dg_accumulator_dtype]), to=TensorProto.FLOAT)
     if steps and not is_fake:

@@ -5,6 +5,8 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.autograd.function import once_differentiable
+from torch.utils._python_dispatch import is_in_torch_dispatch_mode
 
 from .. import _native
 from .._arrays import type_name
@@ -100,13 +102,26 @@ def _gradients(
 _LHS, _BIAS = 3, 7  # among the arguments of _product
 
 
+def _slowest_axes_first(tensor: Tensor) -> Sequence[int]:
+    return range(tensor.ndim) if tensor.is_contiguous() else tensor.dim_order()
+
+
+def _is_traced(*tensors: Tensor) -> bool:
+    """If nothing watches, calls go round PyTorch's dispatcher, which costs more than a small layer's arithmetic."""
+    if torch.compiler.is_compiling() or is_in_torch_dispatch_mode() or torch._C._get_tracing_state():
+        return True
+    return any(type(tensor) not in (Tensor, torch.nn.Parameter) or tensor.is_meta for tensor in tensors)
+
+
 def _save(ctx: Any, inputs: tuple[Any, ...], output: Results) -> None:
     ctx.function, ctx.flat, ctx.geometry, lhs, rhs, lhs_steps, rhs_steps, bias, seed, _, _ = inputs
     ctx.is_served = lhs_steps is not None or rhs_steps is not None
-    ctx.layouts = [(t.shape, t.dim_order(), t.dtype) for t in (lhs, rhs)]
+    ctx.layouts = [(t.shape, _slowest_axes_first(t), t.dtype) for t in (lhs, rhs)]
     ctx.bias_type = None if bias is None else bias.dtype
     ctx.mark_non_differentiable(*output[1:])
     ctx.set_materialize_grads(False)
+    if ctx.is_served:
+        return
     saved: list[Tensor | None] = []
     for i, needs in enumerate(needs_of(ctx.function, ctx.flat, [lhs.requires_grad, rhs.requires_grad])):
         saved.append((lhs, rhs)[i] if needs.values else None)
@@ -130,6 +145,7 @@ def _through_convolution(ctx: Any, saved: list[Any], gradient: Tensor, wanted: S
     return [dx.permute(0, 2, 3, 1) if wanted[0] else None, dw.permute(2, 3, 1, 0) if wanted[1] else None]
 
 
+@once_differentiable
 def _backward(ctx: Any, gradient: Tensor | None, *_: Tensor | None) -> tuple[Tensor | None, ...]:
     results: list[Tensor | None] = [None] * len(ctx.needs_input_grad)
     if ctx.is_served:
@@ -144,8 +160,9 @@ def _backward(ctx: Any, gradient: Tensor | None, *_: Tensor | None) -> tuple[Ten
     elif any(wanted):
         for i, (shape, order, dtype) in enumerate(ctx.layouts):
             if wanted[i]:
-                results[_LHS + i] = torch.empty_permuted(shape, order, dtype=dtype, device=gradient.device)
-        torch.ops.exint.gradients(
+                results[_LHS + i] = torch.empty_permuted(shape, list(order), dtype=dtype, device=gradient.device)
+        find = torch.ops.exint.gradients if _is_traced(gradient) else _gradients
+        find(
             ctx.function, ctx.flat, ctx.geometry, saved, gradient, seed, *results[_LHS : _LHS + 2]
         )
     if ctx.needs_input_grad[_BIAS]:
@@ -153,7 +170,24 @@ def _backward(ctx: Any, gradient: Tensor | None, *_: Tensor | None) -> tuple[Ten
     return tuple(results)
 
 
-product = torch.library.custom_op("exint::product", _product, mutates_args=())
-product.register_fake(_empty_results)
-product.register_autograd(_backward, setup_context=_save)
+_operator = torch.library.custom_op("exint::product", _product, mutates_args=())
+_operator.register_fake(_empty_results)
+_operator.register_autograd(_backward, setup_context=_save)
 torch.library.custom_op("exint::gradients", _gradients, mutates_args=("lhs_gradient", "rhs_gradient"))
+
+
+class _Direct(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, *inputs: Any) -> Results:
+        results = _product(*inputs)
+        _save(ctx, inputs, results)
+        return results
+
+    backward = staticmethod(_backward)
+
+
+def product(*arguments: Any) -> Results:
+    """`_product`, with gradients."""
+    multiply: Any = _operator if _is_traced(*arguments[_LHS : _LHS + 2]) else _Direct.apply
+    results: Results = multiply(*arguments)
+    return results

@@ -1,4 +1,5 @@
-"""The configuration. The library checks it when it is made, and again at each use, as fields can be assigned."""
+"""The configuration. A field's type is checked whenever it is set. The library looks for contradictions when the
+configuration is made, and again at each use."""
 
 import numbers
 from collections.abc import Sequence
@@ -75,32 +76,37 @@ class Tensor:
     use_fwd_quant: bool | None = None
     preprocess: Preprocess | None = None
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name == "preserve_zero" and value is None:
+            value = self.bits != 1
+        if name in (*_FLAGS, "scale_stop_grad") or (name == "use_fwd_quant" and value is not None):
+            expect(value, name, bool)
+        elif name == "calibration":
+            expect(value, name, AbsMaxCalibration, ConstantCalibration)
+        elif name == "bits":
+            value = bits_number(value) or None
+        elif name == "noise" and value is not None:
+            choice(value, name, NOISES)
+        elif name == "calib_shared_axes" and value is not None:
+            value = tuple(integer(axis, "an axis of calib_shared_axes", 0, 7) for axis in items(value, name))
+        elif name == "preprocess" and value is not None and not callable(value):
+            raise WrongTypeError(f"preprocess is {value!r}; expected a function or a Freezer")
+        object.__setattr__(self, name, value)
+
     def __post_init__(self) -> None:
-        if self.preserve_zero is None:
-            self.preserve_zero = self.bits != 1
-        if self.preprocess is not None and not callable(self.preprocess):
-            raise WrongTypeError(f"preprocess is {self.preprocess!r}; expected a function or a Freezer")
         _native.train_check(self._flat())
 
     def _flat(self) -> Flat:
-        flags = [getattr(self, name) for name in _FLAGS]
-        for name, flag in zip(_FLAGS, flags, strict=True):
-            expect(flag, name, bool)
-        expect(self.use_fwd_quant, "use_fwd_quant", bool, type(None))
-        expect(self.calibration, "calibration", AbsMaxCalibration, ConstantCalibration)
-        axes = [] if self.calib_shared_axes is None else items(self.calib_shared_axes, "calib_shared_axes")
+        axes = self.calib_shared_axes
         bound = self.calibration.bound if isinstance(self.calibration, ConstantCalibration) else None
-        values = [
-            bits_number(self.bits),
-            *flags,
-            self.calib_shared_axes is not None,
-            sum({1 << integer(axis, "an axis of calib_shared_axes", 0, 7) for axis in axes}),
-            0 if self.noise is None else 1 + choice(self.noise, "noise", NOISES),
-            bound is not None,
-            bound or 0,
-            0 if self.use_fwd_quant is None else 1 + self.use_fwd_quant,
+        return [
+            float(self.bits or 0),
+            *[1.0 if getattr(self, name) else 0.0 for name in _FLAGS],
+            *((0.0, 0.0) if axes is None else (1.0, float(sum({1 << axis for axis in axes})))),
+            0.0 if self.noise is None else 1.0 + NOISES.index(self.noise),
+            *((0.0, 0.0) if bound is None else (1.0, float(bound))),
+            0.0 if self.use_fwd_quant is None else 1.0 + self.use_fwd_quant,
         ]
-        return [float(value) for value in values]
 
 
 def tensor_from(flat: Flat) -> Tensor:
@@ -116,7 +122,7 @@ def tensor_from(flat: Flat) -> Tensor:
     )
 
 
-def accumulator_name(dtype: Any) -> str | None:
+def _accumulator_name(dtype: Any) -> str | None:
     """Takes a name, or a type of NumPy's, JAX's or PyTorch's."""
     if dtype is None:
         return None
@@ -133,15 +139,18 @@ class DotGeneralRaw:
     dg_accumulator_dtype: Any = None
     local_aqt: LocalQ | None = None
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in ("lhs", "rhs"):
+            expect(value, name, Tensor)
+        elif name == "local_aqt" and value is not None:
+            expect(value, name, LocalQ)
+        object.__setattr__(self, name, _accumulator_name(value) if name == "dg_accumulator_dtype" else value)
+
     def __post_init__(self) -> None:
-        self.dg_accumulator_dtype = accumulator_name(self.dg_accumulator_dtype)
         _native.train_check(self._flat())
 
     def _flat(self) -> Flat:
-        expect(self.lhs, "lhs", Tensor)
-        expect(self.rhs, "rhs", Tensor)
-        expect(self.local_aqt, "local_aqt", LocalQ, type(None))
-        name = accumulator_name(self.dg_accumulator_dtype)
+        name = self.dg_accumulator_dtype
         shards = 0 if self.local_aqt is None else self.local_aqt.contraction_axis_shard_count
         return [*self.lhs._flat(), *self.rhs._flat(), float(0 if name is None else TYPES[name]), float(shards)]
 
@@ -160,12 +169,14 @@ class DotGeneral:
     dlhs: DotGeneralRaw = field(default_factory=DotGeneralRaw)
     drhs: DotGeneralRaw = field(default_factory=DotGeneralRaw)
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        expect(value, name, DotGeneralRaw)
+        object.__setattr__(self, name, value)
+
     def __post_init__(self) -> None:
         _native.train_check(self._flat())
 
     def _flat(self) -> Flat:
-        for name in ("fwd", "dlhs", "drhs"):
-            expect(getattr(self, name), name, DotGeneralRaw)
         for name, product in (("dlhs", self.dlhs), ("drhs", self.drhs)):
             if product.lhs.preprocess is not None or product.rhs.preprocess is not None:
                 raise InvalidError(f"{name} has a preprocess hook, but only the forward operands can have one")

@@ -14,7 +14,6 @@ from ._config import (
     DotGeneralRaw,
     LocalQ,
     Tensor,
-    accumulator_name,
     bits_number,
     config_from,
     expect,
@@ -178,7 +177,7 @@ def set_static_bound(config: DotGeneral, bound: float = 1.0) -> None:
 def set_accumulator_dtype(config: DotGeneral, fwd_dtype: Any, dlhs_dtype: Any, drhs_dtype: Any) -> None:
     def edit(target: DotGeneral) -> None:
         for product, dtype in ((target.fwd, fwd_dtype), (target.dlhs, dlhs_dtype), (target.drhs, drhs_dtype)):
-            product.dg_accumulator_dtype = accumulator_name(dtype)
+            product.dg_accumulator_dtype = dtype
 
     _change(config, edit)
 

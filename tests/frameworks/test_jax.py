@@ -1,0 +1,148 @@
+"""exint.jax, and exint's training against the aqtp package."""
+
+import functools
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from aqt.jax.v2 import aqt_conv_general, aqt_dot_general
+from aqt.jax.v2 import config as aqt_config
+
+import exint
+from exint import train
+
+MATMUL = ((1,), (0,)), ((), ())
+BATCHED = ((3, 1), (0, 2)), ((0,), (3,))
+
+
+def normal(*shapes):
+    rng = np.random.default_rng(0)
+    return [rng.standard_normal(shape, np.float32) for shape in shapes]
+
+
+def both_passes(dot, x, w, g, axes):
+    output, backward = jax.vjp(lambda x, w: dot(x, w, axes), x, w)
+    return [output, *backward(g)]
+
+
+def without_noise(module, config):
+    module.set_stochastic_rounding(config, False, False, "jax.uniform")
+    return config
+
+
+# Each is made by the same call in both libraries.
+PRESETS = {
+    "float": lambda m: m.dot_general_make(),
+    "forward": lambda m: m.dot_general_make(8, 8),
+    "weights": lambda m: m.dot_general_make(None, 8),
+    "4 bits": lambda m: m.dot_general_make(4, 4, 4, use_fwd_quant=False),
+    "1 bit": lambda m: m.dot_general_make(1, 1, 8),
+    "12 bits": lambda m: m.dot_general_make(12, 12, 12),
+    "fully_quantized": lambda m: m.fully_quantized(),
+    "fully_quantized, float operands": lambda m: m.fully_quantized(use_fwd_quant=False),
+    "static bound": lambda m: m.fully_quantized(use_dummy_static_bound=True),
+    "shards": lambda m: m.fully_quantized(dlhs_local_aqt=shards(m, 2), drhs_local_aqt=shards(m, 4)),
+    "config_v3": lambda m: m.config_v3(),
+    "config_v4": lambda m: m.config_v4(drhs_bits=8),
+}
+ALL_INTEGER = {"4 bits", "fully_quantized", "fully_quantized, float operands", "static bound", "shards", "config_v4"}
+
+
+def shards(module, count):
+    return train.LocalQ(count) if module is train else aqt_dot_general.LocalAqt(contraction_axis_shard_count=count)
+
+
+def pair_of_configs(name, po2_scale):
+    ours, theirs = (without_noise(module, PRESETS[name](module)) for module in (train, aqt_config))
+    for product in ("fwd", "dlhs", "drhs") if po2_scale else ():
+        for side in ("lhs", "rhs"):
+            getattr(getattr(ours, product), side).po2_scale = True
+            quantizer = getattr(getattr(theirs, product).dg_quantizer, side)
+            if quantizer.calibration:
+                quantizer.calibration = functools.partial(quantizer.calibration, po2_scale=True)
+    return ours, theirs
+
+
+@pytest.mark.parametrize("name", PRESETS)
+@pytest.mark.parametrize("po2_scale", [True, False])
+def test_against_aqtp(name, po2_scale):
+    ours, theirs = pair_of_configs(name, po2_scale)
+    shapes = [((32, 50), (50, 24), (32, 24), MATMUL), ((3, 5, 8, 7), (7, 6, 5, 3), (3, 8, 6), BATCHED)]
+    for *sizes, axes in shapes if name in ("fully_quantized", "shards") else shapes[:1]:
+        operands = normal(*sizes)
+        found = both_passes(exint.jax.dot_general(ours), *operands, axes)
+        expected = jax.jit(lambda *arrays, axes=axes: both_passes(theirs, *arrays, axes))(*operands)
+        for a, b in zip(found, expected, strict=True):
+            if po2_scale and name in ALL_INTEGER:
+                np.testing.assert_array_equal(a, b, strict=True)
+            elif po2_scale:  # float sums have another order
+                np.testing.assert_allclose(a, b, rtol=0, atol=1e-5 * np.abs(b).max())
+            else:  # aqtp's scale may differ in its last bit, which decides ties; codes that are quantized again have many
+                assert np.median(np.abs(a - b)) < 1e-6 * np.abs(b).max()
+                assert np.linalg.norm(a - b) < 2e-3 * np.linalg.norm(b)
+
+
+def test_convolution_against_aqtp():
+    x, w = normal((2, 7, 8, 6), (3, 2, 3, 10))
+    options = {"padding": [(1, 2), (0, 1)], "lhs_dilation": (2, 1), "rhs_dilation": (1, 2)}
+    theirs = aqt_conv_general.make_conv_general_dilated(aqt_conv_general.conv_general_dilated_make(2, 8, 8))
+    numbers = jax.lax.conv_dimension_numbers(x.shape, w.shape, ("NHWC", "HWIO", "NHWC"))
+    expected = theirs(jnp.array(x), jnp.array(w), (2, 1), dimension_numbers=numbers, feature_group_count=2, **options)
+    found = train.conv_general_dilated(x, w, train.conv_general_dilated_make(2, 8, 8), strides=(2, 1), groups=2, **options)
+    np.testing.assert_allclose(found, expected, rtol=1e-5)
+
+
+@pytest.mark.parametrize("dtype", [jnp.float32, jnp.bfloat16])
+def test_jit_and_grad_give_the_bits_of_the_numpy_functions(dtype):
+    x, w, g = (array.astype(dtype) for array in normal((3, 5, 8, 7), (7, 6, 5, 3), (3, 8, 6)))
+    config, key = train.fully_quantized(), jax.random.key(3)
+    found = jax.jit(lambda key, *arrays: both_passes(exint.jax.dot_general(config, key), *arrays, BATCHED))(key, x, w, g)
+    high, low = map(int, jax.random.bits(key, (2,), jnp.uint32))
+    output, backward = train.dot_general_vjp(x, w, BATCHED, config, seed=high << 32 | low)
+    for a, b in zip(found, [output, *backward(g)], strict=True):
+        np.testing.assert_array_equal(np.asarray(a), b, strict=True)
+
+
+@pytest.mark.parametrize("in_axes", [(0, None, 0), (None, 0, 0), (0, 0, None)])
+def test_vmap_is_a_loop(in_axes):
+    dot = exint.jax.dot_general(train.fully_quantized())
+    stacks = normal((2, 3, 9, 20), (2, 3, 20, 4), (2, 3, 9, 4))
+    arguments = [stack if axis == 0 else stack[0, 0] for stack, axis in zip(stacks, in_axes, strict=True)]
+    found = jax.jit(jax.vmap(jax.vmap(lambda *arrays: both_passes(dot, *arrays, MATMUL), in_axes), in_axes))(*arguments)
+    for index in np.ndindex(2, 3):
+        one = [array[index] if axis == 0 else array for array, axis in zip(arguments, in_axes, strict=True)]
+        for a, b in zip(found, both_passes(dot, *one, MATMUL), strict=True):
+            np.testing.assert_array_equal(a[index], b)
+
+
+def test_a_flax_layer_learns():
+    x, w = normal((256, 16), (16, 4))
+    layer = nn.Dense(4, dot_general=exint.jax.dot_general(train.fully_quantized()))
+
+    @jax.jit
+    def step(parameters):
+        loss, gradients = jax.value_and_grad(lambda p: jnp.mean((layer.apply(p, x) - x @ w) ** 2))(parameters)
+        return loss, jax.tree.map(lambda p, g: p - g, parameters, gradients)
+
+    first, parameters = step(layer.init(jax.random.key(0), x))
+    for _ in range(30):
+        last, parameters = step(parameters)
+    assert last < 1e-3 * first
+
+
+def test_serving_and_bad_arguments():
+    x, w = normal((5, 20), (20, 4))
+    config = train.config_v3()
+    config.fwd.rhs.preprocess = hook = train.Freezer("convert")
+    dot = exint.jax.dot_general(config)
+    expected = dot(x, w, MATMUL)
+    hook.mode = "serve"
+    np.testing.assert_array_equal(jax.jit(lambda x: dot(x, 0 * w, MATMUL))(x), expected)
+    with pytest.raises(exint.Error, match="no backward pass"):
+        jax.grad(lambda x: dot(x, w, MATMUL).sum())(x)
+    with pytest.raises(TypeError, match="contracting dimensions"):
+        dot(x, x, MATMUL)
+    with pytest.raises(exint.Error, match="lhs is int32"):
+        dot(np.int32(x), w, MATMUL)
