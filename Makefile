@@ -23,7 +23,7 @@ compile = cmake --build $(1) -j $(JOBS) $(if $(2),--target $(2))
 with_python = -DEXINT_PYTHON=ON -DPython_EXECUTABLE=$(python_path)
 MAKEFLAGS += --no-print-directory
 
-.PHONY: all cuda gpu-check test-gpu-model demo python test test-emulated test-frameworks lint format sanitize bench bench-operators clean
+.PHONY: all cuda gpu-check test-gpu-model demo python test test-emulated test-frameworks lint format sanitize bench bench-operators bench-training clean
 .PHONY: test-clang test-install surface record-surface coverage test-full bench-quantizer
 
 all:
@@ -164,6 +164,9 @@ bench-operators: $(call needs,frameworks) python
 bench-quantizer: $(call needs,bench) python
 	$(call compile,$(BUILD),exint_cli)
 	PYTHONPATH=python $(PYTHON) -m bench.quantizer --build $(BUILD) $(ARGS)
+
+bench-training: $(call needs,frameworks) python
+	PYTHONPATH=python $(PYTHON) -m bench.training $(ARGS)
 
 clean:
 	rm -rf build python/exint/*.so

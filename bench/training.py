@@ -11,7 +11,8 @@ import jax
 import torch
 from aqt.jax.v2 import config as aqt
 
-import exint
+import exint.jax
+import exint.torch
 
 from . import measure
 from .report import Row, table
@@ -45,7 +46,11 @@ def rows(threads: int, batch: int, width: int, rounds: int) -> list[Row]:
     """XLA takes all the cores that its process may use, so this needs a process of its own."""
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:threads])
     torch.set_num_threads(threads)
-    plain, x, gradient = torch.nn.Linear(width, width), torch.randn(batch, width, requires_grad=True), torch.randn(batch, width)
+    plain, x, gradient = (
+        torch.nn.Linear(width, width),
+        torch.randn(batch, width, requires_grad=True),
+        torch.randn(batch, width),
+    )
     layers = {"PyTorch float32": plain}
     for make in exint.train.config_v3, exint.train.fully_quantized:
         layers[f"exint.torch, {make.__name__}"] = exint.torch.convert(copy.deepcopy(plain), make())

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from torch import Tensor, nn
 from tqdm import trange
 
-import exint
+import exint.torch
 
 CONFIGS: dict[str, Callable[[], exint.train.DotGeneral] | None] = {
     "float32": None,

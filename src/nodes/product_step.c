@@ -11,7 +11,7 @@ typedef struct {
     exint_conv_problem problem;
     exint_epilogue epilogue;
     int channel_axis;
-    float *scales;            /* for this run, if the input's scale comes with it */
+    float *scales; /* for this run, if the input's scale comes with it */
     exint_trained_input *trained;
     exint_filter *own_filter; /* for weights that do not last as long as the model */
     exint_conv *conv;
@@ -111,14 +111,24 @@ static const exint_step_class product_class = {run_product, finish, destroy, off
 
 exint_status exint_add_product(exint_call *call, const exint_product_terms *terms, const exint_weights *weights,
                                const exint_window *window, int channel_axis) {
-    product p = {
-        *weights, {.window = *window, .input_type = terms->trained ? EXINT_UINT8 : terms->x.form.type}, terms->epilogue, .channel_axis = channel_axis, .trained = terms->trained};
+    product p = {*weights,
+                 {.window = *window, .input_type = terms->trained ? EXINT_UINT8 : terms->x.form.type},
+                 terms->epilogue,
+                 .channel_axis = channel_axis,
+                 .trained = terms->trained};
     p.weights.data = exint_view_data(&terms->w);
     p.weights.type = terms->w.form.type;
     p.weights.zeros = terms->weight_zeros;
     p.weights.zero_count = terms->weight_zero_count;
     exint_view in[] = {terms->x, terms->w, terms->input_zero, terms->input_scale}, out = terms->y;
-    exint_step step = {&product_class, &p, in, &out, in[2].buffer ? 3 : 2, 1, .is_product = true, .quantizes_input = terms->trained != NULL};
+    exint_step step = {&product_class,
+                       &p,
+                       in,
+                       &out,
+                       in[2].buffer ? 3 : 2,
+                       1,
+                       .is_product = true,
+                       .quantizes_input = terms->trained != NULL};
     call->builder->weight_bytes += exint_view_count(&terms->w) * exint_type_size(p.weights.type);
     if (in[3].buffer) {
         step.in_count = 4;
@@ -132,7 +142,8 @@ exint_status exint_add_product(exint_call *call, const exint_product_terms *term
 static exint_step *residual_taker(const exint_call *call, size_t input) {
     exint_step *step = exint_sole_writer(call, input, &product_class);
     const exint_view *own = &call->in[input], *other = &call->in[1 - input];
-    bool fits = step && step->in_count == 2 && !step->quantizes_input && step->out->form.type == own->form.type && exint_same_layout(own, other);
+    bool fits = step && step->in_count == 2 && !step->quantizes_input && step->out->form.type == own->form.type &&
+                exint_same_layout(own, other);
     return fits ? step : NULL;
 }
 

@@ -11,7 +11,8 @@ struct exint_trained_input {
 
 static exint_matrices dense_rows(exint_type type, size_t rows, size_t length) {
     size_t size = exint_type_size(type);
-    return (exint_matrices){.type = type, .sizes = {1, rows, length}, .strides = {0, (ptrdiff_t)(length * size), (ptrdiff_t)size}};
+    return (exint_matrices){
+        .type = type, .sizes = {1, rows, length}, .strides = {0, (ptrdiff_t)(length * size), (ptrdiff_t)size}};
 }
 
 exint_status exint_read_trained_input(exint_call *call, exint_view *x, exint_trained_input **input) {

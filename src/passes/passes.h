@@ -35,6 +35,7 @@ exint_rewrite exint_fold_constants, exint_drop_idle_node, exint_make_convert, ex
     exint_fold_pad;
 
 /* Fusions: these make nodes that no file may hold. */
-exint_rewrite exint_fuse_trained, exint_fuse_dynamic, exint_fuse_normalization, exint_fuse_attention, exint_fuse_blocked;
+exint_rewrite exint_fuse_trained, exint_fuse_dynamic, exint_fuse_normalization, exint_fuse_attention,
+    exint_fuse_blocked;
 
 #endif

@@ -14,7 +14,8 @@ static const exint_train_axes matmul = {sizeof matmul, 1, {1}, .rhs_contracting 
                      .shape = {__VA_ARGS__}})
 #define FLOATS(data, ...) TENSOR(data, EXINT_FLOAT32, __VA_ARGS__)
 
-static float x[] = {1, -0.5F, 0.3F, 0, 2, 0.7F}, w[] = {0.25F, -1, 0.4F, 0.3F, -0.9F, 0.7F}, g[] = {1, 0.4F, -0.35F, 0.9F};
+static float x[] = {1, -0.5F, 0.3F, 0, 2, 0.7F}, w[] = {0.25F, -1, 0.4F, 0.3F, -0.9F, 0.7F},
+             g[] = {1, 0.4F, -0.35F, 0.9F};
 
 static bool are_near(const float *found, const float *expected, size_t count) {
     for (size_t i = 0; i < count; i++)
@@ -58,8 +59,8 @@ static void test_refusals(void) {
 
     float y[4], steps[3];
     int8_t codes[6];
-    const exint_train_call good = {sizeof good, {.values = FLOATS(x, 2, 3)}, {.values = FLOATS(w, 3, 2)},
-                                   .output = FLOATS(y, 2, 2)};
+    const exint_train_call good = {
+        sizeof good, {.values = FLOATS(x, 2, 3)}, {.values = FLOATS(w, 3, 2)}, .output = FLOATS(y, 2, 2)};
     EXPECT_FAILURE(exint_train_dot(NULL, &config, &matmul, &good, &error), EXINT_INVALID, "the context is NULL");
     EXPECT_FAILURE(exint_train_dot(context, NULL, &matmul, &good, &error), EXINT_INVALID, "configuration is NULL");
     EXPECT_FAILURE(exint_train_dot(context, &config, NULL, &good, &error), EXINT_INVALID, "axes is NULL");

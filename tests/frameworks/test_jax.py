@@ -79,7 +79,7 @@ def test_against_aqtp(name, po2_scale):
                 np.testing.assert_array_equal(a, b, strict=True)
             elif po2_scale:  # float sums have another order
                 np.testing.assert_allclose(a, b, rtol=0, atol=1e-5 * np.abs(b).max())
-            else:  # aqtp's scale may differ in its last bit, which decides ties; codes that are quantized again have many
+            else:  # aqtp's scale may differ in its last bit, which decides the ties that requantizing makes
                 assert np.median(np.abs(a - b)) < 1e-6 * np.abs(b).max()
                 assert np.linalg.norm(a - b) < 2e-3 * np.linalg.norm(b)
 
@@ -90,7 +90,9 @@ def test_convolution_against_aqtp():
     theirs = aqt_conv_general.make_conv_general_dilated(aqt_conv_general.conv_general_dilated_make(2, 8, 8))
     numbers = jax.lax.conv_dimension_numbers(x.shape, w.shape, ("NHWC", "HWIO", "NHWC"))
     expected = theirs(jnp.array(x), jnp.array(w), (2, 1), dimension_numbers=numbers, feature_group_count=2, **options)
-    found = train.conv_general_dilated(x, w, train.conv_general_dilated_make(2, 8, 8), strides=(2, 1), groups=2, **options)
+    found = train.conv_general_dilated(
+        x, w, train.conv_general_dilated_make(2, 8, 8), strides=(2, 1), groups=2, **options
+    )
     np.testing.assert_allclose(found, expected, rtol=1e-5)
 
 
@@ -98,7 +100,9 @@ def test_convolution_against_aqtp():
 def test_jit_and_grad_give_the_bits_of_the_numpy_functions(dtype):
     x, w, g = (array.astype(dtype) for array in normal((3, 5, 8, 7), (7, 6, 5, 3), (3, 8, 6)))
     config, key = train.fully_quantized(), jax.random.key(3)
-    found = jax.jit(lambda key, *arrays: both_passes(exint.jax.dot_general(config, key), *arrays, BATCHED))(key, x, w, g)
+    found = jax.jit(lambda key, *arrays: both_passes(exint.jax.dot_general(config, key), *arrays, BATCHED))(
+        key, x, w, g
+    )
     high, low = map(int, jax.random.bits(key, (2,), jnp.uint32))
     output, backward = train.dot_general_vjp(x, w, BATCHED, config, seed=high << 32 | low)
     for a, b in zip(found, [output, *backward(g)], strict=True):

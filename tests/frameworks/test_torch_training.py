@@ -68,7 +68,9 @@ def test_matmul_broadcasts_as_torchs(lhs, rhs):
     torch.manual_seed(0)
     w = nn.ParameterList([torch.rand(rhs)])
     x = torch.rand(lhs)
-    assert_near(gradients(w, x, lambda x: exint.torch.matmul(x, w[0], quiet())), gradients(w, x, lambda x: x @ w[0]), 0.03)
+    assert_near(
+        gradients(w, x, lambda x: exint.torch.matmul(x, w[0], quiet())), gradients(w, x, lambda x: x @ w[0]), 0.03
+    )
 
 
 def test_convert_keeps_parameters_keys_and_hooks():

@@ -47,7 +47,7 @@ class Linear(nn.Linear, Quantized):
         return run(DOT, self.config._flat(), self.config.fwd, geometry, input, self.weight, self.bias)
 
     def extra_repr(self) -> str:
-        return super().extra_repr() + self._bits()
+        return f"{super().extra_repr()}{self._bits()}"
 
 
 class Conv2d(nn.Conv2d, Quantized):
@@ -82,7 +82,7 @@ class Conv2d(nn.Conv2d, Quantized):
         return output if is_channels_last and x.is_contiguous() else output.contiguous()
 
     def extra_repr(self) -> str:
-        return str(super().extra_repr()) + self._bits()  # type: ignore[no-untyped-call]
+        return f"{super().extra_repr()}{self._bits()}"
 
 
 _SWAPS: dict[type, type[nn.Module]] = {nn.Linear: Linear, Linear: Linear, nn.Conv2d: Conv2d, Conv2d: Conv2d}
@@ -92,7 +92,7 @@ def _chosen(model: nn.Module, filter: Callable[[str], bool] | str | Iterable[str
     layers: dict[str, nn.Module] = {n: m for n, m in model.named_modules() if isinstance(m, nn.Linear | nn.Conv2d)}
     if filter is None or callable(filter):
         return {name: layer for name, layer in layers.items() if filter is None or filter(name)}
-    chosen = {}
+    chosen: dict[str, nn.Module] = {}
     for pattern in [filter] if isinstance(filter, str) else items(filter, "filter"):
         expect(pattern, "a pattern in filter", str)
         matches = {name: layer for name, layer in layers.items() if fnmatch.fnmatchcase(name, pattern)}

@@ -162,9 +162,7 @@ def _backward(ctx: Any, gradient: Tensor | None, *_: Tensor | None) -> tuple[Ten
             if wanted[i]:
                 results[_LHS + i] = torch.empty_permuted(shape, list(order), dtype=dtype, device=gradient.device)
         find = torch.ops.exint.gradients if _is_traced(gradient) else _gradients
-        find(
-            ctx.function, ctx.flat, ctx.geometry, saved, gradient, seed, *results[_LHS : _LHS + 2]
-        )
+        find(ctx.function, ctx.flat, ctx.geometry, saved, gradient, seed, *results[_LHS : _LHS + 2])
     if ctx.needs_input_grad[_BIAS]:
         results[_BIAS] = gradient.reshape(-1, gradient.shape[-1]).sum(0, dtype=ctx.bias_type)
     return tuple(results)

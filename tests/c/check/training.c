@@ -80,8 +80,12 @@ typedef struct {
 static void lay_out(size_t rows, size_t columns, operand *o) {
     bool across = check_one_in(2);
     o->strides[0] = across ? 4 : 4 * (int64_t)columns, o->strides[1] = across ? 4 * (int64_t)rows : 4;
-    o->tensor = (exint_tensor){sizeof o->tensor, check_filled(EXINT_FLOAT32, rows * columns, CHECK_RANDOM, 0),
-                               EXINT_FLOAT32, .rank = 2, .shape = {(int64_t)rows, (int64_t)columns}, .strides = o->strides};
+    o->tensor = (exint_tensor){sizeof o->tensor,
+                               check_filled(EXINT_FLOAT32, rows * columns, CHECK_RANDOM, 0),
+                               EXINT_FLOAT32,
+                               .rank = 2,
+                               .shape = {(int64_t)rows, (int64_t)columns},
+                               .strides = o->strides};
 }
 
 static float *element(const operand *o, size_t row, size_t column) {
@@ -101,13 +105,15 @@ static void make_operand(size_t rows, size_t depth, exint_scheme scheme, operand
         float scale = exint_scale_for(&scheme, exint_bits_of(largest));
         o->steps[r] = 1 / scale;
         for (size_t k = 0, i = r * depth; k < depth; k++, i++)
-            o->codes[i] = exint_whole_code(&scheme, *element(o, r, k), scale, (uint32_t)i) + exint_code_fraction(&scheme);
+            o->codes[i] =
+                exint_whole_code(&scheme, *element(o, r, k), scale, (uint32_t)i) + exint_code_fraction(&scheme);
     }
 }
 
 CHECK(training_contraction, 60) {
     size_t sizes[] = {check_size(1, 40), check_size(1, 70), check_size(0, 80)};
-    if (t->index % 6 == 5) sizes[t->index / 6 % 3] = t->index / 6 % 3 == 2 ? check_size(4000, 4300) : check_size(190, 400);
+    if (t->index % 6 == 5)
+        sizes[t->index / 6 % 3] = t->index / 6 % 3 == 2 ? check_size(4000, 4300) : check_size(190, 400);
     if (sizes[2] > 80) sizes[1] = check_size(1, 20);
     size_t rows = sizes[0], columns = sizes[1], depth = sizes[2];
     exint_train_config config = {.size = sizeof config};
@@ -132,8 +138,8 @@ CHECK(training_contraction, 60) {
 
     exint_tensor biases = {sizeof biases, bias, EXINT_FLOAT32, .rank = 1, .shape = {(int64_t)columns}};
     exint_train_axes axes = {sizeof axes, 1, {1}, .rhs_contracting = {1}};
-    exint_train_call call = {sizeof call, {.values = &a.tensor}, {.values = &b.tensor}, &got.tensor, bias ? &biases : NULL,
-                             .seed = &seed};
+    exint_train_call call = {sizeof call, {.values = &a.tensor}, {.values = &b.tensor},
+                             &got.tensor, bias ? &biases : NULL, .seed = &seed};
     exint_error error = {""};
     check_that(exint_train_dot(t->context, &config, &axes, &call, &error) == EXINT_OK, "%s", error.message);
     check_equal("output", EXINT_FLOAT32, want.tensor.data, got.tensor.data, rows * columns);
