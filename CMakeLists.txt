@@ -20,6 +20,7 @@ set(CMAKE_C_VISIBILITY_PRESET hidden)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_C_FLAGS_RELEASE "-O2 -DNDEBUG")
+set(CMAKE_C_FLAGS_COVERAGE "-Og --coverage -fprofile-update=atomic") # a race could count a line that never ran
 add_compile_definitions(_GNU_SOURCE)
 # Contraction would give different bits on processors with and without fused multiply-add.
 add_compile_options("$<$<COMPILE_LANGUAGE:C>:-ffp-contract=off;-fno-math-errno;-Wall;-Wextra;-Wshadow;-Wvla>")

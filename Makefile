@@ -137,7 +137,7 @@ $(CUTLASS): | $(call needs,test)
 # The lines of src/ that the C and Python tests reach, less the kernels of the GPU and of other processors. The
 # instrumented extension goes into a copy of the package.
 covered = build/coverage
-with_coverage = -DCMAKE_BUILD_TYPE=Coverage '-DCMAKE_C_FLAGS_COVERAGE=-Og --coverage' -DEXINT_PACKAGE=$(covered)/python/exint
+with_coverage = -DCMAKE_BUILD_TYPE=Coverage -DEXINT_PACKAGE=$(covered)/python/exint
 covered_tests = $(PYTHON) -m pytest -o 'pythonpath=$(covered)/python . tests/python'
 coverage: $(call needs,coverage)
 	rm -rf $(covered)/python && mkdir -p $(covered) && cp -r python $(covered) && rm -f $(covered)/python/exint/*.so

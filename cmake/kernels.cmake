@@ -19,6 +19,7 @@ function(add_kernel_objects target isa)
   target_include_directories(${target} PRIVATE include src)
   target_compile_definitions(${target} PRIVATE EXINT_THIS_ISA=${isa} EXINT_FOR_${isa})
   target_compile_options(${target} PRIVATE ${arg_FLAGS})
+  target_compile_options(${target} PRIVATE $<$<CONFIG:Coverage>:-fprofile-update=single>) # inner loops need the speed
   # Instrumenting unrolled vector code takes minutes a file. Sanitizers see the same templates in the portable build,
   # and the checker's guard pages watch the others.
   if(NOT isa STREQUAL portable)

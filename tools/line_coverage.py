@@ -17,7 +17,7 @@ def main() -> int:
         "--filter=src/",
         "--merge-lines",  # a template counts once, however often it is compiled
         "--merge-mode-functions=merge-use-line-min",
-        "--gcov-ignore-parse-errors=negative_hits.warn_once_per_file",  # threads race for the counters
+        "--gcov-ignore-parse-errors=negative_hits.warn_once_per_file",  # threads race for the kernels' counters
         "--gcov-suspicious-hits-threshold=0",
         f"--txt={build}/report/lines.txt",
         f"--html-details={build}/report/index.html",

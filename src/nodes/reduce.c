@@ -65,7 +65,7 @@ exint_status exint_reduce_axes(exint_call *call, exint_function function, const 
     return exint_add_step(call, &(exint_step){&class, &reduction, &in, result, 1, .out_count = 1}, sizeof reduction);
 }
 
-exint_status exint_mean_of_axes(exint_call *call, const exint_view *x, unsigned mask, exint_view *result) {
+static exint_status mean_of_axes(exint_call *call, const exint_view *x, unsigned mask, exint_view *result) {
     size_t columns = exint_matrix_of(call, x, mask).columns;
     exint_view count;
     EXINT_TRY(exint_reduce_axes(call, EXINT_FN_ADD, x, mask, result));
@@ -107,7 +107,7 @@ static exint_status reduce_as(exint_call *call, exint_op op, unsigned mask, exin
     *y = *call->in;
     if ((recipes[op].last || op == EXINT_OP_REDUCE_LOG_SUM_EXP) && !exint_is_float(y->form.type))
         EXINT_TRY(exint_convert(call, y, exint_plain(EXINT_FLOAT64)));
-    if (op == EXINT_OP_REDUCE_MEAN) return exint_mean_of_axes(call, y, mask, y);
+    if (op == EXINT_OP_REDUCE_MEAN) return mean_of_axes(call, y, mask, y);
     if (op == EXINT_OP_REDUCE_LOG_SUM_EXP) return log_sum_exp(call, y, mask, y);
     exint_function first = recipes[op].first;
     if (first) EXINT_TRY(exint_compute(call, first, y, first == EXINT_FN_MUL ? y : NULL, y));

@@ -102,7 +102,6 @@ exint_matrix exint_matrix_of(const exint_call *call, const exint_view *x, unsign
  * a wider type. */
 exint_status exint_reduce_axes(exint_call *call, exint_function function, const exint_view *x, unsigned mask,
                                exint_view *result);
-exint_status exint_mean_of_axes(exint_call *call, const exint_view *x, unsigned mask, exint_view *result);
 
 /* Arranges the input of a Softmax or LogSoftmax as dense rows, and makes its output likewise. */
 exint_status exint_softmax_rows(exint_call *call, size_t *rows, size_t *columns);

@@ -134,12 +134,16 @@ static void test_bad_arguments(void) {
     EXPECT(exint_session_set_input(session, NULL, &input, NULL) == EXINT_INVALID);
     input.type = EXINT_INT8;
     EXPECT_FAILURE(exint_session_set_input(session, "image", &input, &error), EXINT_WRONG_TYPE, "int8");
-    for (int fault = 0; fault < 4; fault++) {
+    static const int64_t huge_strides[] = {INT64_MAX, 0, 0, 0};
+    for (int fault = 0; fault < 7; fault++) {
         input = images(pixels);
         if (fault == 0) input.size = 0;
         if (fault == 1) input.rank = EXINT_MAX_RANK + 1;
         if (fault == 2) input.shape[0] = -1;
         if (fault == 3) input.shape[3] = 9;
+        if (fault == 4) input.device = EXINT_DEVICE_CUDA;
+        if (fault == 5) input.strides = huge_strides;
+        if (fault == 6) input.shape[0] = (int64_t)1 << 40;
         EXPECT(exint_session_set_input(session, "image", &input, NULL) != EXINT_OK);
     }
     input = images(NULL);
@@ -238,6 +242,25 @@ static void test_threads_share_a_model(exint_context *context) {
     exint_model_release(model);
 }
 
+/* A program built against a later release passes longer structs, and one built against an earlier shorter ones. */
+static void test_structs_of_other_releases(exint_context *context) {
+    struct {
+        exint_model_options known;
+        size_t later;
+    } options = {{.size = sizeof options}, 0};
+    exint_model *model;
+    EXPECT_OK(exint_model_load(context, model_path, &options.known, &model, &error));
+    exint_model_release(model);
+    options.later = 1;
+    EXPECT_FAILURE(exint_model_load(context, model_path, &options.known, &model, &error), EXINT_UNSUPPORTED,
+                   "does not know");
+    options.known = (exint_model_options){.size = sizeof options.known, .all_integer = EXINT_FLOAT32};
+    EXPECT_FAILURE(exint_model_load(context, model_path, &options.known, &model, &error), EXINT_INVALID, "all_integer");
+    options.known.size = offsetof(exint_model_options, integer_io);
+    EXPECT_OK(exint_model_load(context, model_path, &options.known, &model, &error));
+    exint_model_release(model);
+}
+
 static void test_a_model_loads_from_its_parts(exint_context *context) {
     exint_model *first, *second;
     exint_session *session;
@@ -283,6 +306,7 @@ int main(void) {
         exint_context_create(&(exint_context_options){sizeof(exint_context_options), .threads = 2}, &context, &error));
     test_an_output_can_be_fed_back(context);
     test_threads_share_a_model(context);
+    test_structs_of_other_releases(context);
     test_a_model_loads_from_its_parts(context);
     test_tensor_files(context, ".npy");
     test_tensor_files(context, ".pb");

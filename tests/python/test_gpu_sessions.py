@@ -95,13 +95,14 @@ def test_threads_share_a_model():
         ("a = Conv(x, w) b = Cast<to=11>(x) c = Cast<to=1>(b) y = Concat<axis=1>(c, a, x)", ["Cast", "Cast"]),
         ("a = Conv(x, w) b = Add(a, bias) y = Sub(b, x)", []),
         ("a = Mul(x, bias) b = Add(a, x) y = GlobalAveragePool(b)", []),
+        ("c = Conv(x, w) p = Q(c, s0) a = DQ(p, s0) q = Q(x, s0) b = DQ(q, s0) m = Mul(a, b) y = Q(m, s0)", []),
         ("y = Identity(x)", []),
         ("a = Add(x, x) s = Cast<to=7>(pair) y = Reshape(a, s)", ["Cast", "Reshape"]),
     ],
 )
 def test_steps_that_the_gpu_lacks_run_on_the_cpu(nodes, left):
     inputs = {"x": sample((2, 4, 48, 48)) / 9, "pair": np.float32([4, -1])}
-    model = build(nodes, inputs, {"w": sample((4, 4, 1, 1)), "bias": sample((4, 1, 1))})
+    model = build(nodes, inputs, {"w": sample((4, 4, 1, 1)), "bias": sample((4, 1, 1)), "s0": 0.004})
     session = load(model, device="cuda")
     assert on_cpu(session, inputs) == left
     for _ in range(2):
