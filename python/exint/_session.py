@@ -15,6 +15,7 @@ from . import _arrays, _native
 from ._arguments import c_name, choice, items
 from ._arrays import Array, Named
 from ._context import create_context
+from ._inputs import Input
 from ._onnxruntime import PROVIDERS, NodeArg, SessionOptions, device_for
 from .errors import InvalidError, UnsupportedError, WrongTypeError
 
@@ -39,25 +40,6 @@ class Step:
     start_ns: int
     duration_ns: int
     device: str
-
-
-class _Input:
-    """An input as the file declares it. The library refuses a name that the model lacks, and what `fit` cannot mend."""
-
-    def __init__(self, name: str, code: int = 1, shape: Sequence[int | str | None] = ()) -> None:
-        self._key, self._what = c_name(name, "an input's name"), f"input '{name}'"
-        self._code, self._shape = code, shape
-
-    def fit(self, value: object) -> Named:
-        array, code = _arrays.typed(value, self._what, self._code)
-        if code != self._code:
-            array, code = _arrays.narrowed(array, self._code, self._what) or (array, code)
-        if array.ndim + 1 == len(self._shape) and self._admits((1, *array.shape)):
-            array = array[None]
-        return self._key, (array, code)
-
-    def _admits(self, shape: tuple[int, ...]) -> bool:
-        return all(fixed == size for fixed, size in zip(self._shape, shape, strict=True) if isinstance(fixed, int))
 
 
 def _c_path(path: object, what: str) -> bytes:
@@ -157,7 +139,7 @@ class InferenceSession:
         for warning in _native.list_warnings(self._model):
             warnings.warn(warning, stacklevel=3)
         self._inputs, self._outputs = _native.describe_model(self._model)
-        self._by_input = {name: _Input(name, code, shape) for name, code, shape, *_ in self._inputs}
+        self._by_input = {name: Input(name, code, shape) for name, code, shape, *_ in self._inputs}
         self._output_index = {name: index for index, (name, *_) in enumerate(self._outputs)}
         self._output_keys = [c_name(name, "an output") for name, _, _, *_ in self._outputs]
         self._all_outputs = list(range(len(self._outputs)))
@@ -267,7 +249,7 @@ class InferenceSession:
             given = input_feed.items()
         except AttributeError:
             raise WrongTypeError(f"input_feed is a {type(input_feed).__name__}; expected a dict of arrays") from None
-        return [(self._by_input.get(name) or _Input(name)).fit(value) for name, value in given]
+        return [(self._by_input.get(name) or Input(name)).fit(value) for name, value in given]
 
     def _indexes(self, output_names: Sequence[str]) -> list[int]:
         names = output_names if type(output_names) is list else items(output_names, "output_names")

@@ -11,6 +11,7 @@ enum { EXINT_CACHE_LINE = 64 };
 
 static inline size_t exint_min(size_t a, size_t b) { return a < b ? a : b; }
 static inline size_t exint_max(size_t a, size_t b) { return a > b ? a : b; }
+static inline size_t exint_clamp_size(ptrdiff_t x, size_t most) { return x < 0 ? 0 : exint_min((size_t)x, most); }
 static inline size_t exint_divide_up(size_t a, size_t b) { return a / b + (a % b != 0); }
 static inline size_t exint_round_up(size_t a, size_t b) { return exint_divide_up(a, b) * b; }
 

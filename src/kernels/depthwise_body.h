@@ -2,6 +2,7 @@
 #ifndef EXINT_KERNELS_DEPTHWISE_BODY_H
 #define EXINT_KERNELS_DEPTHWISE_BODY_H
 
+#include "base/size.h"
 #include "kernels/depthwise.h"
 #include "kernels/output_simd.h"
 
@@ -199,8 +200,6 @@ static __attribute__((noinline, unused)) void slide(const exint_depthwise_args *
         if (c < d.channels && last == (d.channels - c - 1) / LANES) slide_block(last + 1, &d, c, d.channels - c);
 }
 
-INLINE size_t clamp_column(ptrdiff_t x, size_t spanned) { return x < 0 ? 0 : vec_left(0, (size_t)x, spanned); }
-
 static void run(const exint_depthwise_args *args) {
     const exint_depthwise_args d = *args;
     if (can_slide(&d)) {
@@ -208,8 +207,8 @@ static void run(const exint_depthwise_args *args) {
         return;
     }
     size_t spanned = (d.pixels - 1) * d.stride + (d.kernel_width - 1) * d.dilation + 1;
-    span columns = {clamp_column(-d.first_column, spanned),
-                    clamp_column((ptrdiff_t)d.input_width - d.first_column, spanned), spanned,
+    span columns = {exint_clamp_size(-d.first_column, spanned),
+                    exint_clamp_size((ptrdiff_t)d.input_width - d.first_column, spanned), spanned,
                     spanned + EXINT_DEPTHWISE_SPARE * d.stride};
     size_t c = 0;
     for (; !d.flip && d.channels - c >= BLOCK; c += BLOCK) convolve_block(NV, &d, columns, c, BLOCK, 0);

@@ -82,7 +82,7 @@ def test_given_positions_and_a_bias_without_a_mask():
     ("nodes", "want"),
     [
         ('y = com.microsoft.QLinearAdd(x, one, "", x, half, "", one)', i8([[-6, 127]])),
-        ('y = com.microsoft.QGemm(x, half, z, w, one, z)', np.float32([[148]])),
+        ("y = com.microsoft.QGemm(x, half, z, w, one, z)", np.float32([[148]])),
     ],
 )
 def test_quantized_operators_without_their_outputs_parameters(nodes, want):

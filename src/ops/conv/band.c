@@ -56,14 +56,12 @@ exint_band exint_lay_out_band(const exint_window *window, const exint_block *lar
     return b;
 }
 
-static size_t clamp_column(ptrdiff_t x, size_t columns) { return x < 0 ? 0 : exint_min((size_t)x, columns); }
-
 /* `row` is the input's, or NULL for one in the padding. */
 static void fill_columns(const exint_axis *x, const exint_block *block, const exint_band_source *source,
                          const uint8_t *row, size_t pixel, uint8_t *line) {
     ptrdiff_t left = exint_axis_input(x, block->x, 0);
-    size_t columns = exint_axis_span(x, block->width), inside = clamp_column(-left, columns);
-    size_t outside = row ? clamp_column((ptrdiff_t)x->input - left, columns) : inside;
+    size_t columns = exint_axis_span(x, block->width), inside = exint_clamp_size(-left, columns);
+    size_t outside = row ? exint_clamp_size((ptrdiff_t)x->input - left, columns) : inside;
     memset(line, source->padding, inside * pixel);
     if (inside < outside)
         source->kernels->gather(outside - inside, pixel, row + (size_t)(left + (ptrdiff_t)inside) * source->pitch,

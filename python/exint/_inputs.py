@@ -1,0 +1,26 @@
+"""From what a caller feeds a session to what the library reads."""
+
+from collections.abc import Sequence
+
+from . import _arrays
+from ._arguments import c_name
+from ._arrays import Named
+
+
+class Input:
+    """An input as the file declares it. The library refuses a name that the model lacks, and what `fit` cannot mend."""
+
+    def __init__(self, name: str, code: int = 1, shape: Sequence[int | str | None] = ()) -> None:
+        self._key, self._what = c_name(name, "an input's name"), f"input '{name}'"
+        self._code, self._shape = code, shape
+
+    def fit(self, value: object) -> Named:
+        array, code = _arrays.typed(value, self._what, self._code)
+        if code != self._code:
+            array, code = _arrays.narrowed(array, self._code, self._what) or (array, code)
+        if array.ndim + 1 == len(self._shape) and self._admits((1, *array.shape)):
+            array = array[None]
+        return self._key, (array, code)
+
+    def _admits(self, shape: tuple[int, ...]) -> bool:
+        return all(fixed == size for fixed, size in zip(self._shape, shape, strict=True) if isinstance(fixed, int))
