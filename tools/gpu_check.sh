@@ -27,7 +27,7 @@ check_everything() {
         skipped+=("compute-sanitizer, which is not on PATH")
     fi
     if "$python" -c 'import numpy, onnx, onnxruntime, pytest' 2>/dev/null; then
-        stage "Python and the command line" 70 "$python" -m pytest tests/python/test_gpu_*.py
+        stage "Python and the command line" 100 "$python" -m pytest tests/python/test_gpu_*.py
     else
         skipped+=("the Python tests, as $python lacks requirements/test.txt")
     fi

@@ -1,7 +1,10 @@
 /* Quantized training: contractions and convolutions that quantize their float operands on each call, with gradients.
  * docs/training.md has the arithmetic. Results have the same bits on every processor and at every thread count.
  *
- * Tensors may have any strides and alignment. One that a call writes may not overlap any other of that call. */
+ * Tensors may have any strides and alignment. One that a call writes may not overlap any other of that call.
+ *
+ * On a context for CUDA, all of a call's tensors are the device's, aligned for their type and of fewer than 2^31
+ * elements. The call queues its work on `stream`, and returns without waiting for it. */
 #ifndef EXINT_TRAIN_H
 #define EXINT_TRAIN_H
 

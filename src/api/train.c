@@ -27,7 +27,7 @@ static exint_status share_axes(exint_checked_call *call, size_t index, uint32_t 
 static exint_status quantize(exint_work *work, const exint_train_format *format, const exint_train_call *given) {
     exint_checked_call call = {.formats = {format}};
     EXINT_TRY(exint_train_format_check(format, work->error));
-    EXINT_TRY(exint_read_train_call(work->context, given, &call, work->error));
+    EXINT_TRY(exint_read_train_call(work, given, &call));
     EXINT_TRY(share_axes(&call, 0, UINT32_MAX, work->error));
     const exint_side *side = &call.tensors.sides[0];
     EXINT_TRY(exint_check_train_shapes(&call, call.ranks[0], exint_shape_of_side(side)->shape, 0, work->error));
@@ -114,7 +114,7 @@ static exint_status dot(exint_work *work, const exint_train_config *given_config
     if (!given_axes) return exint_fail(error, EXINT_INVALID, "axes is NULL");
     EXINT_TRY(exint_read_sized(given_axes, &axes, sizeof axes, "exint_train_axes", error));
     exint_checked_call call = {.formats = {&config.fwd.lhs, &config.fwd.rhs}, .is_backward = is_backward};
-    EXINT_TRY(exint_read_train_call(work->context, given, &call, error));
+    EXINT_TRY(exint_read_train_call(work, given, &call));
     for (size_t i = 0; i < 2; i++) EXINT_TRY(name_axes(&axes, i, &call, error));
     EXINT_TRY(check_contraction(&call, error));
     if (!is_backward) return exint_dot_forward(work, &config, &call.tensors);
@@ -171,7 +171,7 @@ static exint_status convolve(exint_work *work, const exint_train_product *produc
     if (exint_type_size(product->accumulator) == 2)
         return exint_fail(error, EXINT_UNSUPPORTED, "a convolution has no accumulator of 16 bits");
     exint_checked_call call = {.formats = {&product->lhs, &product->rhs}, .is_backward = is_backward};
-    EXINT_TRY(exint_read_train_call(work->context, given, &call, error));
+    EXINT_TRY(exint_read_train_call(work, given, &call));
     for (size_t i = 0; i < 2; i++) {
         const exint_train_format *format = call.formats[i];
         if (call.ranks[i] != 4)

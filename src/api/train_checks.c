@@ -2,6 +2,7 @@
 
 #include "api/operands.h"
 #include "base/size.h"
+#include "ops/gpu/map.h"
 
 #include <stdio.h>
 
@@ -19,12 +20,23 @@ typedef struct {
     } seen[MOST_TENSORS];
 } reader;
 
+static exint_status expect_on_gpu(const exint_strided *tensor, const char *name, exint_error *error) {
+    size_t count = tensor->rows * tensor->length;
+    if (count == 0) return EXINT_OK;
+    if (!tensor->on_gpu)
+        return exint_fail(error, EXINT_INVALID, "%s is in the host's memory; training on CUDA takes CUDA tensors",
+                          name);
+    if (count > EXINT_CUDA_MOST_ITEMS) return exint_gpu_status(EXINT_CUDA_TOO_LARGE, error);
+    return exint_gpu_check_pointer(tensor, name, error);
+}
+
 static exint_status read_one(reader *r, const exint_tensor *given, const char *side, const char *field, unsigned types,
                              bool is_written, exint_strided *tensor) {
     if (!given) return EXINT_OK;
     char *name = r->seen[r->count].name;
     (void)snprintf(name, sizeof r->seen[0].name, "%s%s", side, field);
     EXINT_TRY(exint_read_operand_or_scalar(r->context, given, name, types, tensor, r->error));
+    if (r->context->device != EXINT_DEVICE_CPU) EXINT_TRY(expect_on_gpu(tensor, name, r->error));
     if (is_written) EXINT_TRY(exint_expect_distinct(tensor, name, r->error));
     for (size_t i = 0; i < r->count; i++)
         if ((is_written || r->seen[i].is_written) && exint_strided_overlap(tensor, r->seen[i].tensor))
@@ -63,13 +75,13 @@ static exint_status read_side(reader *r, const exint_train_operand *given, size_
     return expect_like(r, &side->gradient, exint_shape_of_side(side));
 }
 
-exint_status exint_read_train_call(const exint_context *context, const exint_train_call *given,
-                                   exint_checked_call *call, exint_error *error) {
+exint_status exint_read_train_call(exint_work *work, const exint_train_call *given, exint_checked_call *call) {
+    const exint_context *context = work->context;
+    exint_error *error = work->error;
     if (!context || !given) return exint_fail(error, EXINT_INVALID, "%s is NULL", context ? "the call" : "the context");
     exint_train_call c;
     EXINT_TRY(exint_read_sized(given, &c, sizeof c, "exint_train_call", error));
-    if (context->device != EXINT_DEVICE_CPU)
-        return exint_fail(error, EXINT_UNSUPPORTED, "training needs a CPU context");
+    work->stream = c.stream;
     exint_train_tensors *t = &call->tensors;
     reader r = {context, .error = error};
     call->has_seed = c.seed != NULL;

@@ -14,9 +14,9 @@ typedef struct {
     bool is_backward, has_seed;
 } exint_checked_call;
 
-/* Reads the tensors, for the formats and the direction that are filled in. Roles are left to the caller. */
-exint_status exint_read_train_call(const exint_context *context, const exint_train_call *given,
-                                   exint_checked_call *call, exint_error *error);
+/* Reads the tensors, for the formats and the direction that are filled in, and gives the work its stream. Roles are
+ * left to the caller. */
+exint_status exint_read_train_call(exint_work *work, const exint_train_call *given, exint_checked_call *call);
 
 /* Once the roles are known: checks the steps, and the shapes of the output and the bias. */
 exint_status exint_check_train_shapes(const exint_checked_call *call, int rank, const size_t *shape, size_t columns,

@@ -44,6 +44,7 @@ struct span {
 };
 
 EXINT_DEVICE unsigned at_most(unsigned most, unsigned count) { return count < most ? count : most; }
+EXINT_DEVICE unsigned at_least(unsigned least, unsigned count) { return count > least ? count : least; }
 
 template <class T, int N> EXINT_DEVICE bool is_one_access(const T *first, span s) {
     return s.count == N && s.stride == 1 && (uintptr_t)first % sizeof(pack<T, N>) == 0;

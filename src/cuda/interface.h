@@ -5,13 +5,14 @@
 #define EXINT_CUDA_INTERFACE_H
 
 #include "numerics/epilogue.h"
+#include "numerics/training.h"
 
 #include <exint/tensor.h>
 
 #include <stdbool.h>
 
 /* Grows with every change to this file. The two libraries must agree on it, and on EXINT_VERSION. */
-enum { EXINT_CUDA_INTERFACE = 1 };
+enum { EXINT_CUDA_INTERFACE = 2 };
 
 /* 0, a cudaError_t, or one of the negative codes below. */
 typedef int exint_cuda_result;
@@ -119,6 +120,7 @@ typedef struct {
 
 typedef enum {
     EXINT_CUDA_COPY,      /* y = a */
+    EXINT_CUDA_FILL,      /* y = the constant, which is 0 unless y is FLOAT32 */
     EXINT_CUDA_LOOK_UP,   /* y = table[a], for bytes */
     EXINT_CUDA_ADD_CODES, /* y = exint_add_codes(a, b, &add) */
 
@@ -127,7 +129,8 @@ typedef enum {
     EXINT_CUDA_ADD,
     EXINT_CUDA_SUBTRACT,
     EXINT_CUDA_MULTIPLY,
-    EXINT_CUDA_DIVIDE
+    EXINT_CUDA_DIVIDE,
+    EXINT_CUDA_MASK /* y = a * (|b| > constant ? 0 : 1) */
 } exint_cuda_function;
 
 /* Elements of 4 bytes at most. */
@@ -139,12 +142,13 @@ typedef struct {
     ptrdiff_t strides[EXINT_MAX_RANK]; /* in elements */
 } exint_cuda_view;
 
-/* A function of each element. The rank is at least 1; `b` has no data unless the function reads it. */
+/* A function of each element. The rank is at least 1; an operand has no data unless the function reads it. */
 typedef struct {
     exint_cuda_function function;
     int rank;
     size_t shape[EXINT_MAX_RANK];
     exint_cuda_view y, a, b;
+    float constant;
     exint_add_params add;
     uint8_t table[256];
 } exint_cuda_map;
@@ -159,6 +163,43 @@ typedef struct {
     unsigned rows, length, group_size, bits, stored_bits;
     uint32_t *first_fault; /* lowered to 2 * row where extremes are not valid, and to 2 * row + 1 where a code is not */
 } exint_cuda_rows;
+
+/* A stack of matrices, with strides in elements: `outer` or `depth` is 1. One that is absent has no data. */
+typedef struct {
+    void *data;
+    exint_type type;
+    ptrdiff_t batch, shard, outer, depth;
+} exint_cuda_matrices;
+
+/* As exint_encoding, in train/encode.h. */
+typedef struct {
+    size_t batch, shards, outer, depth; /* the last is that of one shard */
+    exint_cuda_matrices source;
+    const float *factors;
+    bool has_halves, is_coded, dequantizes;
+    exint_scheme scheme;
+    float *steps;
+    uint32_t *largest; /* unless it is coded: scratch for each step, which starts as 0 */
+    exint_cuda_matrices codes, reals, packed;
+    size_t packed_depth; /* with the zeros that follow the codes */
+} exint_cuda_encoding;
+
+/* A product of INT8 or FLOAT32 codes, finished as in train/multiply.h. Of `conv.output`, only the data, type, groups
+ * and channels count. */
+typedef struct {
+    exint_cuda_conv conv;
+    unsigned stretch; /* after so many steps, sums join a total and start again; bytes have totals of 64 bits */
+
+    /* Without tensor cores: this needs no whole chunks, and alone takes halves. It sums `depth` of the channels. */
+    bool is_plain, left_has_halves, right_has_halves;
+    unsigned depth;
+
+    exint_type accumulator;
+    bool columns_first, accumulates;
+    const float *row_steps, *column_steps, *bias;           /* the last may be NULL */
+    size_t row_steps_pitch, column_steps_pitch, bias_pitch; /* from one group's to the next */
+    ptrdiff_t group_stride, row_stride, column_stride;      /* of the output, in elements */
+} exint_cuda_contraction;
 
 /* All work is on the first device, whichever is current on the calling thread. A stream is a cudaStream_t. */
 typedef struct {
@@ -178,6 +219,10 @@ typedef struct {
     void (*stream_destroy)(void *stream);
     exint_cuda_result (*stream_wait)(void *stream);
     exint_cuda_result (*device_wait)(void);
+
+    /* Memory for the work that is queued on the stream between these two calls. Neither waits. */
+    exint_cuda_result (*borrow)(size_t bytes, void **memory, void *stream);
+    void (*give_back)(void *memory, void *stream);
 
     /* An event, made if *event is NULL, marks the work queued so far; `follow` has a stream wait for that. */
     exint_cuda_result (*mark)(void **event, void *stream);
@@ -204,6 +249,8 @@ typedef struct {
     exint_cuda_result (*map)(const exint_cuda_map *map, void *stream);
     exint_cuda_result (*encode_rows)(const exint_cuda_rows *rows, void *stream);
     exint_cuda_result (*decode_rows)(const exint_cuda_rows *rows, void *stream);
+    exint_cuda_result (*encode)(const exint_cuda_encoding *encoding, void *stream);
+    exint_cuda_result (*contract)(const exint_cuda_contraction *contraction, void *stream);
 } exint_cuda_table;
 
 EXINT_API const exint_cuda_table exint_cuda;

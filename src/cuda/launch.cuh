@@ -53,6 +53,8 @@ exint_cuda_result pool(const exint_cuda_pooling *pooling, void *stream);
 exint_cuda_result map(const exint_cuda_map *map, void *stream);
 exint_cuda_result encode_rows(const exint_cuda_rows *rows, void *stream);
 exint_cuda_result decode_rows(const exint_cuda_rows *rows, void *stream);
+exint_cuda_result encode(const exint_cuda_encoding *encoding, void *stream);
+exint_cuda_result contract(const exint_cuda_contraction *contraction, void *stream);
 
 } // namespace exint
 

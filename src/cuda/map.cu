@@ -17,6 +17,7 @@ EXINT_DEVICE uint32_t write(const exint_cuda_view &view, float real) {
 EXINT_DEVICE uint32_t apply(const exint_cuda_map &m, uint32_t a, uint32_t b) {
     switch (m.function) {
     case EXINT_CUDA_COPY: return a;
+    case EXINT_CUDA_FILL: return exint_bits_of(m.constant);
     case EXINT_CUDA_LOOK_UP: return load(shared_memory() + a) & UINT8_MAX;
     case EXINT_CUDA_ADD_CODES: return (uint32_t)exint_add_codes(code_of(m.a.type, a), code_of(m.b.type, b), &m.add);
     case EXINT_CUDA_CONVERT: return write(m.y, read(m.a, a));
@@ -24,6 +25,7 @@ EXINT_DEVICE uint32_t apply(const exint_cuda_map &m, uint32_t a, uint32_t b) {
     }
     float left = read(m.a, a), right = read(m.b, b);
     if (m.function == EXINT_CUDA_ADD) return write(m.y, left + right);
+    if (m.function == EXINT_CUDA_MASK) return write(m.y, left * (fabsf(right) > m.constant ? 0 : 1));
     if (m.function == EXINT_CUDA_SUBTRACT) return write(m.y, left - right);
     return write(m.y, m.function == EXINT_CUDA_MULTIPLY ? left * right : left / right);
 }
@@ -46,8 +48,8 @@ __global__ void __launch_bounds__(THREADS) map_kernel(EXINT_ARGUMENT exint_cuda_
         y.first += index * m.y.strides[axis];
     }
     if (item > 0) return;
-    uint32_t bits[4], others[4] = {};
-    load_span(m.a.data, m.a.type, a, bits);
+    uint32_t bits[4] = {}, others[4] = {};
+    if (m.a.data) load_span(m.a.data, m.a.type, a, bits);
     if (m.b.data) load_span(m.b.data, m.b.type, b, others);
     EXINT_UNROLL
     for (int i = 0; i < 4; i++) bits[i] = apply(m, bits[i], others[i]);

@@ -29,6 +29,7 @@ EXINT_DEVICE constexpr int architecture() { return EXINT_ARCHITECTURE; }
 template <class T> EXINT_DEVICE T load(const T *from) { return *from; }
 template <class T> EXINT_DEVICE void store(T *to, const T &value) { *to = value; }
 EXINT_DEVICE void atomic_min(uint32_t *to, uint32_t value) { atomicMin(to, value); }
+EXINT_DEVICE void atomic_max(uint32_t *to, uint32_t value) { atomicMax(to, value); }
 
 EXINT_DEVICE char *shared_memory() {
     extern __shared__ __align__(128) char bytes[];

@@ -78,6 +78,31 @@ exint_cuda_result device_wait() {
     return cudaDeviceSynchronize();
 }
 
+/* The device's default pool returns its memory to the driver whenever someone waits, and is not exint's to change. */
+cudaError_t find_pool(cudaMemPool_t *found) {
+    static std::mutex making;
+    static cudaMemPool_t pool;
+    const std::lock_guard turn(making);
+    if (!pool) {
+        cudaMemPoolProps properties = {};
+        properties.allocType = cudaMemAllocationTypePinned;
+        properties.location.type = cudaMemLocationTypeDevice;
+        if (cudaError_t failure = cudaMemPoolCreate(found, &properties)) return failure;
+        uint64_t kept_bytes = 1 << 30;
+        (void)cudaMemPoolSetAttribute(pool = *found, cudaMemPoolAttrReleaseThreshold, &kept_bytes);
+    }
+    *found = pool;
+    return cudaSuccess;
+}
+
+exint_cuda_result borrow(size_t bytes, void **memory, void *stream) {
+    cudaMemPool_t pool;
+    if (cudaError_t failure = find_pool(&pool)) return failure;
+    return cudaMallocFromPoolAsync(memory, bytes, pool, (cudaStream_t)stream);
+}
+
+void give_back(void *memory, void *stream) { (void)cudaFreeAsync(memory, (cudaStream_t)stream); }
+
 exint_cuda_result mark(void **event, void *stream) {
     cudaError_t failure = *event ? cudaSuccess : cudaEventCreateWithFlags((cudaEvent_t *)event, cudaEventDisableTiming);
     return failure ? failure : cudaEventRecord((cudaEvent_t)*event, (cudaStream_t)stream);
@@ -130,6 +155,8 @@ const exint_cuda_table exint_cuda = {
     ENTRY(stream_destroy),
     ENTRY(stream_wait),
     ENTRY(device_wait),
+    ENTRY(borrow),
+    ENTRY(give_back),
     ENTRY(mark),
     ENTRY(follow),
     ENTRY(event_destroy),
@@ -146,4 +173,6 @@ const exint_cuda_table exint_cuda = {
     ENTRY(map),
     ENTRY(encode_rows),
     ENTRY(decode_rows),
+    ENTRY(encode),
+    ENTRY(contract),
 };

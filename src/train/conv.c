@@ -2,7 +2,7 @@
 #include "train/conv.h"
 
 #include "base/size.h"
-#include "ops/layer.h"
+#include "train/gpu.h"
 
 void exint_match_spread(const exint_train_geometry *geometry, exint_strided *image, exint_strided *spread) {
     for (int i = 1; i <= 2; i++) {
@@ -25,13 +25,12 @@ exint_status exint_spread_image(exint_work *work, const exint_train_geometry *ge
     exint_strided from = *image;
     for (int i = 1; i <= 2; i++) from.shape[i] = geometry->axes[i - 1].axis.input;
     EXINT_TRY(exint_work_tensor(work, &from, image->type, spread));
-    memset(spread->data, 0, spread->rows * spread->length * exint_type_size(spread->type));
+    EXINT_TRY(exint_work_fill(work, spread, 0));
     if (!image->data) return EXINT_OK;
     exint_strided to = *spread;
     from = *image;
     exint_match_spread(geometry, &from, &to);
-    exint_copy_strided(work->context, &from, &to);
-    return EXINT_OK;
+    return exint_work_copy(work, &from, &to);
 }
 
 /* The layer's padding stands for 0, which halves have no code for. */
@@ -55,12 +54,13 @@ static exint_status prepare_side(exint_work *work, const exint_train_product *pr
     float *steps;
     EXINT_TRY(exint_quantize_side(work, &side, &request, &steps));
 
-    EXINT_TRY(exint_work_tensor(work, &(exint_strided){.rank = 1, .shape = {count * times}}, EXINT_FLOAT32, factors));
-    float *next = (float *)factors->data;
+    exint_strided each;
+    EXINT_TRY(exint_work_tensor(work, &(exint_strided){.rank = 2, .shape = {count, times}}, EXINT_FLOAT32, &each));
+    *factors = exint_float_vector((float *)each.data, count * times);
+    if (request.dequantizes) return exint_work_fill(work, factors, 1);
     bool varies = side.roles.groups[EXINT_OUTER].count > 0;
-    for (size_t i = 0; i < count; i++)
-        for (size_t j = 0; j < times; j++) *next++ = request.dequantizes ? 1 : steps[varies ? i : 0];
-    return EXINT_OK;
+    return exint_work_copy(
+        work, &(exint_strided){(char *)steps, EXINT_FLOAT32, .strides = {varies ? sizeof(float) : 0}}, &each);
 }
 
 static exint_strided outputs_first(const exint_strided *weights) {
@@ -101,6 +101,7 @@ exint_status exint_conv_forward(exint_work *work, const exint_train_product *pro
     }
     exint_layer_spec spec = {outputs_first(&weights), .groups = geometry->groups, .y = call.window.y,
                              .x = call.window.x, .borrows_weights = true};
+    if (exint_is_on_gpu(work)) return exint_gpu_convolve(work, &spec, &call);
     exint_layer *layer;
     EXINT_TRY(exint_layer_create(work->context, &spec, &layer, work->error));
     exint_status status = exint_layer_run(layer, &call, work->error);

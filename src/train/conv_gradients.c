@@ -1,6 +1,7 @@
 /* Both gradients are float contractions with the image's windows written out: [image][y][x][ky][kx][group][channel].
  * Images are taken a few at a time, to bound that memory. */
 #include "base/size.h"
+#include "ops/gpu/map.h"
 #include "train/conv.h"
 #include "train/dot.h"
 
@@ -19,15 +20,6 @@ static exint_status dequantize(exint_work *work, const exint_train_product *prod
     return exint_quantize_side(work, &side, &request, &steps);
 }
 
-/* Cuts the last of four axes into groups. */
-static exint_strided grouped(exint_strided t, size_t groups) {
-    t.rank = 5;
-    t.shape[4] = t.shape[3] / groups, t.strides[4] = t.strides[3];
-    t.shape[3] = groups, t.strides[3] *= (ptrdiff_t)t.shape[4];
-    exint_strided_complete(&t);
-    return t;
-}
-
 static exint_strided some_images(exint_strided t, size_t first, size_t count) {
     t.data += (ptrdiff_t)first * t.strides[0];
     t.shape[0] = count;
@@ -36,7 +28,7 @@ static exint_strided some_images(exint_strided t, size_t first, size_t count) {
 }
 
 static exint_strided windows_of(const exint_train_geometry *g, const exint_strided *spread) {
-    exint_strided image = grouped(*spread, g->groups), w = image;
+    exint_strided image = exint_grouped(*spread, g->groups), w = image;
     w.rank = WINDOW_RANK;
     for (int i = 0; i < 2; i++) {
         const exint_axis *a = &g->axes[i].axis;
@@ -67,6 +59,20 @@ static void add_windows(const void *argument, size_t image, size_t thread) {
     }
 }
 
+/* One tap's windows do not overlap. From the last tap to the first, a pixel gets its terms in add_windows' order. */
+static exint_status add_taps_on_gpu(const exint_work *work, const exint_strided *windows, const exint_strided *parts) {
+    exint_strided to = *windows, from = *parts;
+    to.shape[KY] = to.shape[KX] = 1;
+    for (ptrdiff_t ky = (ptrdiff_t)windows->shape[KY] - 1; ky >= 0; ky--)
+        for (ptrdiff_t kx = (ptrdiff_t)windows->shape[KX] - 1; kx >= 0; kx--) {
+            to.data = windows->data + ky * to.strides[KY] + kx * to.strides[KX];
+            from.data = parts->data + ky * from.strides[KY] + kx * from.strides[KX];
+            EXINT_TRY(exint_gpu_map(EXINT_CUDA_ADD, 0, (const exint_strided *[]){&to, &to, &from, NULL}, work->stream,
+                                    work->error));
+        }
+    return EXINT_OK;
+}
+
 /* `g` is the output's gradient and `weights` HWIO, both grouped. */
 static exint_status add_image_gradient(exint_work *work, const exint_train_geometry *geometry, const exint_strided *g,
                                        const exint_strided *weights, const exint_strided *gradient) {
@@ -82,14 +88,14 @@ static exint_status add_image_gradient(exint_work *work, const exint_train_geome
     EXINT_TRY(exint_work_tensor(work, &job.windows, EXINT_FLOAT32, &c.output));
     EXINT_TRY(exint_contract(work, &c));
     job.parts = (const float *)c.output.data;
-    exint_pool_run(work->context->pool, add_windows, &job, spread.shape[0]);
+    if (exint_is_on_gpu(work))
+        EXINT_TRY(add_taps_on_gpu(work, &job.windows, &c.output));
+    else
+        exint_pool_run(work->context->pool, add_windows, &job, spread.shape[0]);
 
-    exint_strided zeros = {(char *)&(float){0}, EXINT_FLOAT32, .rank = to.rank}; /* for what was cropped */
-    memcpy(zeros.shape, to.shape, sizeof to.shape);
-    exint_copy_strided(work->context, &zeros, &to);
+    EXINT_TRY(exint_work_fill(work, &to, 0)); /* for what was cropped */
     exint_match_spread(geometry, &to, &spread);
-    exint_copy_strided(work->context, &spread, &to);
-    return EXINT_OK;
+    return exint_work_copy(work, &spread, &to);
 }
 
 /* `total` lies as [group][output][ky][kx][channel]. */
@@ -110,7 +116,7 @@ static exint_status add_weight_gradient(exint_work *work, const exint_train_geom
 
 static exint_status start_total(exint_work *work, const exint_strided *gradient, exint_strided *total) {
     EXINT_TRY(exint_work_tensor(work, gradient, EXINT_FLOAT32, total));
-    memset(total->data, 0, total->rows * total->length * sizeof(float));
+    EXINT_TRY(exint_work_fill(work, total, 0));
     for (int axis = 0; axis < 3; axis++) total->strides[axis] /= (ptrdiff_t)exint_max(total->length, 1);
     total->strides[3] = (ptrdiff_t)(total->rows * sizeof(float));
     return EXINT_OK;
@@ -130,11 +136,11 @@ exint_status exint_conv_backward(exint_work *work, const exint_train_product *pr
     size_t batch = output->shape[0], groups = geometry->groups;
     size_t elements = exint_checked_mul(output->shape[1] * output->shape[2], kernel->rows * groups);
     size_t together = exint_max(MOST_WINDOW_ELEMENTS / exint_max(elements, 1), 1);
-    exint_strided grouped_weights = grouped(weights, groups), grouped_total = grouped(total, groups);
+    exint_strided grouped_weights = exint_grouped(weights, groups), grouped_total = exint_grouped(total, groups);
     for (size_t first = 0; first < batch; first += together) {
         size_t count = exint_min(together, batch - first);
-        exint_work own = {work->context, .error = work->error};
-        exint_strided g = grouped(some_images(*output, first, count), groups);
+        exint_work own = exint_part_of(work);
+        exint_strided g = exint_grouped(some_images(*output, first, count), groups);
         if (for_images) {
             exint_strided part = some_images(lhs->gradient, first, count);
             EXINT_TRY(exint_work_free(&own, add_image_gradient(&own, geometry, &g, &grouped_weights, &part)));
@@ -146,6 +152,6 @@ exint_status exint_conv_backward(exint_work *work, const exint_train_product *pr
     }
     if (for_images) EXINT_TRY(exint_clip_gradient(work, lhs, &product->lhs));
     if (!for_weights) return EXINT_OK;
-    exint_copy_strided(work->context, &total, &rhs->gradient);
+    EXINT_TRY(exint_work_copy(work, &total, &rhs->gradient));
     return exint_clip_gradient(work, rhs, &product->rhs);
 }

@@ -1,7 +1,7 @@
 #include "train/dot.h"
 
 #include "base/size.h"
-#include "train/multiply.h"
+#include "train/gpu.h"
 
 static size_t group_size(const exint_side *side, int group) {
     return exint_axes_size(exint_shape_of_side(side), &side->roles.groups[group]);
@@ -12,8 +12,8 @@ static exint_status make_factor(exint_work *work, const exint_contraction *c, si
     const exint_side *side = &c->sides[index];
     exint_type type = exint_is_integer_product(c->product) ? EXINT_INT8 : EXINT_FLOAT32;
     size_t matrices = exint_checked_mul(m->batch, m->shards), outer = group_size(side, EXINT_OUTER);
-    EXINT_TRY(exint_packed_create(work, type, is_right, matrices, outer, group_size(side, EXINT_DEPTH) / m->shards,
-                                  &factor->packed));
+    EXINT_TRY((exint_is_on_gpu(work) ? exint_gpu_packed_create : exint_packed_create)(
+        work, type, is_right, matrices, outer, group_size(side, EXINT_DEPTH) / m->shards, &factor->packed));
     exint_request request = c->requests[index];
     request.format = index ? &c->product->rhs : &c->product->lhs;
     request.shards = m->shards;
@@ -21,7 +21,8 @@ static exint_status make_factor(exint_work *work, const exint_contraction *c, si
     request.dequantizes = c->product->lhs.use_fake_quant;
     float *steps;
     EXINT_TRY(exint_quantize_side(work, side, &request, &steps));
-    for (size_t i = 0; request.dequantizes && i < matrices * outer; i++) steps[i] = isnan(steps[i]) ? steps[i] : 1;
+    exint_strided all = exint_float_vector(steps, matrices * outer);
+    if (request.dequantizes) EXINT_TRY(exint_work_fill(work, &all, 1)); /* the steps are in the packed floats */
     factor->steps = steps;
     factor->has_halves = type == EXINT_INT8 && !request.format->preserve_zero;
     return EXINT_OK;
@@ -29,7 +30,8 @@ static exint_status make_factor(exint_work *work, const exint_contraction *c, si
 
 static exint_status contract(exint_work *work, const exint_contraction *c) {
     exint_matrices out;
-    EXINT_TRY(exint_write_matrices(work, &c->output, &c->output_roles, c->output.type, &out));
+    exint_type type = exint_is_on_gpu(work) && c->product->shards > 1 ? EXINT_FLOAT32 : c->output.type;
+    EXINT_TRY(exint_write_matrices(work, &c->output, &c->output_roles, type, &out));
     /* An output that lies transposed is the product of the sides in the other order. */
     bool swaps = exint_lies_across(&out);
     if (swaps && c->bias) {
@@ -51,13 +53,12 @@ static exint_status contract(exint_work *work, const exint_contraction *c) {
                               .row_stride = out.strides[swaps ? EXINT_DEPTH : EXINT_OUTER]};
     EXINT_TRY(make_factor(work, c, swaps, false, &m, &m.left));
     EXINT_TRY(make_factor(work, c, !swaps, true, &m, &m.right));
-    EXINT_TRY(exint_multiply_packed(work, &m));
-    exint_write_back(work, &out);
-    return EXINT_OK;
+    EXINT_TRY((exint_is_on_gpu(work) ? exint_gpu_multiply_packed : exint_multiply_packed)(work, &m));
+    return exint_write_back(work, &out);
 }
 
 exint_status exint_contract(const exint_work *work, const exint_contraction *contraction) {
-    exint_work own = {work->context, .error = work->error};
+    exint_work own = exint_part_of(work);
     return exint_work_free(&own, contract(&own, contraction));
 }
 

@@ -2,42 +2,19 @@
 
 #include "base/size.h"
 
-struct exint_piece {
-    struct exint_piece *next;
-};
-
-exint_status exint_work_take(exint_work *work, size_t count, size_t size, void *result) {
-    struct exint_piece *piece;
-    size_t bytes = exint_checked_add(exint_checked_mul(count, size), EXINT_CACHE_LINE);
-    EXINT_TRY(exint_allocate(&work->context->heap, bytes, 1, (void *)&piece, work->error));
-    piece->next = work->pieces;
-    work->pieces = piece;
-    void *memory = (char *)piece + EXINT_CACHE_LINE;
-    __builtin_memcpy(result, (const void *)&memory, sizeof memory);
-    return EXINT_OK;
-}
-
-exint_status exint_work_tensor(exint_work *work, const exint_strided *like, exint_type type, exint_strided *tensor) {
-    size_t count = 1;
-    for (int axis = 0; axis < like->rank; axis++) count = exint_checked_mul(count, like->shape[axis]);
-    char *data;
-    EXINT_TRY(exint_work_take(work, count, exint_type_size(type), (void *)&data));
-    *tensor = exint_strided_dense(like, type, data);
-    return EXINT_OK;
-}
-
-exint_status exint_work_free(exint_work *work, exint_status status) {
-    for (struct exint_piece *piece; (piece = work->pieces);) {
-        work->pieces = piece->next;
-        exint_free(&work->context->heap, piece);
-    }
-    return status;
-}
-
 size_t exint_axes_size(const exint_strided *tensor, const exint_axes *axes) {
     size_t size = 1;
     for (int i = 0; i < axes->count; i++) size *= tensor->shape[axes->axes[i]];
     return size;
+}
+
+exint_strided exint_grouped(exint_strided tensor, size_t groups) {
+    exint_strided t = tensor;
+    t.rank = 5;
+    t.shape[4] = t.shape[3] / groups, t.strides[4] = t.strides[3];
+    t.shape[3] = groups, t.strides[3] *= (ptrdiff_t)t.shape[4];
+    exint_strided_complete(&t);
+    return t;
 }
 
 /* False if the strides do not allow it. */
@@ -93,10 +70,9 @@ exint_status exint_write_matrices(exint_work *work, const exint_strided *tensor,
 exint_status exint_read_matrices(exint_work *work, const exint_strided *tensor, const exint_roles *roles,
                                  exint_matrices *matrices) {
     EXINT_TRY(exint_write_matrices(work, tensor, roles, tensor->type, matrices));
-    if (matrices->copy.rank > 0) exint_copy_strided(work->context, tensor, &matrices->copy);
-    return EXINT_OK;
+    return matrices->copy.rank > 0 ? exint_work_copy(work, tensor, &matrices->copy) : EXINT_OK;
 }
 
-void exint_write_back(const exint_work *work, const exint_matrices *matrices) {
-    if (matrices->copy.rank > 0) exint_copy_strided(work->context, &matrices->copy, &matrices->original);
+exint_status exint_write_back(const exint_work *work, const exint_matrices *matrices) {
+    return matrices->copy.rank > 0 ? exint_work_copy(work, &matrices->copy, &matrices->original) : EXINT_OK;
 }

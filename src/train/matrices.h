@@ -1,24 +1,8 @@
-/* Tensors as stacks of matrices, and the memory that a training call takes along the way. */
+/* Tensors as stacks of matrices. */
 #ifndef EXINT_TRAIN_MATRICES_H
 #define EXINT_TRAIN_MATRICES_H
 
-#include "ops/strided.h"
-
-/* One call. Starts as {context, error}. */
-typedef struct {
-    exint_context *context;
-    exint_error *error;
-    struct exint_piece *pieces;
-} exint_work;
-
-/* As exint_allocate. The memory lasts until exint_work_free. */
-exint_status exint_work_take(exint_work *work, size_t count, size_t size, void *result);
-
-/* A dense tensor with the shape of `like`. */
-exint_status exint_work_tensor(exint_work *work, const exint_strided *like, exint_type type, exint_strided *tensor);
-
-/* Frees all that was taken, and passes a status on. */
-exint_status exint_work_free(exint_work *work, exint_status status);
+#include "train/work.h"
 
 typedef struct {
     int count, axes[EXINT_MAX_RANK];
@@ -33,6 +17,9 @@ typedef struct {
 
 /* How many elements a group of a tensor's axes has. */
 size_t exint_axes_size(const exint_strided *tensor, const exint_axes *axes);
+
+/* Cuts the last of four axes into groups. */
+exint_strided exint_grouped(exint_strided tensor, size_t groups);
 
 /* One that is absent has no type. Of the outer and depth axes, one at least is dense. */
 typedef struct {
@@ -49,7 +36,7 @@ exint_status exint_read_matrices(exint_work *work, const exint_strided *tensor, 
                                  exint_matrices *matrices);
 exint_status exint_write_matrices(exint_work *work, const exint_strided *tensor, const exint_roles *roles,
                                   exint_type type, exint_matrices *matrices);
-void exint_write_back(const exint_work *work, const exint_matrices *matrices);
+exint_status exint_write_back(const exint_work *work, const exint_matrices *matrices);
 
 static inline char *exint_element(const exint_matrices *m, size_t batch, size_t outer, size_t depth) {
     return m->data + (ptrdiff_t)batch * m->strides[EXINT_BATCH] + (ptrdiff_t)outer * m->strides[EXINT_OUTER] +

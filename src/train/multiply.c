@@ -7,7 +7,7 @@
 
 /* A stretch of one panel, and a block of rows, share the second-level cache. A stretch of bytes cannot overflow int32.
  */
-enum { BYTES_A_STRETCH = 4096, FLOATS_A_STRETCH = 512, BLOCK_BYTES = 384 << 10, MOST_ROWS = 192 };
+enum { BYTES_A_STRETCH = 4096, BLOCK_BYTES = 384 << 10, MOST_ROWS = 192 };
 enum { MOST_COLUMNS = 1024, MOST_STAGED_COLUMNS = 256 };
 
 /* Two rows may follow a block. That of zeros measures what the kernel's sums have too much, as it sees unsigned codes;
@@ -232,7 +232,7 @@ exint_status exint_multiply_packed(exint_work *work, const exint_multiplication 
     multiply_job job = {m, left->kernel, exint_training_kernels_for(context->isa),
                         exint_halves_kernels_for(context->isa), .is_float = left->type == EXINT_FLOAT32};
     size_t longest = BYTES_A_STRETCH;
-    if (job.is_float) longest = m->sums_in_blocks ? FLOATS_A_STRETCH * sizeof(float) : SIZE_MAX;
+    if (job.is_float) longest = m->sums_in_blocks ? EXINT_FLOATS_A_STRETCH * sizeof(float) : SIZE_MAX;
     job.stretch = exint_max(exint_min(left->depth_bytes, longest), 1);
     job.keeps_totals = left->depth_bytes > job.stretch || m->left.has_halves || m->right.has_halves ||
                        exint_type_size(m->accumulator) == 2;

@@ -4,6 +4,9 @@
 
 #include "train/pack.h"
 
+/* The length of a block of a float sum, on any device: its bits depend on it. */
+enum { EXINT_FLOATS_A_STRETCH = 512 };
+
 typedef struct {
     exint_packed packed;
     const float *steps; /* [batch][shard][outer] */

@@ -1,12 +1,14 @@
 #include "train/operand.h"
 
 #include "base/size.h"
+#include "ops/gpu/map.h"
+#include "train/gpu.h"
 
 exint_status exint_dense_floats(exint_work *work, const exint_strided *tensor, float **floats) {
     exint_strided dense = {0};
     if (tensor->rank > 0) {
         EXINT_TRY(exint_work_tensor(work, tensor, EXINT_FLOAT32, &dense));
-        exint_copy_strided(work->context, tensor, &dense);
+        EXINT_TRY(exint_work_copy(work, tensor, &dense));
     }
     *floats = (float *)dense.data;
     return EXINT_OK;
@@ -17,12 +19,15 @@ static exint_status encode(exint_work *work, const exint_side *side, const exint
     EXINT_TRY(exint_read_matrices(work, exint_shape_of_side(side), roles, &e->source));
     if (!e->is_coded) EXINT_TRY(exint_write_matrices(work, &side->codes, roles, side->codes.type, &e->codes));
     EXINT_TRY(exint_write_matrices(work, &request->reals, roles, EXINT_FLOAT32, &e->reals));
-    void *scratch;
-    EXINT_TRY(exint_work_take(work, exint_encode_scratch_bytes(work->context, e), 1, (void *)&scratch));
-    exint_encode(work->context, e, scratch);
-    exint_write_back(work, &e->codes);
-    exint_write_back(work, &e->reals);
-    return EXINT_OK;
+    if (exint_is_on_gpu(work)) {
+        EXINT_TRY(exint_gpu_encode(work, e));
+    } else {
+        void *scratch;
+        EXINT_TRY(exint_work_take(work, exint_encode_scratch_bytes(work->context, e), 1, (void *)&scratch));
+        exint_encode(work->context, e, scratch);
+    }
+    EXINT_TRY(exint_write_back(work, &e->codes));
+    return exint_write_back(work, &e->reals);
 }
 
 exint_status exint_quantize_side(exint_work *work, const exint_side *side, const exint_request *request,
@@ -44,12 +49,12 @@ exint_status exint_quantize_side(exint_work *work, const exint_side *side, const
         EXINT_TRY(exint_work_take(work, exint_checked_mul(count, e.shards), sizeof(float), (void *)&e.steps));
     }
     *steps = e.steps;
-    exint_work passing = {work->context, .error = work->error};
+    if (e.is_coded && !e.packed && request->reals.rank == 0) return EXINT_OK;
+    exint_work passing = exint_part_of(work);
     EXINT_TRY(exint_work_free(&passing, encode(&passing, side, request, &e)));
     if (e.is_coded || side->steps.rank == 0) return EXINT_OK;
     exint_strided dense = exint_strided_dense(&side->steps, EXINT_FLOAT32, e.steps);
-    exint_copy_strided(work->context, &dense, &side->steps);
-    return EXINT_OK;
+    return exint_work_copy(work, &dense, &side->steps);
 }
 
 exint_status exint_clip_gradient(exint_work *work, const exint_side *side, const exint_train_format *format) {
@@ -61,11 +66,12 @@ exint_status exint_clip_gradient(exint_work *work, const exint_side *side, const
     float *steps, *gradient, limit = exint_clip_limit(format);
     EXINT_TRY(exint_work_tensor(work, &side->values, EXINT_FLOAT32, &scaled.codes));
     EXINT_TRY(exint_quantize_side(work, &scaled, &(exint_request){.format = &only_scales}, &steps));
+    const exint_strided *masking[] = {&side->gradient, &side->gradient, &scaled.codes, NULL};
+    if (exint_is_on_gpu(work)) return exint_gpu_map(EXINT_CUDA_MASK, limit, masking, work->stream, work->error);
     EXINT_TRY(exint_dense_floats(work, &side->gradient, &gradient));
     const float *y = (const float *)scaled.codes.data;
     for (size_t i = 0; i < scaled.codes.rows * scaled.codes.length; i++)
         gradient[i] *= fabsf(y[i]) > limit ? 0 : 1; /* a NaN stays */
     exint_strided dense = exint_strided_dense(&side->gradient, EXINT_FLOAT32, gradient);
-    exint_copy_strided(work->context, &dense, &side->gradient);
-    return EXINT_OK;
+    return exint_work_copy(work, &dense, &side->gradient);
 }

@@ -70,9 +70,13 @@ class CudaTensor:
 
     def __dlpack__(self, stream):
         self.streams.append(stream)
-        capsule = self._view(self._mirror).__dlpack__()
+        array = self._view(self._mirror)
+        is_bfloat16 = array.dtype.name == "bfloat16"  # which NumPy cannot export
+        capsule = (array.view(np.int16) if is_bfloat16 else array).__dlpack__()
         unwrap = ctypes.PYFUNCTYPE(_pointer, ctypes.py_object, ctypes.c_char_p)
         tensor = unwrap(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, b"dltensor")
         _size.from_address(tensor).value += self._memory.value - self._mirror.ctypes.data
         ctypes.c_int32.from_address(tensor + ctypes.sizeof(_pointer)).value = 2
+        if is_bfloat16:
+            ctypes.c_uint8.from_address(tensor + ctypes.sizeof(_pointer) + 12).value = 4
         return capsule

@@ -8,8 +8,9 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 from torch.utils._python_dispatch import is_in_torch_dispatch_mode
 
-from .. import _native
+from .. import _cuda, _native
 from .._arrays import type_name
+from .._operands import shared_context
 from ..train._arrays import Side
 from ..train._config import Format
 from ..train._geometry import CONV, needs_of, shapes_of
@@ -30,10 +31,15 @@ def _call(
     seed: Tensor | None,
 ) -> None:
     named = [*(("x", t) for t in sides[0]), *(("w", t) for t in sides[1]), ("the output", output), ("bias", bias)]
-    views = [None if tensor is None else view(tensor, name) for name, tensor in named]
+    if output.is_cuda:
+        context, stream = shared_context(1, "cuda"), _cuda.current_stream(output)
+        views = [None if tensor is None else _cuda.borrow(tensor, name, stream)[0] for name, tensor in named]
+    else:
+        context, stream = host_context(), 0
+        views = [None if tensor is None else view(tensor, name) for name, tensor in named]
     number = None if seed is None else int(seed)
     _native.train(
-        host_context(), function, list(flat), list(geometry), views[:4], views[4:8], views[8], views[9], number, 0
+        context, function, list(flat), list(geometry), views[:4], views[4:8], views[8], views[9], number, stream
     )
 
 

@@ -40,11 +40,26 @@ static exint_gpu_layout layout_for(const exint_filter *filter, const exint_conv_
 }
 
 /* Larger tiles fetch less for each product, but there may be too few of them to fill the device. */
-static double cost_of(const exint_filter *filter, const exint_window *w, const exint_gpu_recipe *recipe) {
+static double cost_of_tiles(exint_cuda_tile tile, size_t groups, size_t pixels, size_t outputs, size_t steps) {
     static const struct {
         uint8_t pixels, outputs;
         float step;
     } tiles[] = {[EXINT_CUDA_SMALL] = {64, 64, 1}, [EXINT_CUDA_TALL] = {128, 64, 1.6F}, {128, 128, 2.4F}};
+    size_t blocks =
+        groups * exint_divide_up(pixels, tiles[tile].pixels) * exint_divide_up(outputs, tiles[tile].outputs);
+    size_t waves = exint_divide_up(blocks, (size_t)exint_gpu_processors());
+    return (double)(waves * (steps + FILL_AND_FINISH)) * tiles[tile].step;
+}
+
+exint_cuda_tile exint_gpu_quickest_tile(size_t groups, size_t pixels, size_t outputs, size_t steps) {
+    exint_cuda_tile best = EXINT_CUDA_SMALL;
+    for (exint_cuda_tile tile = EXINT_CUDA_TALL; tile <= EXINT_CUDA_LARGE; tile++)
+        if (cost_of_tiles(tile, groups, pixels, outputs, steps) < cost_of_tiles(best, groups, pixels, outputs, steps))
+            best = tile;
+    return best;
+}
+
+static double cost_of(const exint_filter *filter, const exint_window *w, const exint_gpu_recipe *recipe) {
     const exint_weights *weights = &filter->weights;
     const exint_gpu_layout *layout = &recipe->layout;
     size_t processors = (size_t)exint_gpu_processors(), pixels = w->batch * w->y.output * w->x.output;
@@ -56,11 +71,8 @@ static double cost_of(const exint_filter *filter, const exint_window *w, const e
         size_t bytes = weights->inputs * exint_type_size(layout->type) + outputs * sizeof(float);
         transforms = 2 * (LAUNCH + (double)(pixels * groups * bytes) / BYTES_IN_A_STEP / (double)processors);
     }
-    size_t blocks = groups * exint_divide_up(pixels, tiles[recipe->tile].pixels) *
-                    exint_divide_up(outputs, tiles[recipe->tile].outputs);
     size_t steps = exint_gpu_steps(weights, layout) * (layout->type == EXINT_FLOAT32 ? FLOAT32_STEP : 1);
-    return transforms +
-           (double)(exint_divide_up(blocks, processors) * (steps + FILL_AND_FINISH)) * tiles[recipe->tile].step;
+    return transforms + cost_of_tiles(recipe->tile, groups, pixels, outputs, steps);
 }
 
 exint_gpu_recipe exint_gpu_choose(exint_filter *filter, const exint_conv_problem *problem) {

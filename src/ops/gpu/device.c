@@ -75,13 +75,21 @@ exint_status exint_gpu_status(exint_cuda_result result, exint_error *error) {
     return exint_fail(error, status, "CUDA: %s", gpu.table->explain(result));
 }
 
+static exint_status explain_allocation(exint_status status, size_t bytes, exint_error *error) {
+    if (status == EXINT_OK) return status;
+    return exint_fail_in(error, status, "cannot allocate %zu bytes on %s", bytes, gpu.device.name);
+}
+
+exint_status exint_gpu_borrow(size_t bytes, void *stream, void **memory, exint_error *error) {
+    return explain_allocation(exint_gpu_call(borrow, error, exint_max(bytes, 1), memory, stream), bytes, error);
+}
+
 exint_status exint_gpu_allocate(size_t bytes, void *result, exint_error *error) {
     void *memory = NULL;
     exint_status status = exint_gpu_call(allocate, error, exint_max(bytes, 1), &memory);
     if (status != EXINT_OK) memory = NULL;
     memcpy(result, (const void *)&memory, sizeof memory);
-    if (status == EXINT_OK) return status;
-    return exint_fail_in(error, status, "cannot allocate %zu bytes on %s", bytes, gpu.device.name);
+    return explain_allocation(status, bytes, error);
 }
 
 void exint_gpu_free(void *memory) {

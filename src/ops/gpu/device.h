@@ -26,6 +26,9 @@ exint_status exint_gpu_status(exint_cuda_result result, exint_error *error);
 exint_status exint_gpu_allocate(size_t bytes, void *result, exint_error *error);
 void exint_gpu_free(void *memory);
 
+/* The table's `borrow`, for any size. */
+exint_status exint_gpu_borrow(size_t bytes, void *stream, void **memory, exint_error *error);
+
 /* Makes a block, which may be NULL, at least that large. Its contents are lost if it moves. */
 exint_status exint_gpu_grow(char **memory, size_t *bytes, size_t wanted, exint_error *error);
 

@@ -1,6 +1,7 @@
 #include "ops/gpu/staging.h"
 
 #include "base/size.h"
+#include "ops/gpu/map.h"
 
 void exint_gpu_workspace_free(exint_gpu_workspace *workspace) {
     exint_gpu_free(workspace->memory);
@@ -10,21 +11,12 @@ void exint_gpu_workspace_free(exint_gpu_workspace *workspace) {
 
 static size_t dense_bytes(const exint_strided *o) { return o->rows * o->length * exint_type_size(o->type); }
 
-static exint_status check_pointer(const exint_strided *o, const char *name, exint_error *error) {
-    uintptr_t addresses = (uintptr_t)o->data;
-    for (int axis = 0; axis < o->rank; axis++) addresses |= (uintptr_t)o->strides[axis];
-    if (addresses % exint_type_size(o->type) != 0)
-        return exint_fail(error, EXINT_INVALID, "%s is on the GPU, and so must be aligned for its type", name);
-    exint_status status = exint_gpu_call(locate, error, o->data);
-    return status == EXINT_OK ? status : exint_fail_in(error, status, "%s", name);
-}
-
 exint_status exint_gpu_staging_plan(exint_gpu_staging *staging, exint_error *error) {
     for (exint_gpu_operand *s = staging->operands; s < staging->operands + staging->count; s++) {
         const exint_strided *o = s->given;
         s->pitch = o->length;
         if (dense_bytes(o) == 0) continue;
-        if (o->on_gpu) EXINT_TRY(check_pointer(o, s->name, error));
+        if (o->on_gpu) EXINT_TRY(exint_gpu_check_pointer(o, s->name, error));
         s->is_copied |= !o->on_gpu || !exint_strided_is_plain(o);
         if (s->is_copied) {
             s->offset = exint_reserve(&staging->bytes, dense_bytes(o));
@@ -34,19 +26,6 @@ exint_status exint_gpu_staging_plan(exint_gpu_staging *staging, exint_error *err
         }
     }
     return EXINT_OK;
-}
-
-static exint_status copy_on_device(const exint_strided *from, const exint_strided *to, void *stream,
-                                   exint_error *error) {
-    ptrdiff_t size = (ptrdiff_t)exint_type_size(from->type);
-    exint_cuda_map map = {EXINT_CUDA_COPY, from->rank, .y = {.data = to->data, .type = to->type},
-                          .a = {.data = from->data, .type = from->type}};
-    for (int axis = 0; axis < from->rank; axis++) {
-        map.shape[axis] = from->shape[axis];
-        map.y.strides[axis] = to->strides[axis] / size;
-        map.a.strides[axis] = from->strides[axis] / size;
-    }
-    return exint_gpu_call(map, error, &map, stream);
 }
 
 /* Between any tensor of the host's and a dense one of the device's. */
@@ -70,9 +49,9 @@ static exint_status copy_operands(const exint_gpu_staging *staging, bool outward
         s->data = staging->workspace->memory + s->offset;
         if (s->is_written != outward) continue;
         exint_strided dense = exint_strided_dense(s->given, s->given->type, s->data);
-        EXINT_TRY(s->given->on_gpu
-                      ? copy_on_device(outward ? &dense : s->given, outward ? s->given : &dense, staging->stream, error)
-                      : transfer(staging, s->given, &dense, outward, error));
+        EXINT_TRY(s->given->on_gpu ? exint_gpu_copy_strided(outward ? &dense : s->given, outward ? s->given : &dense,
+                                                            staging->stream, error)
+                                   : transfer(staging, s->given, &dense, outward, error));
     }
     return EXINT_OK;
 }
@@ -93,11 +72,11 @@ exint_status exint_gpu_staging_run(exint_gpu_staging *staging,
 exint_status exint_gpu_fetch(exint_context *context, const exint_strided *from, const char *name,
                              const exint_strided *to, exint_error *error) {
     if (dense_bytes(from) == 0) return EXINT_OK;
-    EXINT_TRY(check_pointer(from, name, error));
+    EXINT_TRY(exint_gpu_check_pointer(from, name, error));
     EXINT_TRY(exint_gpu_status(exint_gpu()->device_wait(), error));
     exint_strided dense = exint_strided_dense(from, from->type, NULL);
     EXINT_TRY(exint_gpu_allocate(dense_bytes(from), (void *)&dense.data, error));
-    exint_status status = copy_on_device(from, &dense, NULL, error);
+    exint_status status = exint_gpu_copy_strided(from, &dense, NULL, error);
     if (status == EXINT_OK) status = transfer(&(exint_gpu_staging){.context = context}, to, &dense, true, error);
     exint_gpu_free(dense.data);
     return status;

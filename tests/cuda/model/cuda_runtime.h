@@ -5,7 +5,7 @@
  *   EXINT_MODEL_ARCHITECTURE  75, 80 (the default), 90, ...
  *   EXINT_MODEL_MEMORY        bytes on the device
  *   EXINT_MODEL_FAULT         "driver" or "device" to be without one; "sums" for tensor cores that err
- *   EXINT_MODEL_LOG           a file, to which a line is added for each launch and copy */
+ *   EXINT_MODEL_LOG           a file, to which a line is added for each launch, copy and allocation */
 #ifndef EXINT_MODEL_CUDA_RUNTIME_H
 #define EXINT_MODEL_CUDA_RUNTIME_H
 
@@ -33,12 +33,16 @@ enum cudaError_t {
 };
 enum cudaMemcpyKind { cudaMemcpyDefault = 4 };
 enum cudaMemoryType { cudaMemoryTypeUnregistered = 0, cudaMemoryTypeDevice = 2, cudaMemoryTypeManaged = 3 };
+enum cudaMemAllocationType { cudaMemAllocationTypePinned = 1 };
+enum cudaMemLocationType { cudaMemLocationTypeDevice = 1 };
+enum cudaMemPoolAttr { cudaMemPoolAttrReleaseThreshold = 4 };
 enum cudaDeviceAttr { cudaDevAttrComputeCapabilityMajor = 75 };
 enum cudaStreamCaptureMode { cudaStreamCaptureModeRelaxed = 2 };
 enum { cudaStreamNonBlocking = 1, cudaEventDisableTiming = 2 };
 
 using cudaStream_t = struct model_stream *;
 using cudaEvent_t = struct model_event *;
+using cudaMemPool_t = struct model_pool *;
 using cudaGraph_t = struct model_graph *;
 using cudaGraphExec_t = struct model_graph *;
 
@@ -46,6 +50,13 @@ struct cudaDeviceProp {
     char name[256];
     size_t totalGlobalMem;
     int major, minor, multiProcessorCount;
+};
+
+struct cudaMemPoolProps {
+    cudaMemAllocationType allocType;
+    struct {
+        cudaMemLocationType type;
+    } location;
 };
 
 struct cudaPointerAttributes {
@@ -64,6 +75,11 @@ cudaError_t cudaMalloc(void **memory, size_t bytes);
 cudaError_t cudaFree(void *memory);
 cudaError_t cudaPointerGetAttributes(cudaPointerAttributes *attributes, const void *memory);
 cudaError_t cudaMemcpyAsync(void *to, const void *from, size_t bytes, cudaMemcpyKind kind, cudaStream_t stream);
+
+cudaError_t cudaMemPoolCreate(cudaMemPool_t *pool, const cudaMemPoolProps *properties);
+cudaError_t cudaMemPoolSetAttribute(cudaMemPool_t pool, cudaMemPoolAttr attribute, void *value);
+cudaError_t cudaMallocFromPoolAsync(void **memory, size_t bytes, cudaMemPool_t pool, cudaStream_t stream);
+cudaError_t cudaFreeAsync(void *memory, cudaStream_t stream);
 
 cudaError_t cudaStreamCreateWithFlags(cudaStream_t *stream, unsigned flags);
 cudaError_t cudaStreamDestroy(cudaStream_t stream);

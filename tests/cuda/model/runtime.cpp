@@ -35,6 +35,8 @@ struct model_stream {
     size_t queued() const { return started + queue.size(); }
 };
 
+struct model_pool {};
+
 struct model_event {
     std::shared_ptr<model_stream> stream;
     size_t position = 0;
@@ -56,6 +58,7 @@ struct device_state {
     std::mutex lock;
     std::vector<allocation> allocations;
     size_t used = 0;
+    model_pool pool;
     std::map<cudaStream_t, std::shared_ptr<model_stream>> streams = {{nullptr, std::make_shared<model_stream>()}};
 };
 
@@ -76,6 +79,23 @@ allocation &allocation_at(const void *address) {
     if (!is_device_address(address) || number >= device.allocations.size() || !device.allocations[number].bytes)
         fail("%p is not allocated on the device", address);
     return device.allocations[number];
+}
+
+cudaError_t allocate(void **memory, size_t bytes, const char *word) {
+    if (bytes > settings().memory - device.used || bytes >> OFFSET_BITS) return cudaErrorMemoryAllocation;
+    log(word);
+    *memory = (void *)(DEVICE_BIT + (device.allocations.size() << OFFSET_BITS));
+    device.allocations.push_back({std::unique_ptr<char[]>(new char[bytes]), bytes});
+    memset(device.allocations.back().bytes.get(), 0xFF, bytes);
+    device.used += bytes;
+    return cudaSuccess;
+}
+
+void release(void *memory) {
+    allocation &a = allocation_at(memory);
+    if (global_bytes(memory, 0) != a.bytes.get()) fail("%p is not the start of an allocation", memory);
+    device.used -= a.count;
+    a.bytes.reset();
 }
 
 const std::shared_ptr<model_stream> &find(cudaStream_t handle) {
@@ -148,13 +168,7 @@ cudaError_t cudaDeviceGetAttribute(int *value, cudaDeviceAttr, int) {
 
 cudaError_t cudaMalloc(void **memory, size_t bytes) {
     LOCKED;
-    if (bytes > settings().memory - device.used || bytes >> OFFSET_BITS) return cudaErrorMemoryAllocation;
-    log("allocate");
-    *memory = (void *)(DEVICE_BIT + (device.allocations.size() << OFFSET_BITS));
-    device.allocations.push_back({std::unique_ptr<char[]>(new char[bytes]), bytes});
-    memset(device.allocations.back().bytes.get(), 0xFF, bytes);
-    device.used += bytes;
-    return cudaSuccess;
+    return allocate(memory, bytes, "allocate");
 }
 
 cudaError_t cudaDeviceSynchronize() {
@@ -166,11 +180,27 @@ cudaError_t cudaDeviceSynchronize() {
 cudaError_t cudaFree(void *memory) {
     cudaDeviceSynchronize();
     LOCKED;
-    allocation &a = allocation_at(memory);
-    if (global_bytes(memory, 0) != a.bytes.get()) fail("%p is not the start of an allocation", memory);
     log("free");
-    device.used -= a.count;
-    a.bytes.reset();
+    release(memory);
+    return cudaSuccess;
+}
+
+cudaError_t cudaMemPoolCreate(cudaMemPool_t *pool, const cudaMemPoolProps *) {
+    return *pool = &device.pool, cudaSuccess;
+}
+cudaError_t cudaMemPoolSetAttribute(cudaMemPool_t, cudaMemPoolAttr, void *) { return cudaSuccess; }
+
+cudaError_t cudaMallocFromPoolAsync(void **memory, size_t bytes, cudaMemPool_t pool, cudaStream_t stream) {
+    LOCKED;
+    if (pool != &device.pool || bytes == 0) fail("%zu bytes from the pool %p", bytes, (void *)pool);
+    not_capturing(stream);
+    return allocate(memory, bytes, "borrow");
+}
+
+cudaError_t cudaFreeAsync(void *memory, cudaStream_t stream) {
+    LOCKED;
+    log("give back");
+    not_capturing(stream).queue.push_back([memory] { release(memory); });
     return cudaSuccess;
 }
 

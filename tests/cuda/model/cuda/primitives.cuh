@@ -44,6 +44,7 @@ template <class T> void store(T *to, const T &value) {
 }
 
 inline void atomic_min(uint32_t *to, uint32_t value) { store(to, value < load(to) ? value : load(to)); }
+inline void atomic_max(uint32_t *to, uint32_t value) { store(to, value > load(to) ? value : load(to)); }
 
 char *shared_memory();
 void block_barrier();
