@@ -105,7 +105,7 @@ static bool create(const cli_job *job, exint_quantizer **quantizer) {
     static const exint_type types[] = {EXINT_NO_TYPE, EXINT_INT8, EXINT_INT16};
     bool implies_percentile = settings.percentile != 0 && settings.ranges == EXINT_RANGES_MSE;
     exint_quantize_options given = {.size = sizeof given,
-                                    .scheme = (exint_scheme)settings.scheme,
+                                    .scheme = (exint_quantize_scheme)settings.scheme,
                                     .activations = types[settings.activations],
                                     .ranges = implies_percentile ? EXINT_RANGES_PERCENTILE
                                                                  : (exint_range_method)settings.ranges,

@@ -21,13 +21,13 @@ typedef enum {
     EXINT_SCHEME_STATIC,  /* int8 weights; activations have ranges from the samples */
     EXINT_SCHEME_DYNAMIC, /* int8 weights; activations have ranges from each run */
     EXINT_SCHEME_4BIT     /* the weights of Gemm and MatMul have 4 bits, in blocks; activations stay float */
-} exint_scheme;
+} exint_quantize_scheme;
 
 typedef enum { EXINT_RANGES_MSE, EXINT_RANGES_MINMAX, EXINT_RANGES_PERCENTILE } exint_range_method;
 
 typedef struct {
     size_t size;
-    exint_scheme scheme;
+    exint_quantize_scheme scheme;
     exint_type activations;    /* static only: UINT8 (the default), INT8 or INT16 */
     exint_range_method ranges; /* static only */
     double percentile;         /* for EXINT_RANGES_PERCENTILE: above 50, up to 100; 0: 99.999 */

@@ -23,7 +23,7 @@ static PyObject *create_quantizer(PyObject *module, PyObject *arguments) {
                           &options.percentile, &block_size, &per_tensor, &corrects_bias, &PyTuple_Type, &exclude,
                           &options.min_sqnr))
         return NULL;
-    options.scheme = (exint_scheme)scheme;
+    options.scheme = (exint_quantize_scheme)scheme;
     options.activations = (exint_type)activations;
     options.ranges = (exint_range_method)ranges;
     options.block_size = (size_t)block_size;
