@@ -51,8 +51,9 @@ static exint_status contract(exint_work *work, const exint_contraction *c) {
                               .output_type = out.type,
                               .batch_stride = out.strides[EXINT_BATCH],
                               .row_stride = out.strides[swaps ? EXINT_DEPTH : EXINT_OUTER]};
-    EXINT_TRY(make_factor(work, c, swaps, false, &m, &m.left));
-    EXINT_TRY(make_factor(work, c, !swaps, true, &m, &m.right));
+    size_t left = swaps ? 1 : 0;
+    EXINT_TRY(make_factor(work, c, left, false, &m, &m.left));
+    EXINT_TRY(make_factor(work, c, 1 - left, true, &m, &m.right));
     EXINT_TRY((exint_is_on_gpu(work) ? exint_gpu_multiply_packed : exint_multiply_packed)(work, &m));
     return exint_write_back(work, &out);
 }

@@ -58,7 +58,7 @@ exint_status exint_quantize_side(exint_work *work, const exint_side *side, const
 }
 
 exint_status exint_clip_gradient(exint_work *work, const exint_side *side, const exint_train_format *format) {
-    if (!format->clip_gradient || format->bits == 0) return EXINT_OK;
+    if (!format->clip_gradient || format->bits == 0 || side->gradient.rank < 1) return EXINT_OK;
     exint_train_format only_scales = *format;
     only_scales.clip = only_scales.round = false;
     only_scales.noise = EXINT_NOISE_NONE;

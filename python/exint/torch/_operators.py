@@ -33,7 +33,7 @@ def _call(
     named = [*(("x", t) for t in sides[0]), *(("w", t) for t in sides[1]), ("the output", output), ("bias", bias)]
     if output.is_cuda:
         context, stream = shared_context(1, "cuda"), _cuda.current_stream(output)
-        views = [None if tensor is None else _cuda.borrow(tensor, name, stream)[0] for name, tensor in named]
+        views = [None if t is None else _cuda.borrow(t.resolve_neg(), name, stream)[0] for name, t in named]
     else:
         context, stream = host_context(), 0
         views = [None if tensor is None else view(tensor, name) for name, tensor in named]
