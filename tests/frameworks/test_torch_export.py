@@ -94,6 +94,7 @@ def test_a_layer_is_one_step_with_int8_weights(config, tmp_path):
     assert path.stat().st_size < 1.3 * sum(p.numel() for p in model.parameters())
     assert {node.domain for node in onnx.load(path).graph.node} == {""}
     session = exint.InferenceSession(path, strict=True)
+    assert session.get_outputs()[0].shape == ["batch", 64]
     steps = session.steps({"x": x.numpy()})
     assert [(step.op, step.is_integer) for step in steps] == [("ConvInteger", True)] * 2 + [("MatMulInteger", True)] * 2
     x[3, 0, 0, 0] = torch.nan

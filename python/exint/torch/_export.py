@@ -56,8 +56,7 @@ def export(
         if layer.weight.dtype != torch.float32:
             raise WrongTypeError(f"layer {name!r} is {layer.weight.dtype}; export model.float()")
     inputs = (example,) if isinstance(example, Tensor) else tuple(example)
-    if dynamic_shapes is None:
-        dynamic_shapes = [{0: torch.export.Dim.AUTO} if getattr(x, "ndim", 0) else None for x in inputs]
+    batches = tuple({0: torch.export.Dim.AUTO} if getattr(x, "ndim", 0) else None for x in inputs)
     with _ready_for_export(model, layers):
         program = torch.onnx.export(
             model,
@@ -65,9 +64,12 @@ def export(
             input_names=input_names,
             output_names=output_names,
             opset_version=_OPSET,
-            dynamic_shapes=tuple(dynamic_shapes) if isinstance(dynamic_shapes, list) else dynamic_shapes,
+            dynamic_shapes=batches if dynamic_shapes is None else dynamic_shapes,
             dynamo=True,
             verbose=False,
         )
     assert program is not None
-    _onnx.save(_onnx.spell_out(program.model_proto, _DOMAIN, layers), os.fspath(path))
+    written = _onnx.spell_out(program.model_proto, _DOMAIN, layers)
+    if dynamic_shapes is None:
+        _onnx.name_batch_axis(written.graph)
+    _onnx.save(written, os.fspath(path))

@@ -1,5 +1,6 @@
 """A layer's forward pass as ONNX nodes. src/passes/fuse_trained.c knows the integer form, and makes it one step."""
 
+import collections
 import dataclasses
 import os
 import uuid
@@ -146,19 +147,25 @@ def _write_layer(node: _Writer, x: str, layer: Linear | Conv2d) -> None:
 
 
 def _spell_out_graph(
-    graph: onnx.GraphProto, domain: str, layers: dict[str, Linear | Conv2d], constants: dict[str, TensorProto]
+    graph: onnx.GraphProto,
+    domain: str,
+    layers: dict[str, Linear | Conv2d],
+    constants: dict[str, TensorProto],
+    calls: collections.Counter[str],
 ) -> None:
     nodes = []
     for old in graph.node:
         for attribute in old.attribute:
             if attribute.HasField("g"):
-                _spell_out_graph(attribute.g, domain, layers, constants)
+                _spell_out_graph(attribute.g, domain, layers, constants, calls)
         if old.domain != domain:
             del old.metadata_props[:]  # the exporter's notes hold the paths of source files
             nodes.append(old)
             continue
         name = next(attribute.s.decode() for attribute in old.attribute if attribute.name == "layer")
-        writer = _Writer(f"{name}/{old.output[0]}".lstrip("/"), name or "layer", constants)
+        calls[name] += 1
+        label = name or "layer"
+        writer = _Writer(label if calls[name] == 1 else f"{label}/{calls[name]}", label, constants)
         _write_layer(writer, old.input[0], layers[name])
         writer.nodes[-1].output[0] = old.output[0]
         nodes += writer.nodes
@@ -169,12 +176,21 @@ def _spell_out_graph(
 def spell_out(model: onnx.ModelProto, domain: str, layers: dict[str, Linear | Conv2d]) -> onnx.ModelProto:
     """Replaces each node of that domain by the layer that it names."""
     constants: dict[str, TensorProto] = {}
-    _spell_out_graph(model.graph, domain, layers, constants)
+    _spell_out_graph(model.graph, domain, layers, constants, collections.Counter())
     model.graph.initializer.extend(constants.values())
     standard = [opset for opset in model.opset_import if opset.domain != domain]
     del model.opset_import[:]
     model.opset_import.extend(standard)
     return model
+
+
+def name_batch_axis(graph: onnx.GraphProto) -> None:
+    """The exporter numbers the axes that may vary."""
+    first = [dim.dim_param for value in graph.input for dim in value.type.tensor_type.shape.dim[:1] if dim.dim_param]
+    for value in (*graph.input, *graph.output, *graph.value_info):
+        for dim in value.type.tensor_type.shape.dim:
+            if dim.dim_param in first[:1]:
+                dim.dim_param = "batch"
 
 
 def save(model: onnx.ModelProto, path: str) -> None:
