@@ -113,8 +113,10 @@ exint_cuda_result contract(const exint_cuda_contraction *c, void *stream) {
     if (is_float) return launch_tiles<small_tile>(stretches_kernel<EXINT_FLOAT32, float>, conv, c, stream);
     if (conv.steps > c->stretch)
         return launch_tiles<small_tile>(stretches_kernel<EXINT_INT8, int64_t>, conv, c, stream);
-    return with_tile(conv.tile,
-                     [&]<class Tile>(Tile) { return launch_tiles<Tile>(at_once_kernel<Tile>, conv, c, stream); });
+    return with_tile(conv.tile, [&](auto tile) {
+        using Tile = decltype(tile);
+        return launch_tiles<Tile>(at_once_kernel<Tile>, conv, c, stream);
+    });
 }
 
 } // namespace exint

@@ -16,7 +16,8 @@ __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS) product_kernel(EXINT
 }
 
 template <exint_type TYPE> exint_cuda_result launch_on_cores(const exint_cuda_conv *conv, void *stream) {
-    return with_tile(conv->tile, [&]<class Tile>(Tile) {
+    return with_tile(conv->tile, [&](auto tile) {
+        using Tile = decltype(tile);
         return launch_tiles<Tile>(product_kernel<TYPE, Tile>, *conv, conv, stream);
     });
 }
