@@ -24,7 +24,7 @@ with_python = -DEXINT_PYTHON=ON -DPython_EXECUTABLE=$(python_path)
 MAKEFLAGS += --no-print-directory
 
 .PHONY: all cuda gpu-check test-gpu-model demo python test test-emulated test-frameworks lint format sanitize bench bench-operators bench-training clean
-.PHONY: test-clang test-install surface record-surface coverage test-full bench-quantizer
+.PHONY: fuzz test-clang test-install surface record-surface coverage test-full bench-quantizer
 
 all:
 	$(call configure,$(BUILD))
@@ -152,6 +152,9 @@ coverage: $(call needs,coverage)
 # What takes too long for CI.
 test-full: coverage
 	EXINT_EMULATED_CASES=1000 $(MAKE) test-emulated
+	$(MAKE) python
+	$(PYTHON) -m pytest tests/full $(ARGS)
+	$(MAKE) fuzz ARGS=--minutes=20
 
 bench: $(call needs,bench) python
 	$(call compile,$(BUILD),all exint_peak)

@@ -48,7 +48,7 @@ bool exint_quant_clamps(const exint_quant *quant);
 
 /* Whether it has one scale, or one for each step along that axis of a tensor of that rank. */
 static inline bool exint_varies_only_along(const exint_quant *quant, int axis, int rank) {
-    return quant->count == 1 || (!quant->block && (quant->axis == axis || quant->axis + rank == axis));
+    return quant->count == 1 || (!quant->block && (quant->axis == axis || quant->axis == axis - rank));
 }
 
 /* One that is per tensor, with its type's bounds. */

@@ -11,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import seeds
+from extremes import extremes
 
 SHORT_RUNS = {"model": 12_000, "tuning": 500, "tensor": 100_000, "cli": 30_000}
 SHORT_SWEEPS = 24
@@ -25,7 +26,8 @@ def fill(folder, inputs):
 
 
 def fuzz(build, target, flags):
-    command = [build / f"fuzz_{target}", f"-artifact_prefix={build}/found/{target}-", "-print_final_stats=1", *flags]
+    program = build / f"fuzz_{'model' if target == 'extremes' else target}"
+    command = [program, f"-artifact_prefix={build}/found/{target}-", "-print_final_stats=1", *flags]
     options = {"UBSAN_OPTIONS": "print_stacktrace=1", "ASAN_OPTIONS": "quarantine_size_mb=32:malloc_context_size=6"}
     result = subprocess.run(command, capture_output=True, errors="replace", env=options | os.environ)
     if result.returncode:
@@ -59,6 +61,8 @@ def main():
         # An image's header may claim 2^28 pixels, and calloc touches none of them.
         runs[target] = [*folders, *flags, "-close_fd_mask=3", "-malloc_limit_mb=4096", "-rss_limit_mb=4096"]
         if target == "model":
+            if options.minutes:
+                runs["extremes"] = [fill(build / "seeds/extremes", extremes(inputs)), "-runs=0"]
             small = [data for data in inputs if len(data) < 2000]
             swept = small if options.minutes else small[:: len(small) // SHORT_SWEEPS]
             runs["allocations"] = [fill(build / "seeds/allocations", swept), "-runs=0"]

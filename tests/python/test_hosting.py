@@ -1,5 +1,6 @@
 """Living inside another program, and among other processes: signals, forks, idle threads, memory and full disks."""
 
+import itertools
 import os
 import resource
 import signal
@@ -108,10 +109,10 @@ SQUARE = np.zeros((1024, 1024), np.float32)
 
 
 def slow_model(stage):
-    """Minutes of work in steps of milliseconds, which are done as the model loads or as it runs."""
+    """Many seconds of work in steps of milliseconds, which are done as the model loads or as it runs."""
     if stage == "run":
-        return large.model_of(large.chain([("MatMul", "w")] * 20_000), {"w": SQUARE}).SerializeToString()
-    names, nodes = large.fan(100_000, "w", ("ReduceLogSumExp",))
+        return large.model_of(large.chain([("MatMul", "w")] * 2000), {"w": SQUARE}).SerializeToString()
+    names, nodes = large.fan(20_000, "w", ("ReduceLogSumExp",))
     return large.model_of([*nodes, large.node("Max", names, ["y"])], {"w": SQUARE}).SerializeToString()
 
 
@@ -124,19 +125,27 @@ def slow(tmp_path_factory):
 
 @pytest.mark.parametrize("stage", ["load", "run", "tune"])
 def test_ctrl_c_in_python(slow, tmp_path, stage):
+    """Signals that wait for the call to return reach the handler as one, which it lets pass."""
+    calls = itertools.count(1)
+
+    def interrupt_at_third_call(*_):
+        if next(calls) == 3:
+            raise KeyboardInterrupt
+
     session = None if stage == "load" else exint.InferenceSession(slow["run"])
     work = {
         "load": lambda: exint.InferenceSession(slow["load"]),
         "run": lambda: session.run(None, {"x": SQUARE}),
         "tune": lambda: session.tune(tmp_path / "tuning", {"x": SQUARE}),
     }
-    previous = signal.signal(signal.SIGVTALRM, signal.default_int_handler)
+    previous = signal.signal(signal.SIGPROF, interrupt_at_third_call)
     try:
         with pytest.raises(KeyboardInterrupt):
-            signal.setitimer(signal.ITIMER_VIRTUAL, 0.3)
+            signal.setitimer(signal.ITIMER_PROF, 0.05, 0.05)
             work[stage]()
     finally:
-        signal.signal(signal.SIGVTALRM, previous)
+        signal.setitimer(signal.ITIMER_PROF, 0)
+        signal.signal(signal.SIGPROF, previous)
     assert not list(tmp_path.iterdir())
     if session:
         assert_same(session.run(None, {"x": SQUARE[:0]}), [SQUARE[:0]])
