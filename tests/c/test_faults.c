@@ -4,6 +4,7 @@
 #include "support/ledger.h"
 
 #include <dirent.h>
+#include <limits.h>
 #include <signal.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -152,10 +153,20 @@ static bool try_fault(const scenario *s, fault kind, size_t turn, bool tries_aga
     return status == EXINT_OK;
 }
 
+/* Under a sanitizer each piece of an arena is an allocation; tests/fuzz/fuzz_allocations.c fails all of those. */
+#ifdef EXINT_SANITIZED
+enum { FIRST_TURNS = 40, FIRST_TURNS_OF_TUNING = 40, SLOWNESS = 1 };
+#else
+enum { FIRST_TURNS = INT_MAX, FIRST_TURNS_OF_TUNING = 400, SLOWNESS = 8 };
+#endif
+
 /* Tuning repeats the same plans and runs hundreds of times, and a file's bytes are all alike. So after the first turns
- * the steps grow, and the last turns are then taken one by one again. */
+ * the steps grow, until the end has been passed, and then they close in on it. */
 static void sweep(const scenario *s, fault kind) {
-    size_t each_until = kind == FULL_DISK ? 16 : s->last_call == tune ? 400 : SIZE_MAX, turn = 1, step = 1;
+    size_t each_until = kind == FULL_DISK      ? 16
+                        : s->last_call == tune ? FIRST_TURNS_OF_TUNING
+                                               : FIRST_TURNS,
+           turn = 1, step = 1;
     for (bool is_closing_in = false;; turn += step) {
         if (try_fault(s, kind, turn, s->last_call != tune || turn % 32 == 0)) {
             if (step == 1) break;
@@ -163,7 +174,7 @@ static void sweep(const scenario *s, fault kind) {
             step /= 2;
             is_closing_in = true;
         } else if (turn > each_until && !is_closing_in) {
-            step = 1 + turn / 8;
+            step = 1 + turn / SLOWNESS;
         }
     }
     EXPECT(turn > 3);
