@@ -2,6 +2,7 @@
 #   PYTHON=...       an interpreter that has the packages in requirements/, in place of .venv
 #   ARGS=...         passed on to pytest, or to the benchmark
 #   FILES=...        the only files to lint or format
+#   VENV=...         another folder for .venv
 #   CMAKE_FLAGS=...  passed on to CMake
 
 BUILD ?= build/release
@@ -98,7 +99,7 @@ sanitize: $(call needs,test) python
 	$(call configure,$(sanitized),-DEXINT_TESTS=ON -DEXINT_SANITIZE=$(SANITIZERS))
 	$(call compile,$(sanitized))
 	cd $(sanitized) && ctest --output-on-failure -j $(JOBS) $(CTEST_FLAGS)
-	EXINT_CLI=$(sanitized)/exint $(PYTHON) -m pytest tests/python/test_cli*.py $(ARGS)
+	EXINT_CLI=$(sanitized)/exint $(PYTHON) -m pytest tests/python/test_cli*.py tests/python/test_everyday_files.py $(ARGS)
 
 # A short, seeded run of each fuzzer, or with ARGS=--minutes=20 a long one. It needs clang and its libFuzzer.
 fuzz: $(call needs,test) python
