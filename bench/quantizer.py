@@ -11,6 +11,7 @@ import time
 import warnings
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -29,7 +30,7 @@ from .transformers import MINILM
 from .workloads import Workloads, add_folder_options
 
 Feed = dict[str, Array]
-SEEN, UNSEEN = 64, 64
+SEEN, UNSEEN, TIMED = 64, 64, 16
 CALIBRATION_PHOTOS, OTHER_PHOTOS = ("astronaut.png", "coffee.png", "rocket.jpg"), ("chelsea.png", "grace_hopper.jpg")
 
 
@@ -105,38 +106,39 @@ def subject(workloads: Workloads, name: str) -> Subject:
 NAMES = ["resnet18", "resnet50", "minilm", "dscnn_kws_logmel", "minifasnet", "mnist-8", "yolox_nano"]
 
 
+def peer_prepare(source: Path, target: Path) -> None:
+    """As ONNX Runtime's manual advises: its own preprocessing, in an opset that has scales by channel."""
+    model = onnx.load(source)
+    if model.opset_import[0].version < 13:
+        constants = {tensor.name for tensor in model.graph.initializer}
+        model = onnx.version_converter.convert_version(model, 13)
+        inputs = [value for value in model.graph.input if value.name not in constants]
+        model.graph.ClearField("input")
+        model.graph.input.extend(inputs)
+        model.ir_version = 7
+    onnx.save(model, target)
+    quantization.quant_pre_process(target, target, skip_symbolic_shape=True)
+    model = onnx.load(target)
+    biases = {node.input[2] for node in model.graph.node if node.op_type == "Gemm" and len(node.input) > 2}
+    for tensor in model.graph.initializer:
+        if tensor.name in biases and len(tensor.dims) == 2:  # it makes such biases, and then fails on them
+            del tensor.dims[0]
+    del model.graph.value_info[:]
+    onnx.save(model, target)
+
+
 def peer_quantize(source: Path, target: Path, feeds: Iterable[Feed], method: str = "MinMax") -> None:
-    """As its manual advises: after its own preprocessing, and in an opset that has scales by channel."""
     remaining = iter(feeds)
 
     class Reader:
         def get_next(self) -> Feed | None:
             return next(remaining, None)
 
-    with tempfile.TemporaryDirectory() as folder:
-        model, prepared = onnx.load(source), Path(folder, "prepared.onnx")
-        if model.opset_import[0].version < 13:
-            constants = {tensor.name for tensor in model.graph.initializer}
-            model = onnx.version_converter.convert_version(model, 13)
-            inputs = [value for value in model.graph.input if value.name not in constants]
-            model.graph.ClearField("input")
-            model.graph.input.extend(inputs)
-            model.ir_version = 7
-        onnx.save(model, prepared)
-        quantization.quant_pre_process(prepared, prepared, skip_symbolic_shape=True)
-        model = onnx.load(prepared)
-        for tensor in model.graph.initializer:  # it fails on the bias of one row that it has just given to a Gemm
-            if (
-                len(tensor.dims) == 2
-                and tensor.dims[0] == 1
-                and any(n.input[2:] == [tensor.name] for n in model.graph.node)
-            ):
-                del tensor.dims[0]
-        del model.graph.value_info[:]
-        onnx.save(model, prepared)
-        options = {"activation_type": quantization.QuantType.QUInt8, "per_channel": True}
-        method_option = {"calibrate_method": quantization.CalibrationMethod[method]}
-        quantization.quantize_static(prepared, target, Reader(), **options, **method_option)
+    options = {
+        "activation_type": quantization.QuantType.QUInt8,
+        "calibrate_method": quantization.CalibrationMethod[method],
+    }
+    quantization.quantize_static(source, target, Reader(), per_channel=True, **options)
 
 
 def outputs(model: Path, feeds: list[Feed]) -> Array:
@@ -162,7 +164,9 @@ def measure_quality(workloads: Workloads, names: list[str], scratch: Path) -> No
     gains = []
     for name in names:
         s = subject(workloads, name)
-        peer = workloads.file(f"{name}-minmax.onnx", lambda path, s=s: peer_quantize(s.model, path, s.seen))  # type: ignore[misc]
+        prepared, peer = scratch / "prepared.onnx", scratch / "peer.onnx"
+        peer_prepare(s.model, prepared)
+        peer_quantize(prepared, peer, s.seen)
         exint.quantize(s.model, scratch / "own.onnx", s.seen)
         check(scratch / "own.onnx", s.unseen[0])
         right = outputs(s.model, s.unseen)
@@ -200,15 +204,16 @@ def measure_memory(workloads: Workloads, program: Path, scratch: Path) -> None:
 
 
 def measure_time(workloads: Workloads, scratch: Path) -> None:
+    """On few samples, as ONNX Runtime keeps every activation of every sample."""
     s = subject(workloads, "resnet50")
     ways: dict[str, Callable[[], object]] = {
-        "exint": lambda: exint.quantize(s.model, scratch / "own.onnx", s.seen),
-        "ONNX Runtime, percentile": lambda: peer_quantize(s.model, scratch / "peer.onnx", s.seen, "Percentile"),
+        "exint": partial(exint.quantize, s.model, scratch / "own.onnx", s.seen[:TIMED]),
+        "ONNX Runtime": partial(peer_quantize, s.model, scratch / "peer.onnx", s.seen[:TIMED], "Percentile"),
     }
     for name, way in ways.items():
         start = time.perf_counter()
         way()
-        print(f"resnet50, {SEEN} samples, {name}: {time.perf_counter() - start:.1f} s", flush=True)
+        print(f"resnet50, {TIMED} samples, {name}: {time.perf_counter() - start:.1f} s", flush=True)
 
 
 def main() -> None:

@@ -15,7 +15,7 @@ typedef struct {
     cli_job_settings job;
 } quantize_settings;
 
-static quantize_settings settings = {.job = {.shown_stage = "searching", .no_lowering = true}};
+static quantize_settings settings = {.ranges = -1, .job = {.shown_stage = "searching", .no_lowering = true}};
 
 static const char *parse_positive(const cli_option *option, const char *text, void *field) {
     (void)option;
@@ -103,12 +103,11 @@ static exint_status take(void *quantizer, const exint_session *session, exint_er
 
 static bool create(const cli_job *job, exint_quantizer **quantizer) {
     static const exint_type types[] = {EXINT_NO_TYPE, EXINT_INT8, EXINT_INT16};
-    bool implies_percentile = settings.percentile != 0 && settings.ranges == EXINT_RANGES_MSE;
+    if (settings.ranges < 0) settings.ranges = settings.percentile != 0 ? EXINT_RANGES_PERCENTILE : EXINT_RANGES_MSE;
     exint_quantize_options given = {.size = sizeof given,
                                     .scheme = (exint_quantize_scheme)settings.scheme,
                                     .activations = types[settings.activations],
-                                    .ranges = implies_percentile ? EXINT_RANGES_PERCENTILE
-                                                                 : (exint_range_method)settings.ranges,
+                                    .ranges = (exint_range_method)settings.ranges,
                                     .percentile = settings.percentile,
                                     .block_size = (size_t)settings.block_size,
                                     .per_tensor = settings.per_tensor,

@@ -61,7 +61,7 @@ def quantize(
     *,
     scheme: Literal["static", "dynamic", "4bit"] = "static",
     activations: Literal["uint8", "int8", "int16"] = "uint8",
-    ranges: Literal["mse", "minmax", "percentile"] = "mse",
+    ranges: Literal["mse", "minmax", "percentile"] | None = None,
     percentile: float | None = None,
     block_size: int | None = None,
     per_tensor: bool = False,
@@ -74,11 +74,11 @@ def quantize(
     """Writes a quantized copy of a float ONNX model, as `exint quantize` does; docs/quantizing.md has the options.
 
     `calibration` is read once. Each of its items is a feed, as `InferenceSession.run` takes, or the array of a model
-    that has one input. A `percentile` implies `ranges="percentile"`.
+    that has one input. `ranges` is "mse" by default, or "percentile" if one is given.
     """
     path = _c_path(output, "output")
-    if percentile is not None and ranges == "mse":
-        ranges = "percentile"
+    if ranges is None:
+        ranges = "mse" if percentile is None else "percentile"
     source = Source(model, threads, memory_limit)
     quantizer = _native.create_quantizer(
         source.model,

@@ -78,7 +78,7 @@ static PyObject *save_quantized(PyObject *module, PyObject *arguments) {
 
     PyObject *kept = PyList_New(0), *warnings = PyList_New(0);
     const exint_kept_layer *layer;
-    for (size_t i = 0; kept && (layer = exint_quantizer_kept_layer(quantizer, i)); i++)
+    for (size_t i = 0; (layer = exint_quantizer_kept_layer(quantizer, i)); i++)
         native_append(&kept, Py_BuildValue("Nss", native_text(layer->name), layer->op, exint_type_name(layer->type)));
     for (size_t i = 0; warnings && exint_quantizer_warning(quantizer, i); i++)
         native_append(&warnings, native_text(exint_quantizer_warning(quantizer, i)));
@@ -113,7 +113,7 @@ static PyObject *finish_comparison(PyObject *module, PyObject *arguments) {
     if (status != EXINT_OK) return native_raise(module, status, &error);
     PyObject *layers = PyList_New(0);
     const exint_layer_error *l;
-    for (size_t i = 0; layers && (l = exint_comparison_layer(comparison, i)); i++)
+    for (size_t i = 0; (l = exint_comparison_layer(comparison, i)); i++)
         native_append(&layers, Py_BuildValue("NsNndddffff", native_text(l->name), l->op, native_text(l->tensor),
                                              (Py_ssize_t)l->position, l->own_sqnr, l->total_sqnr, l->clipped, l->low,
                                              l->high, l->min, l->max));

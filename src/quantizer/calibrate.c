@@ -18,7 +18,7 @@ static exint_status watch(exint_calibration *c, const exint_value *value, bool n
 static exint_status watch_means(exint_calibration *c, exint_site *site, exint_error *error) {
     const exint_node *node = exint_node_at(site);
     if (site->role != EXINT_ROLE_PRODUCT || !exint_is_plain_product(node)) return EXINT_OK;
-    const int64_t *dims = exint_constant_input(node, 1)->shape.dims;
+    const int64_t *dims = node->inputs[1].value->constant->shape.dims;
     bool has_outputs_first = node->op == EXINT_OP_CONV || exint_int_attribute(node, "transB", 0);
     int64_t groups = exint_int_attribute(node, "group", 1);
     if (groups < 1 || groups > dims[0]) return EXINT_OK; /* planning will refuse it */
@@ -92,7 +92,8 @@ static exint_status keep(exint_calibration *c, const exint_constant *inputs, exi
         exint_constant part = sample_part(c, inputs, i);
         exint_reserve(&bytes, exint_constant_bytes(&part));
     }
-    if (!c->kept_count) c->kept_limit = exint_min(exint_divide_up(MOST_KEPT_BYTES, bytes), EXINT_MOST_KEPT_SAMPLES);
+    if (!c->kept_count)
+        c->kept_limit = exint_min(exint_max(MOST_KEPT_BYTES / exint_max(bytes, 1), 1), EXINT_MOST_KEPT_SAMPLES);
     uint64_t hash = (c->sample_count + 1) * 0x9E3779B97F4A7C15U;
     size_t slot = c->kept_count < c->kept_limit ? c->kept_count : (size_t)((hash >> 32) * (c->sample_count + 1) >> 32);
     if (slot >= c->kept_limit) return EXINT_OK;

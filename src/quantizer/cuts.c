@@ -84,15 +84,23 @@ static void trace_rounding(const exint_node *node, trace *t) {
     t->has_layer = false;
 }
 
+static bool is_read_only_by(const exint_value *value, exint_op op) {
+    return value && value->use_count == 1 && value->uses->node && value->uses->node->op == op;
+}
+
 /* Quantizers drop a Relu that codes without negative values imply, but may name the codes after its input. */
 static const exint_value *past_implied_clamp(const exint_value *named, const exint_quant *quant) {
-    const exint_node *reader = named && named->use_count == 1 ? named->uses->node : NULL;
-    if (!reader || !exint_per_tensor(quant) || quant->zeros[0] != quant->low) return named;
-    return reader->op == EXINT_OP_RELU || reader->op == EXINT_OP_CLIP ? reader->outputs->value : named;
+    bool is_clamped = is_read_only_by(named, EXINT_OP_RELU) || is_read_only_by(named, EXINT_OP_CLIP);
+    return is_clamped && exint_per_tensor(quant) && quant->zeros[0] == quant->low ? named->uses->node->outputs->value
+                                                                                  : named;
 }
 
 static void cut_if_due(const finder *f, const exint_value *value, trace *t) {
     if (!t->is_pending || value->type != EXINT_FLOAT32) return;
+    /* An exporter that folds BatchNormalization leaves no twin of its input, but may leave the name. */
+    if (is_read_only_by(value, EXINT_OP_BATCH_NORMALIZATION) &&
+        !is_read_only_by(t->named, EXINT_OP_BATCH_NORMALIZATION))
+        t->rounding = NULL;
     if (value->use_count == 1 && continues_layer(f, value->uses) && (!t->rounding || is_quantize(value->uses->node)))
         return;
     const exint_quant *quant = t->rounding ? t->rounding->quant : NULL, *read = value->source->node->inputs->quant;

@@ -54,8 +54,9 @@ static double tail_start(const exint_histogram *histogram, int side, double allo
 
 static double clipping_error(const exint_histogram *histogram, int side, double edge) {
     double error = 0;
-    for (size_t bin = EXINT_BINS; bin-- > 0 && exint_bin_centre(histogram, bin) > edge;) {
+    for (size_t bin = EXINT_BINS; bin-- > 0;) {
         double excess = exint_bin_centre(histogram, bin) - edge;
+        if (excess <= 0) break;
         error += (double)histogram->bins[side][bin] * excess * excess;
     }
     return error;

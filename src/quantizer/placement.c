@@ -174,10 +174,13 @@ static exint_role role_of_reader(const exint_calibration *c, const exint_operand
     return is_activation(use) ? exint_site_of(c, use->node)->role : EXINT_ROLE_FLOAT;
 }
 
-/* Lowering lifts a Q back through the nodes that pass elements on, and makes one table of an activation function. */
+/* What a clamp or a MaxPool leaves has a narrower range, and lowering lifts its Q back. It makes one table of an
+ * activation function; but PRelu has a slope for each channel and so no table, and rounding its input saves nothing. */
 static bool is_bypassed(const exint_calibration *c, const exint_site *site) {
     const exint_operand *use = site->value->uses;
-    if (site->value->use_count == 1 && role_of_reader(c, use) == EXINT_ROLE_PASS) return use->node->output_count == 1;
+    exint_role sole_reader = site->value->use_count == 1 ? role_of_reader(c, use) : EXINT_ROLE_FLOAT;
+    if (sole_reader == EXINT_ROLE_PASS) return !exint_op_is(use->node->op, EXINT_TRAIT_MOVES);
+    if (sole_reader == EXINT_ROLE_FUNCTION && use->node->op == EXINT_OP_PRELU) return true;
     while (use && role_of_reader(c, use) == EXINT_ROLE_FUNCTION) use = use->next_use;
     return !use && site->role == EXINT_ROLE_FUNCTION;
 }

@@ -9,6 +9,9 @@
 /* A Concat's inputs differ much if the narrowest would be left with 16 codes of 256. */
 static const double MUCH_WIDER = 16;
 
+/* Below this SQNR, the error is a sixth of the signal. */
+static const double POOR_SQNR = 15;
+
 static exint_status refuse_quantized(const exint_graph *graph, exint_error *error) {
     for (const exint_node *node = graph->first; node; node = node->next) {
         exint_op op = node->op;
@@ -76,7 +79,7 @@ void exint_calibration_close(exint_calibration *c) {
     exint_graph_free(&c->graph);
 }
 
-/* Adds a warning about a node, for the caller to word. */
+/* Adds a warning, for the caller to word. */
 static exint_status warn(exint_calibration *c, exint_error **text, exint_error *error) {
     exint_warning **end = &c->warnings;
     while (*end) end = &(*end)->next;
@@ -125,7 +128,8 @@ static exint_status list_warnings(exint_calibration *c, exint_error *error) {
                           float_count, exint_operator_of(first_float->op)->name, first_float->name);
     }
     for (const exint_site *site = c->sites; site < c->sites + c->graph.value_count; site++) {
-        if (!exint_has_codes(site) || exint_range_site(c, site) != site || width_of(site) != 0) continue;
+        if (!site->histogram || !exint_has_codes(site) || exint_range_site(c, site) != site || width_of(site) != 0)
+            continue;
         EXINT_TRY(warn(c, &text, error));
         exint_set_message(text, "tensor '%s' is 0 in every sample, so its range is a guess", site->value->name);
     }
@@ -142,6 +146,14 @@ static exint_status measure_and_write(exint_calibration *c, const exint_graph *g
     if (c->kept_count) {
         EXINT_TRY(exint_measure(c, &c->graph, 0, &report->sqnr, &report->float_ns, error));
         EXINT_TRY(exint_measure(c, graph, SIZE_MAX, &report->sqnr, &report->quantized_ns, error));
+    }
+    if (report->sqnr < POOR_SQNR && c->options.min_sqnr == 0) {
+        exint_error *text;
+        EXINT_TRY(warn(c, &text, error));
+        exint_set_message(
+            text,
+            "the output's SQNR is only %.1f dB; asking for a minimum keeps the most sensitive layers in int16 or float",
+            report->sqnr);
     }
     exint_status status =
         exint_onnx_write(c->context, graph, &(exint_write_options){false, c->source.bytes}, path, error);

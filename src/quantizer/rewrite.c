@@ -165,9 +165,9 @@ static exint_status quantize_product(rewriter *r, exint_node *node, const exint_
                           .sets_bias = exint_is_plain_product(node)};
     if (site->summed_rows) how.sums = site->sums, how.rows = site->summed_rows;
     if (node->op == EXINT_OP_CONV_TRANSPOSE) how.axis = 1, how.per_tensor |= exint_int_attribute(node, "group", 1) != 1;
-    /* Runtimes take one scale for a stack of matrices, and their bias after MatMul as a float. */
+    /* Runtimes take one scale for a stack of matrices. */
     if (node->op == EXINT_OP_MATMUL) how.per_tensor |= weights->shape.rank > 2;
-    if (node->op != EXINT_OP_MATMUL && node->inputs->quant) how.input_scale = node->inputs->quant->scales[0];
+    if (node->inputs->quant) how.input_scale = node->inputs->quant->scales[0];
     /* Many runtimes have ConvInteger for uint8 only. */
     if (options->scheme == EXINT_SCHEME_DYNAMIC && node->op == EXINT_OP_CONV) how.type = EXINT_UINT8;
     if (options->scheme == EXINT_SCHEME_4BIT && node->op != EXINT_OP_CONV)

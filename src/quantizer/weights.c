@@ -15,7 +15,7 @@ typedef struct {
     const float *reals, *bias;
     size_t outer, channels, inner, depth;
     size_t taps, group_channels; /* weights for each input channel, and output channels in a group */
-    float *rows;                 /* one for each thread */
+    float *rows;                 /* two for each thread */
     uint8_t *codes;
     float *scales;
     int32_t *zeros;
@@ -23,7 +23,7 @@ typedef struct {
 } job;
 
 static float *read_row(const job *j, size_t channel, size_t thread) {
-    float *row = j->rows + thread * j->depth;
+    float *row = j->rows + 2 * thread * j->depth;
     for (size_t o = 0, k = 0; o < j->outer; o++)
         for (size_t i = 0; i < j->inner; i++) row[k++] = j->reals[(o * j->channels + channel) * j->inner + i];
     return row;
@@ -82,7 +82,7 @@ static void balance(float *codes, const float *steps, size_t taps) {
 static void round_channel(const void *data, size_t channel, size_t thread) {
     const job *j = data;
     const exint_rounding *how = j->how;
-    float *steps = read_row(j, channel, 2 * thread), *codes = steps + j->depth;
+    float *steps = read_row(j, channel, thread), *codes = steps + j->depth;
     size_t block = how->block ? how->block : j->depth, blocks = exint_divide_up(j->depth, block);
     const double *sums = how->sums ? how->sums + channel / j->group_channels * (j->depth / j->taps) : NULL;
     double shift = 0;

@@ -160,13 +160,14 @@ enum { FIRST_TURNS = 40, FIRST_TURNS_OF_TUNING = 40, SLOWNESS = 1 };
 enum { FIRST_TURNS = INT_MAX, FIRST_TURNS_OF_TUNING = 400, SLOWNESS = 8 };
 #endif
 
-/* Tuning repeats the same plans and runs hundreds of times, and a file's bytes are all alike. So after the first turns
- * the steps grow, until the end has been passed, and then they close in on it. */
+/* Tuning and quantizing repeat the same plans and runs many times, and a file's bytes are all alike. So after the first
+ * turns the steps grow, until the end has been passed, and then they close in on it. */
 static void sweep(const scenario *s, fault kind) {
     size_t each_until = kind == FULL_DISK      ? 16
                         : s->last_call == tune ? FIRST_TURNS_OF_TUNING
                                                : FIRST_TURNS,
            turn = 1, step = 1;
+    if (kind == CANCELLING && (s->last_call == quantize || s->last_call == compare)) each_until = 16;
     for (bool is_closing_in = false;; turn += step) {
         if (try_fault(s, kind, turn, s->last_call != tune || turn % 32 == 0)) {
             if (step == 1) break;

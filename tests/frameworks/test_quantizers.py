@@ -1,4 +1,5 @@
-"""The files of PyTorch's fake quantization, NNCF and Brevitas lower with every product in integers."""
+"""The files of PyTorch's fake quantization, NNCF and Brevitas lower with every product in integers, and
+can be compared with their float models."""
 
 import os
 
@@ -9,6 +10,7 @@ import torch
 from torch import nn
 from torch.ao import quantization
 
+import exint
 from saved import assert_lowers
 
 os.environ["NNCF_CI"] = "1"  # turns its telemetry off
@@ -41,6 +43,12 @@ def export(model, path):
     return path
 
 
+def assert_compares(folder):
+    report = exint.compare(folder / "float.onnx", folder / "model.onnx", [INPUTS])
+    assert sum(layer.op in ("Conv", "Gemm") for layer in report.layers) == 4
+    assert report.unmatched_tensors == 0 and 20 < report.layers[0].own_sqnr < 60
+
+
 def fake_quantized(backend, fused):
     model = nn.Sequential(quantization.QuantStub(), *network(), quantization.DeQuantStub()).train()
     model.qconfig = quantization.get_default_qat_qconfig(backend, version=0)
@@ -54,12 +62,17 @@ def fake_quantized(backend, fused):
 @pytest.mark.parametrize("fused", [False, True])
 @pytest.mark.parametrize("backend", ["x86", "qnnpack"])  # 7 bits and weights by channel; 8 bits and by tensor
 def test_pytorch_fake_quantize(backend, fused, tmp_path):
-    assert_lowers(export(fake_quantized(backend, fused), tmp_path / "model.onnx"), INPUTS, products=4)
+    model = fake_quantized(backend, fused)
+    assert_lowers(export(model, tmp_path / "model.onnx"), INPUTS, products=4)
+    export(model.apply(quantization.disable_fake_quant), tmp_path / "float.onnx")
+    assert_compares(tmp_path)
 
 
 def test_pytorch_converted(tmp_path):
-    model = quantization.convert(fake_quantized("x86", fused=True).eval())
-    assert_lowers(export(model, tmp_path / "model.onnx"), INPUTS, products=4)
+    model = fake_quantized("x86", fused=True).eval()
+    assert_lowers(export(quantization.convert(model), tmp_path / "model.onnx"), INPUTS, products=4)
+    export(model.apply(quantization.disable_fake_quant), tmp_path / "float.onnx")
+    assert_compares(tmp_path)
 
 
 @pytest.mark.parametrize("preset", ["performance", "mixed"])
@@ -73,6 +86,7 @@ def test_nncf(preset, tmp_path):
     assert any(scales[node.input[1]] > 1 for node in quantizers), "expected activations with scales by channel"
     onnx.save(model, tmp_path / "model.onnx")
     assert_lowers(tmp_path / "model.onnx", INPUTS, products=4)
+    assert_compares(tmp_path)
 
 
 @pytest.mark.parametrize(("bits", "options"), [(8, {}), (4, {}), (4, {"export_weight_q_node": True})])

@@ -40,8 +40,18 @@ def cnn():
         [average] m = GlobalAveragePool(l)
         [flatten] o = Flatten(m)
         [classify] y = Gemm<transB=1>(o, w5, b5)""",
-        **dict(w1=(8, 3, 3, 3), gain=(8,), shift=(8,), mean=(8,), variance=np.linspace(0.5, 2, 8, dtype=np.float32)),
-        **dict(w2=(8, 1, 3, 3), b2=(8,), w3=(8, 8, 1, 1), b3=(8,), w4=(8, 8, 1, 1), w5=(10, 16), b5=(10,)),
+        w1=(8, 3, 3, 3),
+        gain=(8,),
+        shift=(8,),
+        mean=(8,),
+        variance=np.linspace(0.5, 2, 8, dtype=np.float32),
+        w2=(8, 1, 3, 3),
+        b2=(8,),
+        w3=(8, 8, 1, 1),
+        b3=(8,),
+        w4=(8, 8, 1, 1),
+        w5=(10, 16),
+        b5=(10,),
     )
 
 
@@ -60,7 +70,12 @@ def transformer():
         [project] d = MatMul(c, wo)
         [biased] e = Add(d, bo)
         [residual] y = Add(e, b)""",
-        **dict(table=(2048, 32), gain=(32,), wq=(32, 32), wk=(32, 32), wo=(32, 32), bo=(32,)),
+        table=(2048, 32),
+        gain=(32,),
+        wq=(32, 32),
+        wk=(32, 32),
+        wo=(32, 32),
+        bo=(32,),
     )
 
 
@@ -115,7 +130,9 @@ if __name__ == "__main__":
     small = parse(
         "(float[1,2,4,4] x) => (float[1,3] y)",
         "[conv] a = Conv(x, w1) b = Relu(a) c = Flatten(b) [fc] y = Gemm<transB=1>(c, w2, b2)",
-        **dict(w1=(4, 2, 3, 3), w2=(3, 16), b2=(3,)),
+        w1=(4, 2, 3, 3),
+        w2=(3, 16),
+        b2=(3,),
     )
     onnx.save(small, SMALL)
     exint.quantize(SMALL, SMALL.with_stem("small-int8"), images(8, shape=(1, 2, 4, 4)))

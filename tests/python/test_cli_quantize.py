@@ -6,6 +6,7 @@ import pty
 import resource
 import signal
 import subprocess
+from functools import partial
 
 import numpy as np
 import onnx
@@ -169,12 +170,16 @@ def test_a_terminal_gets_a_progress_bar_and_ctrl_c_stops_it(cli_path):
         os.symlink("0.npy", f"samples/{index}-again.npy")
     np.save("samples/0.npy", np.zeros((1000, 3, 12, 12), np.float32))
     screen, terminal = pty.openpty()
-    process = subprocess.Popen([cli_path, *QUANTIZE], stderr=terminal)
+    heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a shell's background jobs ignore it
+    process = subprocess.Popen([cli_path, *QUANTIZE], stderr=terminal, preexec_fn=heed)
     os.close(terminal)
-    shown = b""
-    while b"s left" not in shown:
-        shown += os.read(screen, 1024)
-    process.send_signal(signal.SIGINT)
-    assert process.wait(60) == -signal.SIGINT and b"calibrating [" in shown
+    try:
+        shown = b""
+        while b"s left" not in shown:
+            shown += os.read(screen, 1024)
+        process.send_signal(signal.SIGINT)
+        assert process.wait(60) == -signal.SIGINT and b"calibrating [" in shown
+    finally:
+        process.kill()
     os.close(screen)
     assert sorted(os.listdir()) == ["m.onnx", "samples"]

@@ -92,6 +92,7 @@ def test_a_transformer_on_inputs_of_several_lengths(tmp_path, tool):
     assert report.layers[0].own_sqnr > 30 and np.isnan(report.top1_agreement)
 
 
+@pytest.mark.filterwarnings("ignore:the output's SQNR is only")
 def test_the_figures_are_those_of_their_definitions(tmp_path):
     weights, feeds = np.random.default_rng(0).normal(size=(3, 4)).astype(np.float32), images(2, shape=(200, 4))
     exint.quantize(

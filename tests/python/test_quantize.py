@@ -165,7 +165,8 @@ def test_min_sqnr_widens_only_the_layer_whose_input_has_an_outlying_channel(quan
     loud, deaf = np.eye(16, dtype=np.float32), np.eye(16, dtype=np.float32)
     loud[0, 0], deaf[0, 0] = 300, 0
     model, feeds = chain(w1=loud, w2=deaf), images(8, shape=(20, 16))
-    assert quantize(model, feeds)[1].sqnr < 15
+    with pytest.warns(UserWarning, match="SQNR is only"):
+        assert quantize(model, feeds)[1].sqnr < 15
     quantized, report = quantize(model, feeds, min_sqnr=30)
     assert report.kept == [exint.KeptLayer("third", "MatMul", "int16")]
     assert parameters(quantized, "third", 0)[1].dtype == np.int16
@@ -199,7 +200,9 @@ def test_a_concat_of_boxes_and_scores_gets_a_warning(quantize, last, words):
     model = parse(
         "(float[1,3,12,12] x) => (float[1,8,12,12] y)",
         f"boxes = Conv(x, w1) a = Conv(x, w2) scores = Sigmoid(a) [head] j = Concat<axis=1>(boxes, scores) y = {last}",
-        **dict(w1=np.full((4, 3, 1, 1), 50, np.float32), w2=(4, 3, 1, 1), w3=(8, 8, 1, 1)),
+        w1=np.full((4, 3, 1, 1), 50, np.float32),
+        w2=(4, 3, 1, 1),
+        w3=(8, 8, 1, 1),
     )
     with pytest.warns(UserWarning, match=f"Concat 'head' joins very different ranges.*'boxes'.*'scores'.*{words}"):
         assert len(quantize(model, images(2))[1].warnings) == 1
@@ -216,6 +219,7 @@ def test_a_concat_of_boxes_and_scores_gets_a_warning(quantize, last, words):
         "b = Flatten(a) y = Gemm<alpha=2.0, beta=0.5>(b, wide, bias)",
         "b = Flatten(a) c = Transpose(b) y = Gemm<transA=1>(c, wide, one)",
         "b = Flatten(a) c = MatMul(b, wide) y = BatchNormalization(c, bias, bias, bias, positive)",
+        "b = PRelu(a, slopes) y = Conv(b, square)",
         "y = MatMul(a, stack)",
         "y = MatMul(stack, a)",
         "b, c = Split<axis=1>(a) d = Concat<axis=1>(c, b, c, b) e = Slice(d, zeros, fours, ones) y = Conv(e, square)",
@@ -223,7 +227,8 @@ def test_a_concat_of_boxes_and_scores_gets_a_warning(quantize, last, words):
         "b = Add(a, three) c = Clip(b, nought, six) d = Mul(a, c) e = Div(d, six) y = Conv(e, square)",
         "b = Shape(a) c = Reshape(a, b) d = Conv(c, square) e = ReduceMean(d) y = Mul(a, e)",
         """b = ReduceMax<keepdims=0>(a) c = Greater(b, nought) d = If(c) <
-            then_branch = t () => (float[] p) { p = Conv(a, square) }, else_branch = e () => (float[] q) { q = Relu(a) }>
+            then_branch = t () => (float[] p) { p = Conv(a, square) },
+            else_branch = e () => (float[] q) { q = Relu(a) }>
         y = Conv(d, square)""",
     ],
 )
@@ -231,9 +236,22 @@ def test_unusual_layers(tmp_path, scheme, nodes):
     model = parse(
         "(float[1,3,12,12] x) => (float[] y)",
         f"a = Conv(x, first) {nodes}",
-        **dict(first=(4, 3, 1, 1), square=(4, 4, 3, 3), taps=(4, 4, 5), wide=(576, 4), stack=(4, 12, 12), bias=(4,)),
-        **dict(one=(1,), positive=np.float32([1, 2, 3, 4]), line=[1, 4, 144], zeros=[0], fours=[4], ones=[1]),
-        **dict(three=3.0, six=6.0, nought=0.0),
+        first=(4, 3, 1, 1),
+        square=(4, 4, 3, 3),
+        taps=(4, 4, 5),
+        wide=(576, 4),
+        stack=(4, 12, 12),
+        bias=(4,),
+        one=(1,),
+        positive=np.float32([1, 2, 3, 4]),
+        line=[1, 4, 144],
+        zeros=[0],
+        fours=[4],
+        ones=[1],
+        three=3.0,
+        six=6.0,
+        nought=0.0,
+        slopes=(4, 1, 1),
     )
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*stay float")
@@ -304,7 +322,9 @@ def test_external_data_is_read_and_never_overwritten(tmp_path):
     assert before == {path: path.read_bytes() for path in before}
 
 
-def test_ctrl_c_stops_the_search(tmp_path):
+def test_ctrl_c_stops_the_search(tmp_path, request):
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background jobs ignore it
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     nodes = " ".join(f"v{i + 1} = Conv<pads=[1,1,1,1]>(v{i}, w)" for i in range(300))
     model = parse("(float[1,16,64,64] v0) => (float[1,16,64,64] v300)", nodes, w=np.full((16, 16, 3, 3), 1 / 144, "f"))
 
