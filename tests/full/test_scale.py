@@ -1,4 +1,4 @@
-"""Very large models and very long lives. With -s, these print the figures in docs/limits.md."""
+"""Very large models and very long lives. With -s, these print the processor times in docs/limits.md."""
 
 import os
 import time
@@ -15,8 +15,8 @@ from graphs import assert_same, sample
 
 
 def timed(work):
-    start = time.perf_counter()
-    return work(), time.perf_counter() - start
+    start = time.process_time()
+    return work(), time.process_time() - start
 
 
 def resident_bytes():

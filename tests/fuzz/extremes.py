@@ -1,4 +1,4 @@
-"""Models with one number or shape pushed to an extreme. Random mutation takes hours to try what this lists in a minute."""
+"""Models with one number or shape pushed to an extreme, in every way. Random mutation comes upon few of these."""
 
 import math
 
@@ -68,7 +68,8 @@ def misfit_operands(model):
     """Each input is left out, or is the node's first; each list is a number shorter or longer; a rank changes."""
     for node in model.graph.node:
         for index, old in enumerate(node.input):
-            for node.input[index] in ("", node.input[0]):
+            for name in ("", node.input[0]):
+                node.input[index] = name
                 yield
             node.input[index] = old
         for numbers in (attribute.ints for attribute in node.attribute if attribute.ints):

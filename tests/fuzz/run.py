@@ -1,4 +1,4 @@
-"""Runs the fuzzers. An input that fails is kept in FOLDER/found, and FOLDER/fuzz_TARGET INPUT shows the failure again."""
+"""Runs the fuzzers. An input that fails is kept in FOLDER/found; FOLDER/fuzz_TARGET INPUT fails on it again."""
 
 import argparse
 import hashlib

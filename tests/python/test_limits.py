@@ -172,6 +172,12 @@ def test_external_files(tmp_path):
         exint.InferenceSession(save(tmp_path / "m.onnx", with_external_data(spellings)))
 
 
+def cache(snapshot, data):
+    """The model's file and its links, where the second link leads to `data`."""
+    up = "../" * (1 + snapshot.count("/"))
+    return "c/blobs/1", "data", {f"{snapshot}/m": f"{up}c/blobs/1", f"{snapshot}/data": up + data, data: None}
+
+
 # `links` gives each other path its target, or None for a plain file. The model is opened as its link m, if it has one.
 @pytest.mark.parametrize(
     ("model", "location", "links", "is_read"),
@@ -179,17 +185,17 @@ def test_external_files(tmp_path):
         ("a/m", "sub/data", {"a/sub/data": None}, True),
         ("a/m", "link", {"a/link": "sub/data", "a/sub/data": None}, True),
         ("a/m", "data", {"b/m": "../a/m", "b/data": None}, True),
-        ("c/blobs/1", "data", {"c/snapshots/r/onnx/m": "../../../blobs/1", "c/snapshots/r/onnx/data": "../../../blobs/2", "c/blobs/2": None}, True),
         ("a/m", "sub/../../b/data", {"a/sub/x": None, "b/data": None}, False),
         ("a/m", "folder/data", {"a/folder": "../b", "b/data": None}, False),
         ("a/m", "link", {"a/link": "next", "a/next": "../a-2/data", "a-2/data": None}, False),
         ("m", "data", {"a/m": "../m", "a/data": "../secret", "secret": None}, False),
-        ("c/blobs/1", "data", {"c/other/r/m": "../../blobs/1", "c/other/r/data": "../../blobs/2", "c/blobs/2": None}, False),
-        ("c/blobs/1", "data", {"c/snapshots/r/m": "../../blobs/1", "c/snapshots/r/data": "../../token", "c/token": None}, False),
-        ("c/blobs/1", "data", {"c/snapshots/r/m": "../../blobs/1", "c/snapshots/r/data": "../../../d/blobs/2", "d/blobs/2": None}, False),
+        (*cache("c/snapshots/r/onnx", "c/blobs/2"), True),
+        (*cache("c/other/r", "c/blobs/2"), False),
+        (*cache("c/snapshots/r", "c/token"), False),
+        (*cache("c/snapshots/r", "d/blobs/2"), False),
         ("c/snapshots/r/m", "data", {"c/snapshots/r/data": "../../blobs/2", "c/blobs/2": None}, False),
     ],
-)  # fmt: skip
+)
 def test_external_data_and_links(tmp_path, model, location, links, is_read):
     for name, target in (links | {model: None}).items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
