@@ -7,13 +7,15 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.experimental.buffer_callback import buffer_callback
 
 from ._arrays import Array, dtype_of
 from ._operands import FLOATS, shared_context, type_code
+from .errors import InvalidError
 from .train._arrays import Side, call
 from .train._config import DotGeneral, Flat, Format, expect
-from .train._geometry import DOT, DOT_GRADIENTS, Geometry, contraction, has_noise, needs_of, shapes_of
-from .train._stored import QTensor, no_gradients
+from .train._geometry import DOT, DOT_GRADIENTS, Geometry, contraction, needs_of, shapes_of
+from .train._stored import Freezer, QTensor, QuantMode, no_gradients
 
 __all__ = ["dot_general"]
 
@@ -22,22 +24,58 @@ _OUTPUT = 2, "values"
 
 
 def _on_host(
-    function: int, flat: Flat, geometry: Geometry, threads: int | None, wanted: _Tensors, given: _Tensors, key: Array
-) -> _Tensors:
+    function: int,
+    flat: Flat,
+    geometry: Geometry,
+    threads: int | None,
+    _: Any,
+    results: _Tensors,
+    given: _Tensors,
+    key: Any,
+) -> None:
     """Under `vmap`, everything comes with further leading axes, of one element where it is not mapped."""
-    given, key = {name: np.asarray(array) for name, array in given.items()}, np.asarray(key)
-    mapped = np.broadcast_shapes(*(array.shape[: key.ndim - 1] for array in (key, *given.values())))
-    results = {name: np.empty((*mapped, *like.shape), like.dtype) for name, like in wanted.items()}
-    for index in np.ndindex(mapped):
+    arrays, key = {name: _array(buffer) for name, buffer in (given | results).items()}, np.asarray(key)
+    for index in np.ndindex(np.broadcast_shapes(*(array.shape[: key.ndim - 1] for array in arrays.values()))):
 
         def pick(array: Array, index: tuple[int, ...] = index) -> Array:
             return array[(*(min(i, size - 1) for i, size in zip(index, array.shape, strict=False)), ...)]
 
-        tensors = {name: pick(array) for name, array in (given | results).items()}
+        tensors = {name: pick(array) for name, array in arrays.items()}
         sides = [Side(*(tensors.get((i, field)) for field in Side._fields)) for i in range(2)]
         high, low = (int(word) for word in pick(key))
         call(shared_context(threads), function, flat, geometry, sides, tensors[_OUTPUT], high << 32 | low)
-    return results
+
+
+def _array(buffer: Any) -> Array:
+    """XLA's buffers have no arrays of bfloat16, so that travels as int16."""
+    array = np.asarray(buffer)
+    return array.view(jnp.bfloat16) if array.dtype == np.int16 else array
+
+
+def _recast(array: Any, given: Any, wanted: Any) -> Any:
+    if array.dtype != given:
+        return array
+    is_real = not isinstance(array, jax.ShapeDtypeStruct)
+    return jax.lax.bitcast_convert_type(array, wanted) if is_real else jax.ShapeDtypeStruct(array.shape, wanted)
+
+
+def _call_back(host: Callable[..., None], wanted: _Tensors, given: _Tensors, key: jax.Array) -> _Tensors:
+    """On the CPU, `host` works in XLA's own buffers. `pure_callback` would copy them, and on one core it deadlocks."""
+    wanted, given = (
+        {n: _recast(t, jnp.bfloat16, jnp.int16) for n, t in tensors.items()} for tensors in (wanted, given)
+    )
+
+    def with_copies(given: _Tensors, key: Any) -> _Tensors:
+        mapped = np.broadcast_shapes(*(array.shape[: key.ndim - 1] for array in (key, *given.values())))
+        results = {name: np.empty((*mapped, *like.shape), like.dtype) for name, like in wanted.items()}
+        host(None, results, given, key)
+        return results
+
+    if jax.default_backend() == "cpu":
+        results = buffer_callback(host, wanted, vmap_method="expand_dims")(given, key)
+    else:
+        results = jax.pure_callback(with_copies, wanted, given, key, vmap_method="expand_dims")
+    return {name: _recast(array, jnp.int16, jnp.bfloat16) for name, array in results.items()}
 
 
 def _key_from(array: jax.Array) -> jax.Array:
@@ -59,13 +97,14 @@ class _Product:
         self.shapes = shapes_of(DOT, flat, geometry, operands[0].shape, operands[1].shape)
         self.output = jax.ShapeDtypeStruct(tuple(self.shapes.output), dtype)
 
-    def _call(self, function: int, wanted: _Tensors, given: _Tensors, key: jax.Array | None, data: Any) -> _Tensors:
+    def _call(self, function: int, wanted: _Tensors, given: _Tensors, key: jax.Array | None) -> _Tensors:
         if key is None:
-            is_noisy = has_noise(DOT, self.flat, [function == DOT_GRADIENTS] * 2)
-            key = _key_from(data) if is_noisy else jnp.zeros(2, jnp.uint32)
-        host = functools.partial(_on_host, function, self.flat, self.geometry, self.threads, wanted)
-        results: _Tensors = jax.pure_callback(host, wanted, given, key, vmap_method="expand_dims")
-        return results
+            is_noisy = any(Format(self.flat, i).has_noise for i in (range(2) if function == DOT else range(2, 6)))
+            data = [array for (_, field), array in given.items() if field != "codes"] if is_noisy else []
+            key = sum(map(_key_from, data), jnp.zeros(2, jnp.uint32))
+        return _call_back(
+            functools.partial(_on_host, function, self.flat, self.geometry, self.threads), wanted, given, key
+        )
 
     def forward(self, given: _Tensors, key: jax.Array | None, keeps: Sequence[bool]) -> _Tensors:
         wanted: _Tensors = {_OUTPUT: self.output}
@@ -74,11 +113,11 @@ class _Product:
                 self.operands[i].shape, dtype_of(Format(self.flat, i).codes_type())
             )
             wanted[i, "steps"] = jax.ShapeDtypeStruct(tuple(self.shapes.steps[i]), np.float32)
-        return self._call(DOT, wanted, given, key, given[min(given)])
+        return self._call(DOT, wanted, given, key)
 
     def backward(self, saved: _Tensors, key: jax.Array | None, gradient: jax.Array) -> _Tensors:
         wanted = {(i, "gradient"): operand for i, operand in enumerate(self.operands)}
-        results = self._call(DOT_GRADIENTS, wanted, saved | {_OUTPUT: gradient}, key, gradient)
+        results = self._call(DOT_GRADIENTS, wanted, saved | {_OUTPUT: gradient}, key)
         return {(i, "values"): results[i, "gradient"] for i in range(2)}
 
 
@@ -142,6 +181,9 @@ def dot_general(
         keeps = tuple(bool(hook and not q) for hook, q in zip(hooks, stored, strict=True))
         results = _multiply(product, keeps, given, None if key is None else jax.random.bits(key, (2,), jnp.uint32))
         for i, hook in enumerate(hooks):
+            is_stored = isinstance(hook, Freezer) and hook.mode is QuantMode.CONVERT
+            if is_stored and isinstance(results[i, "codes"], jax.core.Tracer):
+                raise InvalidError("a Freezer cannot store codes under jit, grad or vmap: convert without them")
             if hook and keeps[i]:
                 hook(QTensor(results[i, "codes"], results[i, "steps"], Format(flat, i).fraction()))
         output: jax.Array = results[_OUTPUT]

@@ -1,6 +1,7 @@
-/* CUDA tensors, through DLPack. A capsule is only looked at, never consumed, so its own destructor lets the tensor go.
- */
+/* Tensors through DLPack. A capsule is only looked at, never consumed, so its own destructor lets the tensor go. */
 #include "native.h"
+
+enum { DLPACK_CPU = 1 };
 
 /* DLTensor, with which a capsule named "dltensor" begins. */
 typedef struct {
@@ -34,7 +35,7 @@ bool native_view_dlpack(PyObject *capsule, native_view *view) {
     *view = (native_view){.tensor = {.size = sizeof view->tensor,
                                      .data = t->data ? t->data + t->byte_offset : NULL,
                                      .type = type_of(t),
-                                     .device = EXINT_DEVICE_CUDA,
+                                     .device = t->device_type == DLPACK_CPU ? EXINT_DEVICE_CPU : EXINT_DEVICE_CUDA,
                                      .rank = t->rank,
                                      .strides = t->strides ? view->strides : NULL}};
     for (int axis = 0; axis < t->rank; axis++) {

@@ -61,7 +61,7 @@ typedef struct {
 bool native_borrow_view(PyObject *typed, bool writable, native_view *view);
 void native_release_view(native_view *view);
 
-/* The same for a DLPack capsule of a CUDA tensor, which the caller keeps alive. */
+/* The same for a DLPack capsule of a tensor on the CPU or on CUDA, which the caller keeps alive. */
 bool native_view_dlpack(PyObject *capsule, native_view *view);
 
 /* A new array of the type and shape of `like`, borrowed into `view`. */

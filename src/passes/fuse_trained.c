@@ -1,6 +1,6 @@
-/* Cast(product(Cast(Round(Clip(x * scale))), w)) * (1 / scale) * w's steps -> the integer product of x itself, which
- * quantizes it as training does. The scale is a number, or comes from the largest magnitude in each row or image, in
- * the nodes that exint.torch.export writes. What those make of NaN and infinity is not defined; the step gives NaN. */
+/* Cast(product(Cast(Round(Clip(x * scale))), w)) * (1 / scale + ReduceSum(x - x)) * w's steps -> the integer product
+ * of x itself, which quantizes it as training does. The scale is a number, or comes from the largest magnitude in each
+ * row or image, in the nodes that exint.torch.export writes. The sum is 0, or NaN if a value is not finite. */
 #include "numerics/training.h"
 #include "passes/channels.h"
 #include "passes/match.h"
@@ -14,15 +14,29 @@ static bool are_same(const exint_operand *a, const exint_operand *b) {
     return a->value == b->value && a->quant == b->quant;
 }
 
-/* The input of a ReduceMax that keeps its rank, over `count` axes from `first` on; else NULL. */
-static const exint_operand *maximized(const exint_operand *use, int64_t first, int64_t count) {
-    const exint_node *max = exint_writer(use, EXINT_OP_REDUCE_MAX);
-    const exint_constant *axes = max ? exint_constant_input(max, 1) : NULL;
-    if (!axes || axes->shape.rank != 1 || axes->shape.dims[0] != count || !exint_int_attribute(max, "keepdims", 1))
+/* The input of such a reduction that keeps its rank, over `count` axes from `first` on; else NULL. */
+static const exint_operand *reduced(const exint_operand *use, exint_op op, int64_t first, int64_t count) {
+    const exint_node *node = exint_writer(use, op);
+    const exint_constant *axes = node ? exint_constant_input(node, 1) : NULL;
+    if (!axes || axes->shape.rank != 1 || axes->shape.dims[0] != count || !exint_int_attribute(node, "keepdims", 1))
         return NULL;
     for (int64_t i = 0; i < count; i++)
         if (exint_integer_at(axes->type, axes->data, i) != first + i) return NULL;
-    return max->inputs;
+    return node->inputs;
+}
+
+/* The same, over each row or image of the product's input. */
+static const exint_operand *reduced_by_row(const exint_operand *use, exint_op op, const exint_node *product) {
+    if (product->op != EXINT_OP_CONV_INTEGER) return reduced(use, op, -1, 1);
+    return reduced(use, op, 1, exint_constant_input(product, 1)->shape.rank - 1);
+}
+
+/* The step, if the value is step + ReduceSum(x - x); else NULL. */
+static const exint_operand *before_guard(const exint_node *product, const exint_operand *x, const exint_operand *use) {
+    const exint_node *sum = exint_writer(use, EXINT_OP_ADD);
+    const exint_node *nothing =
+        sum ? exint_writer(reduced_by_row(&sum->inputs[1], EXINT_OP_REDUCE_SUM, product), EXINT_OP_SUB) : NULL;
+    return nothing && are_same(nothing->inputs, x) && are_same(&nothing->inputs[1], x) ? sum->inputs : NULL;
 }
 
 /* The comparison in Where(LessOrEqual(a, b), ., .); else NULL. */
@@ -33,7 +47,8 @@ static const exint_node *comparison_in(const exint_node *where) {
 /* s, if the value is the largest of all float32's powers of two that is not above s; else NULL. */
 static const exint_operand *before_power_of_two(const exint_operand *use) {
     enum { LOWEST = -149, POWERS = 128 - LOWEST };
-    const exint_node *where = exint_writer(maximized(use, -1, 1), EXINT_OP_WHERE), *test = comparison_in(where);
+    const exint_node *where = exint_writer(reduced(use, EXINT_OP_REDUCE_MAX, -1, 1), EXINT_OP_WHERE),
+                     *test = comparison_in(where);
     const exint_constant *powers = test && !test->inputs->quant ? exint_constant_input(test, 0) : NULL;
     if (!powers || powers->type != EXINT_FLOAT32 || !exint_shape_equal(&powers->shape, &(exint_shape){1, {POWERS}}) ||
         !are_same(&where->inputs[1], test->inputs) || !is(&where->inputs[2], 0))
@@ -59,9 +74,7 @@ static bool match_calibration(const exint_node *product, const exint_operand *x,
     if (!test || !is(&test->inputs[1], exint_vanishing_bound(scheme->target)) || !is(&where->inputs[1], 1) ||
         !are_same(&where->inputs[2], test->inputs))
         return false;
-    bool is_conv = product->op == EXINT_OP_CONV_INTEGER;
-    int64_t axes = is_conv ? exint_constant_input(product, 1)->shape.rank - 1 : 1;
-    const exint_node *abs = exint_writer(maximized(test->inputs, is_conv ? 1 : -1, axes), EXINT_OP_ABS);
+    const exint_node *abs = exint_writer(reduced_by_row(test->inputs, EXINT_OP_REDUCE_MAX, product), EXINT_OP_ABS);
     return abs && are_same(abs->inputs, x);
 }
 
@@ -85,7 +98,8 @@ exint_status exint_fuse_trained(exint_pass *pass, exint_node *node) {
         return EXINT_OK;
     exint_scheme scheme = {0};
     const exint_node *scaled = match_rounding(product->inputs, &scheme.limit);
-    if (!scaled || !match_calibration(product, scaled->inputs, &scaled->inputs[1], &by_rows->inputs[1], &scheme) ||
+    const exint_operand *step = scaled ? before_guard(product, scaled->inputs, &by_rows->inputs[1]) : NULL;
+    if (!step || !match_calibration(product, scaled->inputs, &scaled->inputs[1], step, &scheme) ||
         !(scheme.target > 0 && isfinite(scheme.target)))
         return EXINT_OK;
     exint_take_identity(node, product);

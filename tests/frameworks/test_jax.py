@@ -1,6 +1,10 @@
 """exint.jax, and exint's training against the aqtp package."""
 
 import functools
+import os
+import subprocess
+import sys
+from pathlib import Path
 
 import flax.linen as nn
 import jax
@@ -121,6 +125,34 @@ def test_vmap_is_a_loop(in_axes):
             np.testing.assert_array_equal(a[index], b)
 
 
+def test_other_back_ends_get_the_same_through_copies(monkeypatch):
+    dot = exint.jax.dot_general(train.fully_quantized())
+    x, w, g = (array.astype(jnp.bfloat16) for array in normal((2, 9, 20), (20, 4), (9, 4)))
+    expected = jax.vmap(lambda x: both_passes(dot, x, w, g, MATMUL))(x)
+    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+    for a, b in zip(jax.vmap(lambda x: both_passes(dot, x, w, g, MATMUL))(x), expected, strict=True):
+        np.testing.assert_array_equal(a, b)
+
+
+def test_noise_without_a_key_changes_with_the_data():
+    x, other, w, g = normal((9, 20), (9, 20), (20, 4), (9, 4))
+    dot = exint.jax.dot_general(train.config_v3())
+    assert (both_passes(dot, x, w, g, MATMUL)[1] != both_passes(dot, other, w, g, MATMUL)[1]).any()
+
+
+def test_one_core_is_enough():
+    script = """if True:
+        import os
+        os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+        import jax, exint
+        dot, axes = exint.jax.dot_general(exint.train.fully_quantized()), (((1,), (0,)), ((), ()))
+        step = jax.jit(jax.grad(lambda w: dot(dot(w, w, axes), w, axes).sum()))
+        assert all(step(jax.numpy.ones((512, 512))).min() > 0 for _ in range(5))
+    """
+    environment = {**os.environ, "PYTHONPATH": str(Path(exint.__file__).parents[1])}
+    subprocess.run([sys.executable, "-c", script], env=environment, check=True, timeout=200)
+
+
 def test_a_flax_layer_learns():
     x, w = normal((256, 16), (16, 4))
     layer = nn.Dense(4, dot_general=exint.jax.dot_general(train.fully_quantized()))
@@ -141,6 +173,8 @@ def test_serving_and_bad_arguments():
     config = train.config_v3()
     config.fwd.rhs.preprocess = hook = train.Freezer("convert")
     dot = exint.jax.dot_general(config)
+    with pytest.raises(exint.Error, match="convert without them"):
+        jax.jit(lambda x: dot(x, w, MATMUL))(x)
     expected = dot(x, w, MATMUL)
     hook.mode = "serve"
     np.testing.assert_array_equal(jax.jit(lambda x: dot(x, 0 * w, MATMUL))(x), expected)

@@ -6,6 +6,7 @@ import onnxruntime
 import pytest
 import torch
 from torch import nn
+from torch.nn.utils import prune
 
 import exint
 from exint import train
@@ -60,6 +61,7 @@ class SideBySide(nn.Module):
 def inputs(batch):
     rows, images = torch.randn(batch, 5, 600), torch.randn(batch, 16, 9, 10) * torch.rand(batch, 1, 1, 1)
     rows[0, 1], rows[0, 2], images[-1] = 0, 1e-38, images[-1] * (batch < 3)
+    rows[1, 0, 7], rows[1, 1, 0], images[0, 1, 2, 3] = torch.nan, torch.inf, -torch.inf
     return rows, images
 
 
@@ -70,7 +72,7 @@ def test_every_configuration_serves_the_same_bits(configs, cli, tmp_path):
     exint.torch.export(model, inputs(2), path, input_names=["rows", "images"], output_names=outputs)
     assert model.training
     onnx.checker.check_model(path, full_check=True)
-    rows, images = inputs(3)
+    rows, images = inputs(4)
     expected, feed = [y.detach().numpy() for y in model(rows, images)], {"rows": rows.numpy(), "images": images.numpy()}
 
     for name, array in feed.items():
@@ -99,6 +101,15 @@ def test_a_layer_is_one_step_with_int8_weights(config, tmp_path):
     assert [(step.op, step.is_integer) for step in steps] == [("ConvInteger", True)] * 2 + [("MatMulInteger", True)] * 2
     x[3, 0, 0, 0] = torch.nan
     np.testing.assert_array_equal(session.run(None, {"x": x.numpy()})[0], model(x).detach())
+
+
+def test_pruned_weights_are_current(tmp_path):
+    model, x = exint.torch.convert(nn.Sequential(nn.Linear(8, 4)), train.config_v3()), torch.randn(2, 8)
+    prune.l1_unstructured(model[0], "weight", 0.5)
+    model[0].weight_orig.data *= 2
+    exint.torch.export(model, x, tmp_path / "model.onnx", input_names=["x"])
+    (served,) = exint.InferenceSession(tmp_path / "model.onnx").run(None, {"x": x.numpy()})
+    np.testing.assert_array_equal(served, model(x).detach())
 
 
 def test_what_cannot_be_exported(tmp_path):

@@ -135,6 +135,35 @@ def test_conv2d(options, memory_format):
     assert_near(gradients(layer, x), expected, 1e-5)
 
 
+@pytest.mark.parametrize("change", [{"dilation": (2, 2), "padding": (2, 2)}, {"stride": 2, "padding": 0}])
+def test_conv2d_follows_assigned_attributes(change):
+    plain, x = nn.Conv2d(3, 4, 3, padding=1), torch.randn(2, 3, 8, 8)
+    vars(plain).update(change)
+    assert_near([exint.torch.convert(copy.deepcopy(plain), quiet())(x)], [plain(x)], 0.02)
+
+
+@pytest.mark.parametrize("memory_format", [torch.contiguous_format, torch.channels_last])
+def test_conv2d_lays_its_output_out_as_pytorchs(memory_format):
+    plain = nn.Conv2d(3, 4, 3).to(memory_format=memory_format)
+    layer, pixels = exint.torch.convert(copy.deepcopy(plain), quiet()), torch.randn(2, 8, 8, 3)
+    for x in pixels[0].permute(2, 0, 1)[None], pixels.permute(0, 3, 1, 2), pixels.permute(0, 3, 1, 2).contiguous():
+        assert layer(x).is_contiguous() == plain(x).is_contiguous()
+
+
+def test_tensors_can_still_be_resized():
+    layer, x = exint.torch.convert(nn.Linear(4, 4), quiet()), torch.ones(2, 4)
+    layer(x).sum().backward()
+    exint.torch.quantize_rows(x)
+    assert x.resize_(9, 9).shape == (9, 9)
+    assert layer.weight.untyped_storage().resizable()
+
+
+def test_second_derivatives_are_refused():
+    layer, x = exint.torch.convert(nn.Linear(4, 4), quiet()), torch.ones(2, 4, requires_grad=True)
+    with pytest.raises(exint.Error, match="no second derivatives"):
+        torch.autograd.grad(layer(x).sum(), x, create_graph=True)
+
+
 def test_bfloat16_and_autocast():
     x = torch.randn(16, 3, 6, 6)
     model = exint.torch.convert(network(), train.config_v3())
@@ -166,6 +195,7 @@ def test_compile_makes_one_graph(backend, config):
 @pytest.mark.parametrize("use_reentrant", [True, False])
 def test_activation_checkpoints_repeat_the_noise(use_reentrant):
     model, x = exint.torch.convert(network(), train.fully_quantized()), torch.randn(16, 3, 6, 6)
+    model.insert(4, nn.Dropout())
     found = gradients(model, x, lambda x: checkpoint(model, x, use_reentrant=use_reentrant))
     assert_equal(found, gradients(model, x))
 

@@ -21,10 +21,13 @@ def _placeholder(name: str, x: Tensor, shape: list[int]) -> Tensor:
 
 
 @contextlib.contextmanager
-def _ready_for_export(model: nn.Module, layers: dict[str, Linear | Conv2d]) -> Iterator[None]:
+def _ready_for_export(model: nn.Module, layers: dict[str, Linear | Conv2d], inputs: Any) -> Iterator[None]:
     modes = {module: module.training for module in model.modules()}
     try:
         model.eval()
+        if any(layer._forward_pre_hooks for layer in layers.values()):  # pruning's hooks compute the weights
+            with torch.no_grad():
+                model(*inputs)
         for name, layer in layers.items():
             layer._stand_in = functools.partial(_placeholder, name)
         yield
@@ -57,7 +60,7 @@ def export(
             raise WrongTypeError(f"layer {name!r} is {layer.weight.dtype}; export model.float()")
     inputs = (example,) if isinstance(example, Tensor) else tuple(example)
     batches = tuple({0: torch.export.Dim.AUTO} if getattr(x, "ndim", 0) else None for x in inputs)
-    with _ready_for_export(model, layers):
+    with _ready_for_export(model, layers, inputs):
         program = torch.onnx.export(
             model,
             inputs,

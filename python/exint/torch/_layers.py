@@ -50,6 +50,16 @@ class Linear(nn.Linear, Quantized):
         return f"{super().extra_repr()}{self._bits()}"
 
 
+def _pair(value: Any) -> list[int]:
+    return [value, value] if isinstance(value, int) else (list(value) * 2)[:2]
+
+
+def _is_channels_last(tensor: Tensor) -> bool:
+    """PyTorch's convolutions go by the order of all four strides, even of an axis of one element."""
+    n, c, h, w = tensor.stride()
+    return bool(c < n and c <= w <= h <= n and not tensor.is_contiguous())
+
+
 class Conv2d(nn.Conv2d, Quantized):
     """Uses `config.fwd` alone: its gradients pass straight through, in float."""
 
@@ -59,27 +69,45 @@ class Conv2d(nn.Conv2d, Quantized):
 
     def _zero_padding(self) -> list[int] | None:
         """Rows and columns on each side, if the padding is that simple."""
-        left, right, top, bottom = self._reversed_padding_repeated_twice
-        return [top, left] if self.padding_mode == "zeros" and left == right and top == bottom else None
+        if self.padding_mode != "zeros":
+            return None
+        left, right, top, bottom = self._pads()
+        return [top, left] if left == right and top == bottom else None
+
+    def _window(self) -> dict[str, Any]:
+        """As ONNX's attributes, for an input that has any other padding already."""
+        pads = (self._zero_padding() or [0, 0]) * 2
+        return {"strides": _pair(self.stride), "dilations": _pair(self.dilation), "group": self.groups, "pads": pads}
+
+    def _pads(self) -> list[int]:
+        """Left, right, top and bottom. As in PyTorch, `padding` may have been assigned since the layer was made."""
+        if self.padding_mode != "zeros":
+            return list(self._reversed_padding_repeated_twice)
+        if isinstance(self.padding, str):
+            pairs = zip(_pair(self.kernel_size), _pair(self.dilation), strict=True)
+            down, across = ((size - 1) * step if self.padding == "same" else 0 for size, step in pairs)
+        else:
+            down, across = (2 * pad for pad in _pair(self.padding))
+        return [across // 2, across - across // 2, down // 2, down - down // 2]
 
     def forward(self, input: Tensor) -> Tensor:
         if input.ndim == 3:
             return self.forward(input[None])[0]
         if input.ndim != 4:
             raise InvalidError(f"the input has the shape {tuple(input.shape)}; expected 3 or 4 axes")
-        padding = self._zero_padding()
+        padding, stride, dilation = self._zero_padding(), _pair(self.stride), _pair(self.dilation)
+        keeps_channels_last = _is_channels_last(input) or _is_channels_last(self.weight)
         if padding is None:
             mode = "constant" if self.padding_mode == "zeros" else self.padding_mode
-            input, padding = nn.functional.pad(input, self._reversed_padding_repeated_twice, mode), [0, 0]
+            input, padding = nn.functional.pad(input, self._pads(), mode), [0, 0]
         if self._stand_in is not None:
-            reach = [(self.kernel_size[i] - 1) * self.dilation[i] + 1 for i in range(2)]
-            sizes = [(input.shape[2 + i] + 2 * padding[i] - reach[i]) // self.stride[i] + 1 for i in range(2)]
+            reach = [(self.kernel_size[i] - 1) * dilation[i] + 1 for i in range(2)]
+            sizes = [(input.shape[2 + i] + 2 * padding[i] - reach[i]) // stride[i] + 1 for i in range(2)]
             return self._stand_in(input, [input.shape[0], self.out_channels, *sizes])
-        geometry = window(input.shape[2:], self.kernel_size, self.stride, padding, 1, self.dilation, self.groups)
+        geometry = window(input.shape[2:], self.kernel_size, stride, padding, 1, dilation, self.groups)
         x, w, fwd = input.permute(0, 2, 3, 1), self.weight.permute(2, 3, 1, 0), self.config.fwd
         output = run(CONV, fwd._flat(), fwd, geometry, x, w, self.bias).permute(0, 3, 1, 2)
-        is_channels_last = not (input.is_contiguous() and self.weight.is_contiguous())
-        return output if is_channels_last and x.is_contiguous() else output.contiguous()
+        return output if keeps_channels_last else output.contiguous()
 
     def extra_repr(self) -> str:
         return f"{super().extra_repr()}{self._bits()}"

@@ -17,6 +17,7 @@ from .._operands import TYPES
 from ..errors import FileError, LimitError, UnsupportedError
 from ..train._config import Format
 from ._layers import Conv2d, Linear
+from ._tensors import view
 
 _POWERS_OF_TWO = np.ldexp(np.float32(1), np.arange(-149, 128))
 
@@ -39,10 +40,6 @@ class _Writer:
         return name
 
 
-def _largest(node: _Writer, x: str, axes: list[int]) -> str:
-    return node("ReduceMax", node("Abs", x), node.constant("axes", axes, np.int64))
-
-
 def _scale(node: _Writer, x: str, config: train.Tensor, target: float, axes: list[int]) -> tuple[str, str]:
     """The input's scales and steps."""
     if isinstance(config.calibration, train.ConstantCalibration):
@@ -51,7 +48,7 @@ def _scale(node: _Writer, x: str, config: train.Tensor, target: float, axes: lis
             scale = _POWERS_OF_TWO[scale >= _POWERS_OF_TWO].max()
         return node.constant("scale", scale), node.constant("step", 1 / scale)
     one = node.constant("one", 1)
-    bound = _largest(node, x, axes)
+    bound = node("ReduceMax", node("Abs", x), node.constant("axes", axes, np.int64))
     bound = node("Where", node("LessOrEqual", bound, node.constant("vanishing", target * 2.0**-128)), one, bound)
     scales = node("Div", node.constant("target", target), bound)
     if config.po2_scale:  # ONNX has no exact logarithm
@@ -61,10 +58,10 @@ def _scale(node: _Writer, x: str, config: train.Tensor, target: float, axes: lis
     return scales, node("Reciprocal", scales)  # ONNX Runtime would turn y * Div(1, s) into y / s
 
 
-def _whole_codes(node: _Writer, x: str, config: train.Tensor, axes: list[int]) -> tuple[str, str | None]:
+def _whole_codes(node: _Writer, x: str, config: train.Tensor, axes: list[int]) -> tuple[str, str]:
     """The input's codes, less any half, as floats; and their steps."""
     if config.bits is None:
-        return x, None
+        return x, node.constant("one", 1)
     edge = 2.0 ** (config.bits - 1) - (0.5 if config.preserve_zero else 0)
     limit = edge - 0.5 * config.round
     scales, steps = _scale(node, x, config, edge - 0.5 * config.preserve_max_val, axes)
@@ -86,15 +83,19 @@ def _sum_with_halves(node: _Writer, codes: str, sums: str, has_halves: bool, wei
     return node("Mul", node("Cast", total, to=TensorProto.FLOAT), node.constant("quarter", 0.25))
 
 
+def _array(tensor: Any) -> Array:
+    return view(tensor.cpu(), "a weight")[0]
+
+
 def _quantize_weights(layer: Linear | Conv2d) -> train.QTensor:
     """In ONNX's layout, with steps that broadcast over those codes."""
-    values: Array = layer.weight.numpy(force=True)
+    values = _array(layer.weight)
     config = layer.config.fwd.rhs
     values, axes = (values.T, [0]) if isinstance(layer, Linear) else (values, [1, 2, 3])
     stored = config.preprocess(None) if config.preprocess else None
     if stored is None:
         return train.quantize(values, dataclasses.replace(config, calib_shared_axes=axes, noise=None))
-    codes, steps = stored.codes.numpy(force=True), stored.steps.numpy(force=True)
+    codes, steps = _array(stored.codes), _array(stored.steps)
     if isinstance(layer, Linear):
         return train.QTensor(codes.T, steps.reshape(1, -1), stored.fraction)
     return train.QTensor(codes.transpose(3, 2, 0, 1), steps.reshape(-1, 1, 1, 1), stored.fraction)
@@ -105,10 +106,10 @@ def _write_layer(node: _Writer, x: str, layer: Linear | Conv2d) -> None:
     op, axes, by_channel = "MatMul", [-1], [-1]
     window: dict[str, Any] = {}
     if isinstance(layer, Conv2d):
-        op, axes, by_channel = "Conv", [1, 2, 3], [-1, 1, 1]
-        pads = (layer._zero_padding() or [0, 0]) * 2
-        window = {"strides": layer.stride, "dilations": layer.dilation, "group": layer.groups, "pads": pads}
+        op, axes, by_channel, window = "Conv", [1, 2, 3], [-1, 1, 1], layer._window()
     codes, steps = _whole_codes(node, x, fwd.lhs, axes)
+    # As in training, a step is NaN unless all its values are finite. ReduceMax and Cast promise nothing for those.
+    steps = node("Add", steps, node("ReduceSum", node("Sub", x, x), node.constant("axes", axes, np.int64)))
     w = node.constant("codes", weights.codes, weights.codes.dtype)
     has_halves = fwd.lhs.bits is not None and fwd.lhs.round and not fwd.lhs.preserve_zero
     any_halves = has_halves or weights.fraction != 0
@@ -129,21 +130,17 @@ def _write_layer(node: _Writer, x: str, layer: Linear | Conv2d) -> None:
         w = node("Add", w, node.constant("half", 0.5)) if weights.fraction else w
         codes = node("Add", codes, node.constant("half", 0.5)) if has_halves else codes
         if is_fake:
-            codes = node("Mul", codes, steps) if steps else codes
+            codes = node("Mul", codes, steps)
             w = node("Mul", w, node.constant("weight_steps", weights.steps))
         y = node(op, codes, w, **window)
-        if not is_fake and (steps is None or steps in node.constants):
-            # As in training, steps are NaN unless the input is finite; engines cannot fold them into the weights.
-            nothing = node("Mul", _largest(node, x, axes), node.constant("zero", 0))
-            steps = node("Add", nothing, steps or node.constant("one", 1))
     if fwd.dg_accumulator_dtype in ("float16", "bfloat16"):
         y = node("Cast", node("Cast", y, to=TYPES[fwd.dg_accumulator_dtype]), to=TensorProto.FLOAT)
-    if steps and not is_fake:
+    if not is_fake:
         y = node("Mul", y, steps)
     if fwd.rhs.bits is not None and not is_fake:
         y = node("Mul", y, node.constant("weight_steps", weights.steps.reshape(by_channel)))
     if layer.bias is not None:
-        node("Add", y, node.constant("bias", layer.bias.numpy(force=True).reshape(by_channel)))
+        node("Add", y, node.constant("bias", _array(layer.bias).reshape(by_channel)))
 
 
 def _spell_out_graph(

@@ -5,17 +5,17 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.autograd.function import once_differentiable
 from torch.utils._python_dispatch import is_in_torch_dispatch_mode
 
 from .. import _cuda, _native
 from .._arrays import type_name
 from .._operands import shared_context
+from ..errors import UnsupportedError
 from ..train._arrays import Side
 from ..train._config import Format
 from ..train._geometry import CONV, needs_of, shapes_of
 from ..train._stored import no_gradients
-from ._tensors import view
+from ._tensors import borrow
 from ._threads import host_context
 
 Results = tuple[Tensor, Tensor, Tensor, Tensor, Tensor]  # the output, and each side's codes and steps
@@ -36,7 +36,7 @@ def _call(
         views = [None if t is None else _cuda.borrow(t.resolve_neg(), name, stream)[0] for name, t in named]
     else:
         context, stream = host_context(), 0
-        views = [None if tensor is None else view(tensor, name) for name, tensor in named]
+        views = [None if tensor is None else borrow(tensor, name) for name, tensor in named]
     number = None if seed is None else int(seed)
     _native.train(
         context, function, list(flat), list(geometry), views[:4], views[4:8], views[8], views[9], number, stream
@@ -151,11 +151,12 @@ def _through_convolution(ctx: Any, saved: list[Any], gradient: Tensor, wanted: S
     return [dx.permute(0, 2, 3, 1) if wanted[0] else None, dw.permute(2, 3, 1, 0) if wanted[1] else None]
 
 
-@once_differentiable
 def _backward(ctx: Any, gradient: Tensor | None, *_: Tensor | None) -> tuple[Tensor | None, ...]:
     results: list[Tensor | None] = [None] * len(ctx.needs_input_grad)
     if ctx.is_served:
         raise no_gradients()
+    if torch.is_grad_enabled():
+        raise UnsupportedError("quantized products have no second derivatives, which create_graph=True asks for")
     if gradient is None:
         return tuple(results)
     seed, *saved = ctx.saved_tensors

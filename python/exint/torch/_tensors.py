@@ -1,6 +1,8 @@
 """Tensors as the extension takes them."""
 
+import numpy as np
 import torch
+from torch.utils.dlpack import to_dlpack
 
 from .._arrays import Typed
 from .._operands import TYPES
@@ -17,9 +19,19 @@ def check_tensor(value: object, what: str, *dtypes: torch.dtype) -> None:
         raise WrongTypeError(f"{what} is {value.dtype}; expected {' or '.join(map(str, dtypes))}")
 
 
-def view(tensor: torch.Tensor, what: str) -> Typed:
-    """The tensor's memory. NumPy has no bfloat16 of its own, so that travels as int16."""
-    if tensor.device.type != "cpu":
+def _on_cpu(tensor: torch.Tensor, what: str) -> tuple[torch.Tensor, int]:
+    if not tensor.is_cpu:
         raise UnsupportedError(f"{what} is on {tensor.device}; expected the CPU")
-    code = TYPES[str(tensor.dtype).removeprefix("torch.")]
-    return (tensor.view(torch.int16) if tensor.dtype == torch.bfloat16 else tensor).numpy(force=True), code
+    return tensor.resolve_neg(), TYPES[str(tensor.dtype).removeprefix("torch.")]
+
+
+def borrow(tensor: torch.Tensor, what: str) -> Typed:
+    """The tensor's memory, through DLPack: after `Tensor.numpy` it could never be resized again, as FSDP does."""
+    plain, code = _on_cpu(tensor, what)
+    return to_dlpack(plain), code
+
+
+def view(tensor: torch.Tensor, what: str) -> Typed:
+    """The same as an array, for reading. NumPy has no bfloat16 of its own, so that travels as int16."""
+    plain, code = _on_cpu(tensor.detach(), what)
+    return np.from_dlpack(plain.view(torch.int16) if plain.dtype == torch.bfloat16 else plain), code

@@ -106,7 +106,6 @@ def needs_of(function: int, flat: Flat, wanted: Sequence[bool]) -> list[Needs]:
     return needs
 
 
-def has_noise(function: int, flat: Flat, wanted: Sequence[bool]) -> bool:
-    """Whether the forward pass, or that for a wanted gradient, needs a seed."""
-    used = [True, *wanted] if function == DOT else [True]
-    return any(Format(flat, 2 * i + side).has_noise for i, is_used in enumerate(used) if is_used for side in range(2))
+def has_noise(function: int, flat: Flat) -> bool:
+    """Whether any pass needs a seed."""
+    return any(Format(flat, index).has_noise for index in range(6 if function == DOT else 2))

@@ -81,7 +81,7 @@ def _run(
     saved = [side if need.values else side._replace(values=None) for side, need in zip(sides, needs, strict=True)]
 
     def backward(gradient: ArrayLike) -> tuple[Array, Array]:
-        """The gradients of lhs and rhs, from that of the output."""
+        """The gradients of lhs and rhs, from that of the output. It may read them, so they must not have changed."""
         lhs, rhs = (side._replace(gradient=np.empty(side.shape, dtype)) for side in saved)
         call(context, function + 1, flat, geometry, [lhs, rhs], _floats(gradient, "the gradient"), seed)
         return lhs.gradient, rhs.gradient
