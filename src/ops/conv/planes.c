@@ -3,6 +3,8 @@
  * convolution on bytes, with the same bits of the zero point, and their sums are weighted and added in 64 bits. */
 #include "ops/conv/method.h"
 
+#include <string.h>
+
 enum { MOST_PLANES = 16, TASK_ELEMENTS = 16 << 10, TILE_ROWS = 8 };
 
 typedef struct {
@@ -66,26 +68,37 @@ static void set_epilogue(exint_conv *conv, const exint_epilogue *epilogue) {
     for (size_t c = 0; c < conv->filter->weights.outputs; c++) bias[c] = epilogue->bias ? epilogue->bias[c] : 0;
 }
 
+/* With all in arguments, the compiler can see that the stores change none of it, and vectorizes. */
+static void cut_plane(size_t count, exint_type type, const void *restrict codes, unsigned shift, unsigned bits,
+                      uint8_t *restrict plane) {
+    const uint16_t flip = (uint16_t)flip_of(type), mask = (uint16_t)((1U << bits) - 1);
+    const uint16_t *words = codes;
+    const uint8_t *bytes = codes;
+    if (exint_type_size(type) == 1)
+        for (size_t i = 0; i < count; i++) plane[i] = (uint8_t)((bytes[i] ^ flip) >> shift & mask);
+    else
+        for (size_t i = 0; i < count; i++) plane[i] = (uint8_t)((words[i] ^ flip) >> shift & mask);
+}
+
 static void cut_planes(const void *argument, size_t task, size_t thread) {
     (void)thread;
     const exint_conv_job *job = argument;
     const planes_plan *plan = job->conv->plan;
     exint_type type = job->conv->problem.input_type;
-    const size_t channels = plan->channels, end = exint_min((task + 1) * plan->pixels_a_task, plan->input_pixels);
-    const uint16_t flip = (uint16_t)flip_of(type), mask = (uint16_t)((1U << plan->bits) - 1);
-    for (size_t pixel = task * plan->pixels_a_task; pixel < end; pixel++)
-        for (size_t p = 0; p < plan->count; p++) {
-            uint8_t *restrict to =
-                (uint8_t *)job->io->scratch + plan->planes_at + p * plan->plane_bytes + pixel * channels;
-            size_t at = pixel * job->conv->problem.window.input_pitch;
-            unsigned shift = (unsigned)p * plan->bits;
-            if (exint_type_size(type) == 2)
-                for (size_t c = 0; c < channels; c++)
-                    to[c] = (uint8_t)((((const uint16_t *)job->io->input)[at + c] ^ flip) >> shift & mask);
-            else
-                for (size_t c = 0; c < channels; c++)
-                    to[c] = (uint8_t)((((const uint8_t *)job->io->input)[at + c] ^ flip) >> shift & mask);
-        }
+    size_t first = task * plan->pixels_a_task, end = exint_min(first + plan->pixels_a_task, plan->input_pixels);
+    size_t pitch = job->conv->problem.window.input_pitch, together = pitch == plan->channels ? end - first : 1;
+    for (size_t pixel = first; pixel < end; pixel += together)
+        for (size_t p = 0; p < plan->count; p++)
+            cut_plane(together * plan->channels, type,
+                      (const char *)job->io->input + pixel * pitch * exint_type_size(type), (unsigned)p * plan->bits,
+                      plan->bits,
+                      (uint8_t *)job->io->scratch + plan->planes_at + p * plan->plane_bytes + pixel * plan->channels);
+}
+
+static const int32_t *sums_of_plane(const exint_conv_job *job, size_t p, size_t pixel, size_t channel) {
+    const planes_plan *plan = job->conv->plan;
+    const char *plane = (const char *)job->io->scratch + plan->sums_at + p * plan->sums_bytes;
+    return (const int32_t *)plane + pixel * job->conv->filter->weights.outputs + channel;
 }
 
 /* Totals are below 2^48, so doubles hold them exactly, and unlike 64-bit integers they convert to float in vectors. */
@@ -94,26 +107,37 @@ static void add_planes(const exint_conv_job *job, size_t pixel, size_t channel, 
     const int32_t *bias = (const int32_t *)job->conv->owned + channel;
     for (size_t c = 0; c < count; c++) totals[c] = bias[c];
     for (size_t p = 0; p < plan->count; p++) {
-        const char *plane = (const char *)job->io->scratch + plan->sums_at + p * plan->sums_bytes;
-        const int32_t *sums = (const int32_t *)plane + pixel * job->conv->filter->weights.outputs + channel;
+        const int32_t *sums = sums_of_plane(job, p, pixel, channel);
         double weight = 1U << p * plan->bits;
         for (size_t c = 0; c < count; c++) totals[c] += weight * sums[c];
     }
 }
 
+/* The same for two planes, as is usual, in one pass. */
+static void add_two_planes(const exint_conv_job *job, size_t pixel, size_t channel, size_t count,
+                           float *restrict totals) {
+    const int32_t *bias = (const int32_t *)job->conv->owned + channel;
+    const int32_t *low = sums_of_plane(job, 0, pixel, channel), *high = sums_of_plane(job, 1, pixel, channel);
+    double weight = 1U << ((const planes_plan *)job->conv->plan)->bits;
+    for (size_t c = 0; c < count; c++) totals[c] = (float)(weight * high[c] + low[c] + bias[c]);
+}
+
 static void finish_tile(const exint_conv_job *job, size_t pixel, size_t rows, size_t channel, size_t columns) {
     bool wants_sums = job->conv->stage.finisher.output_type == EXINT_INT32;
     union {
-        float real;
-        uint32_t wrapped;
-    } tile[TILE_ROWS][EXINT_WIDEST] = {0};
+        float reals[EXINT_WIDEST];
+        uint32_t wrapped[EXINT_WIDEST];
+    } tile[TILE_ROWS];
+    if (columns < EXINT_WIDEST) memset(tile, 0, sizeof tile); /* it is read in whole vectors */
     for (size_t r = 0; r < rows; r++) {
+        if (!wants_sums && ((const planes_plan *)job->conv->plan)->count == 2) {
+            add_two_planes(job, pixel + r, channel, columns, tile[r].reals);
+            continue;
+        }
         double totals[EXINT_WIDEST];
         add_planes(job, pixel + r, channel, columns, totals);
-        if (wants_sums)
-            for (size_t c = 0; c < columns; c++) tile[r][c].wrapped = (uint32_t)(int64_t)totals[c];
-        else
-            for (size_t c = 0; c < columns; c++) tile[r][c].real = (float)totals[c];
+        for (size_t c = 0; wants_sums && c < columns; c++) tile[r].wrapped[c] = (uint32_t)(int64_t)totals[c];
+        for (size_t c = 0; !wants_sums && c < columns; c++) tile[r].reals[c] = (float)totals[c];
     }
     exint_conv_finish(job, pixel, (exint_finish_tile){rows, columns, channel, tile, .sums_pitch = sizeof tile[0]});
 }
