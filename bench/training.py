@@ -53,19 +53,19 @@ def rows(threads: int, batch: int, width: int, rounds: int) -> list[Row]:
     )
     layers = {"PyTorch float32": plain}
     for make in exint.train.config_v3, exint.train.fully_quantized:
-        layers[f"exint.torch, {make.__name__}"] = exint.torch.convert(copy.deepcopy(plain), make())
+        layers[f"torch, {make.__name__}"] = exint.torch.convert(copy.deepcopy(plain), make())
     key = jax.random.key(0)
     products = {
         "JAX float32": jax.lax.dot_general,
         "aqtp, fully_quantized": aqt.set_context(aqt.fully_quantized(), key, None),
-        "exint.jax, fully_quantized": exint.jax.dot_general(exint.train.fully_quantized(), key),
+        "jax, fully_quantized": exint.jax.dot_general(exint.train.fully_quantized(), key),
     }
     runs = {name: in_torch(layer, x, gradient) for name, layer in layers.items()}
     runs |= {name: in_jax(product, x, plain.weight, gradient) for name, product in products.items()}
     seconds = measure.in_turn(runs, rounds)
     return [
         {
-            "layer": name.ljust(28),
+            "layer": name,
             "threads": threads,
             "ms": 1e3 * statistics.median(times),
             "x PyTorch": measure.median_ratio(seconds["PyTorch float32"], times),
