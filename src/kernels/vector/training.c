@@ -2,13 +2,13 @@
 
 #include "kernels/simd.h"
 
-/* Runs a statement for whole vectors, with `n` a constant, and then for what is left. */
-#define FOR_VECTORS(i, n, count, statement)                                                                            \
+/* Makes a call for whole vectors, with `n` a constant, and then for what is left. */
+#define FOR_VECTORS(i, n, count, call)                                                                                 \
     do {                                                                                                               \
         size_t i = 0;                                                                                                  \
-        for (const size_t n = LANES; (count) - (i) >= LANES; (i) += LANES) statement;                                  \
+        for (const size_t n = LANES; (count) - (i) >= LANES; (i) += LANES) (call);                                     \
         const size_t n = (count) - (i);                                                                                \
-        if ((n) > 0) statement;                                                                                        \
+        if ((n) > 0) (call);                                                                                           \
     } while (0)
 
 INLINE vf32 load_at(const void *x, size_t i, size_t n) { return (vf32)vec_load_part((const char *)x + 4 * i, 4 * n); }
