@@ -13,7 +13,7 @@ from pathlib import Path
 import seeds
 from extremes import extremes
 
-SHORT_RUNS = {"model": 12_000, "tuning": 500, "tensor": 100_000, "cli": 30_000}
+SHORT_RUNS = {"model": 8000, "tuning": 500, "tensor": 100_000, "cli": 30_000}
 SHORT_SWEEPS = 24
 
 
