@@ -1,6 +1,7 @@
 """Checks of the arguments that several classes take."""
 
 import operator
+import os
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -40,3 +41,12 @@ def c_name(name: object, what: str) -> bytes:
     except UnicodeEncodeError:
         pass
     raise InvalidError(f"{what} is {name!r}, which no model can contain")
+
+
+def c_path(path: object, what: str) -> bytes:
+    if not isinstance(path, str | os.PathLike):
+        raise WrongTypeError(f"{what} is a {type(path).__name__}; expected a path")
+    encoded = os.fsencode(path)
+    if b"\0" in encoded or not encoded:
+        raise InvalidError(f"{what} {path!r} is empty or holds a null character")
+    return encoded

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from functools import partial
 
 from . import _native
+from ._arguments import c_path
 from ._samples import Path, Sample, Source
-from ._session import _c_path
 from .errors import InvalidError
 
 
@@ -51,7 +51,7 @@ def compare(
 
     `inputs` are samples, as `quantize` takes them. `html` names a page to write.
     """
-    page = b"" if html is None else _c_path(html, "html")
+    page = b"" if html is None else c_path(html, "html")
     source = Source(float_model, threads, memory_limit)
     comparison = _native.create_comparison(source.model, Source(quantized_model, 1, memory_limit).model)
     source.feed_each(inputs, partial(_native.add_to_comparison, comparison))

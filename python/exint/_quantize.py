@@ -9,9 +9,8 @@ from functools import partial
 from typing import Literal
 
 from . import _native
-from ._arguments import c_name, choice, integer, items
+from ._arguments import c_name, c_path, choice, integer, items
 from ._samples import Path, Sample, Source
-from ._session import _c_path
 from .errors import InvalidError, WrongTypeError
 
 _ACTIVATIONS = {"uint8": 0, "int8": 3, "int16": 5}  # exint_type, or the default
@@ -76,7 +75,7 @@ def quantize(
     `calibration` is read once. Each of its items is a feed, as `InferenceSession.run` takes, or the array of a model
     that has one input. `ranges` is "mse" by default, or "percentile" if one is given.
     """
-    path = _c_path(output, "output")
+    path = c_path(output, "output")
     if ranges is None:
         ranges = "mse" if percentile is None else "percentile"
     source = Source(model, threads, memory_limit)

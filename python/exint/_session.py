@@ -12,7 +12,7 @@ from typing import Any, Literal
 import numpy as np
 
 from . import _arrays, _native
-from ._arguments import c_name, choice, items
+from ._arguments import c_name, c_path, choice, items
 from ._arrays import Array, Named
 from ._context import create_context
 from ._inputs import Input
@@ -42,21 +42,12 @@ class Step:
     device: str
 
 
-def _c_path(path: object, what: str) -> bytes:
-    if not isinstance(path, str | os.PathLike):
-        raise WrongTypeError(f"{what} is a {type(path).__name__}; expected a path")
-    encoded = os.fsencode(path)
-    if b"\0" in encoded or not encoded:
-        raise InvalidError(f"{what} {path!r} is empty or holds a null character")
-    return encoded
-
-
 def _source(path_or_bytes: object) -> tuple[bytes, _Parts]:
     if isinstance(path_or_bytes, bytes | bytearray | memoryview):
         return b"", ((b"", bytes(path_or_bytes)),)
     if not isinstance(path_or_bytes, str | os.PathLike):
         raise WrongTypeError(f"the model is a {type(path_or_bytes).__name__}; expected a path or the file's bytes")
-    return _c_path(path_or_bytes, "the path"), ()
+    return c_path(path_or_bytes, "the path"), ()
 
 
 def _contents(path: bytes) -> bytes:
@@ -124,7 +115,7 @@ class InferenceSession:
             "strict": strict,
         }
         chosen = device_for(providers) if providers is not None and device == "cpu" else device
-        tuning_path = b"" if tuning is None else _c_path(tuning, "tuning")
+        tuning_path = b"" if tuning is None else c_path(tuning, "tuning")
         context = {"threads": threads, "device": chosen, "memory_limit": memory_limit}
         self._load(*_source(path_or_bytes), tuning_path, context, options)
 
@@ -176,7 +167,7 @@ class InferenceSession:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the lowered graph as an ONNX file, as `exint lower` does."""
-        _native.save_model(self._model, _c_path(path, "path"))
+        _native.save_model(self._model, c_path(path, "path"))
 
     def get_inputs(self) -> list[NodeArg]:
         return [_node_arg(*value) for value in self._inputs]
@@ -230,7 +221,7 @@ class InferenceSession:
     def tune(self, path: str | os.PathLike[str], input_feed: Mapping[str, Any] | None = None) -> None:
         """Times the ways to run each layer on these inputs, and writes the fastest to a file for `tuning=`."""
         feed = self._feed(self._zeros() if input_feed is None else input_feed)
-        _native.tune(_native.create_session(self._model), feed, _c_path(path, "the path"))
+        _native.tune(_native.create_session(self._model), feed, c_path(path, "the path"))
 
     def _take_session(self) -> "_native.Session":
         try:
