@@ -36,6 +36,8 @@ def cli(cli_path):
 
     def run(*arguments, status=0, **options):
         command = [cli_path, *map(str, arguments)]
+        if "preexec_fn" in options:  # a limit on the size of files would garble the counters of `make coverage`
+            options["env"] = options.get("env", os.environ) | {"GCOV_PREFIX": os.devnull, "GCOV_ERROR_FILE": os.devnull}
         result = subprocess.run(command, capture_output=True, encoding="utf-8", timeout=300, **options)
         assert "Sanitizer" not in result.stderr and "runtime error:" not in result.stderr, result.stderr
         assert result.returncode == status, result.stderr
