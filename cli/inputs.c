@@ -10,14 +10,18 @@
 
 /* Ends a complaint with the model's inputs. Takes over `complaint`. */
 static bool fail_listing_inputs(const cli_job *job, char *complaint) {
-    for (size_t i = 0; i < job->input_count; i++) {
+    enum { MOST_LISTED = 32 };
+    for (size_t i = 0; i < job->input_count && i < MOST_LISTED; i++) {
         const exint_value_info *input = exint_model_input(job->model, i);
         char *start = complaint, *declared = cli_describe(input);
         complaint = cli_format("%s%s '%s' %s", start, i ? "," : "; the model takes", input->name, declared);
         free(declared);
         free(start);
     }
-    cli_complain("%s%s", complaint, job->input_count ? "" : "; the model takes no input");
+    if (job->input_count > MOST_LISTED)
+        cli_complain("%s, and %zu more", complaint, job->input_count - MOST_LISTED);
+    else
+        cli_complain("%s%s", complaint, job->input_count ? "" : "; the model takes no input");
     free(complaint);
     return false;
 }

@@ -211,6 +211,11 @@ def test_external_data_and_links(tmp_path, model, location, links, is_read):
             exint.InferenceSession(path)
 
 
+def test_a_complaint_lists_only_the_first_of_many_inputs(cli, tmp_path):
+    result = cli("run", save(tmp_path / "m.onnx", large.many_inputs(999).SerializeToString()), "z=x.npy", status=1)
+    assert result.stderr.endswith("'x30' float32[?,?], and 968 more\n")
+
+
 def test_a_plan_with_more_holes_than_it_keeps_track_of():
     y, early, kept = run(large.holes(3000), large.X)
     assert_same([y, early, kept], [np.tile(large.X["x"], (rows, 1)) for rows in (16, 1000, 1000)])
