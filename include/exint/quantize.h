@@ -2,7 +2,8 @@
  *
  * Both take samples one at a time, in memory that does not grow with their number. A sample is the inputs that are set
  * on a session of the float model; the session is not run. Use a handle from one thread at a time.
- * An SQNR is the signal's energy over the error's, in decibels; it is infinite where there is no error. */
+ * An SQNR is the signal's energy over the error's, in decibels; it is infinite where there is no error,
+ * and NaN where the float model gave no finite value. */
 #ifndef EXINT_QUANTIZE_H
 #define EXINT_QUANTIZE_H
 

@@ -150,12 +150,14 @@ static void measure_cut(const void *job, size_t index, size_t thread) {
     result->max = cut->histogram->max;
 }
 
+/* SIZE_MAX if a score is NaN. */
 static size_t best_class(const exint_constant *scores, size_t first, size_t classes) {
     size_t best = first;
-    for (size_t i = first + 1; i < first + classes; i++)
-        if (exint_number_at(scores->type, scores->data, (ptrdiff_t)i) >
-            exint_number_at(scores->type, scores->data, (ptrdiff_t)best))
-            best = i;
+    for (size_t i = first; i < first + classes; i++) {
+        double score = exint_number_at(scores->type, scores->data, (ptrdiff_t)i);
+        if (isnan(score)) return SIZE_MAX;
+        if (score > exint_number_at(scores->type, scores->data, (ptrdiff_t)best)) best = i;
+    }
     return best;
 }
 
@@ -166,16 +168,21 @@ static void count_agreement(exint_pairing *p, const exint_constant *right, const
     if (!exint_is_float(right->type) || classes < 2 ||
         (shape->rank > 2 && exint_shape_span(shape, 2, shape->rank) != 1))
         return;
-    for (size_t first = 0; first < exint_shape_count(shape); first += classes, p->rows++)
-        p->agreeing_rows += best_class(right, first, classes) == best_class(found, first, classes);
+    for (size_t first = 0; first < exint_shape_count(shape); first += classes) {
+        size_t best = best_class(right, first, classes);
+        if (best == SIZE_MAX) continue;
+        p->rows++;
+        p->agreeing_rows += best == best_class(found, first, classes);
+    }
 }
 
+/* Layers that have had no finite value to measure come last. */
 static void rank_layers(exint_pairing *p) {
     size_t count = 0;
     for (exint_cut *cut = p->cuts; cut < p->cuts + p->cut_count; cut++) {
         if (!cut->is_layer) continue;
         size_t place = cut->result.position = count++;
-        for (; place > 0 && p->ranked[place - 1]->result.own_sqnr > cut->result.own_sqnr; place--)
+        for (; place > 0 && fmin(p->ranked[place - 1]->result.own_sqnr, INFINITY) > cut->result.own_sqnr; place--)
             p->ranked[place] = p->ranked[place - 1];
         p->ranked[place] = cut;
     }

@@ -10,14 +10,16 @@ static inline double element(const exint_constant *tensor, size_t index) {
 void exint_noise_add(exint_noise *noise, const exint_constant *right, const exint_constant *found) {
     if (!exint_is_float(right->type) || !exint_is_float(found->type)) return;
     bool fits = exint_shape_equal(&right->shape, &found->shape);
+    bool is_measured = noise->is_measured || !fits;
     double signal = 0, error = fits ? 0 : INFINITY;
     for (size_t i = 0, count = fits ? exint_shape_count(&right->shape) : 0; i < count; i++) {
         double value = element(right, i), difference = element(found, i) - value;
         if (!isfinite(value)) continue;
+        is_measured = true;
         signal += value * value;
         error += difference * difference;
     }
-    *noise = (exint_noise){noise->signal + signal, noise->error + (isnan(error) ? INFINITY : error), true};
+    *noise = (exint_noise){noise->signal + signal, noise->error + (isnan(error) ? INFINITY : error), is_measured};
 }
 
 double exint_worst_sqnr(const exint_noise *noises, size_t count) {

@@ -7,7 +7,7 @@
 /* Sums of squares. Starts as zeros. */
 typedef struct {
     double signal, error;
-    bool is_measured;
+    bool is_measured; /* not until an element has counted */
 } exint_noise;
 
 /* Passes over tensors that are not floats, and over elements that should be infinite or NaN. Another shape than the

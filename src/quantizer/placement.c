@@ -111,18 +111,27 @@ static void assign_roles(const exint_calibration *c, const bool *in_branch) {
     }
 }
 
+const char *exint_operator_in_file(const exint_calibration *c, const exint_node *node) {
+    for (size_t i = 0; i < c->former_matmul_count; i++)
+        if (c->former_matmuls[i] == node) return exint_operator_of(EXINT_OP_MATMUL)->name;
+    return exint_operator_of(node->op)->name;
+}
+
 /* A node also goes by the names of those that were folded into it. */
 static exint_status exclude(const exint_calibration *c, const char *name, exint_error *error) {
     bool is_found = false;
     for (const exint_node *node = c->graph.first; node; node = node->next) {
-        bool matches = strcmp(exint_operator_of(node->op)->name, name) == 0;
+        bool matches = strcmp(exint_operator_in_file(c, node), name) == 0;
         for (const exint_node *part = node; part; part = part->next_fused) matches |= strcmp(part->name, name) == 0;
         if (!matches) continue;
         is_found = exint_site_of(c, node)->is_excluded = true;
         for (size_t i = 0; i < node->output_count; i++) c->sites[node->outputs[i].value->id].role = EXINT_ROLE_FLOAT;
     }
     if (is_found) return EXINT_OK;
-    return exint_fail(error, EXINT_INVALID, "cannot exclude '%.200s': no node has that name or operator", name);
+    return exint_fail(
+        error, EXINT_INVALID,
+        "cannot exclude '%.200s': no node has that name or operator, once constants and BatchNormalization are folded",
+        name);
 }
 
 exint_precision exint_demand_of(const exint_calibration *c, const exint_operand *input) {
@@ -174,21 +183,34 @@ static exint_role role_of_reader(const exint_calibration *c, const exint_operand
     return is_activation(use) ? exint_site_of(c, use->node)->role : EXINT_ROLE_FLOAT;
 }
 
+/* Whether all that becomes of a value is passed on to a Relu or a Clip. */
+static bool leads_to_clamp(const exint_calibration *c, const exint_value *value) {
+    while (value->use_count == 1 && role_of_reader(c, value->uses) == EXINT_ROLE_PASS) {
+        const exint_node *node = value->uses->node;
+        if (node->op == EXINT_OP_RELU || node->op == EXINT_OP_CLIP) return true;
+        if (node->output_count != 1) break;
+        value = node->outputs->value;
+    }
+    return false;
+}
+
 /* What a clamp or a MaxPool leaves has a narrower range, and lowering lifts its Q back. It makes one table of an
  * activation function; but PRelu has a slope for each channel and so no table, and rounding its input saves nothing. */
 static bool is_bypassed(const exint_calibration *c, const exint_site *site) {
     const exint_operand *use = site->value->uses;
     exint_role sole_reader = site->value->use_count == 1 ? role_of_reader(c, use) : EXINT_ROLE_FLOAT;
-    if (sole_reader == EXINT_ROLE_PASS) return !exint_op_is(use->node->op, EXINT_TRAIT_MOVES);
+    if (sole_reader == EXINT_ROLE_PASS)
+        return !exint_op_is(use->node->op, EXINT_TRAIT_MOVES) || leads_to_clamp(c, site->value);
     if (sole_reader == EXINT_ROLE_FUNCTION && use->node->op == EXINT_OP_PRELU) return true;
     while (use && role_of_reader(c, use) == EXINT_ROLE_FUNCTION) use = use->next_use;
     return !use && site->role == EXINT_ROLE_FUNCTION;
 }
 
 /* Elements that are only passed on keep their codes, and those that are only joined take the whole's from the start:
- * either way they are rounded once. */
+ * either way they are rounded once. But a Clip's bounds may lie outside its input's range. */
 const exint_site *exint_range_site(const exint_calibration *c, const exint_site *site) {
-    for (const exint_site *source = site; source->role == EXINT_ROLE_PASS;) {
+    for (const exint_site *source = site;
+         source->role == EXINT_ROLE_PASS && exint_node_at(source)->op != EXINT_OP_CLIP;) {
         source = &c->sites[exint_node_at(source)->inputs->value->id];
         if (!source->is_bypassed) site = source;
     }

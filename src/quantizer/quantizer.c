@@ -44,6 +44,8 @@ static exint_status fold_into_matmuls(exint_calibration *c, exint_pass *pass) {
         for (int axis = 0; axis < info->rank; axis++) shapes[i].dims[axis] = llabs(info->shape[axis]);
         if (info->rank < 0 || exint_shape_check(&shapes[i], NULL) != EXINT_OK) return EXINT_OK;
     }
+    EXINT_TRY(exint_arena_take(&graph->arena, graph->node_count, sizeof(exint_node *), (void *)&c->former_matmuls,
+                               pass->error));
     exint_plan *plan;
     exint_status status =
         exint_plan_create(graph, &(exint_build_options){.context = c->context}, shapes, &plan, pass->error);
@@ -51,7 +53,9 @@ static exint_status fold_into_matmuls(exint_calibration *c, exint_pass *pass) {
     for (const exint_node *node = first; node; node = node->next) {
         exint_node *product = normalized_matmul(node);
         const exint_view *result = product ? plan->values[product->outputs->value->id] : NULL;
-        if (result && result->shape.rank == 2) product->op = EXINT_OP_GEMM;
+        if (!result || result->shape.rank != 2) continue;
+        product->op = EXINT_OP_GEMM;
+        c->former_matmuls[c->former_matmul_count++] = product;
     }
     exint_plan_destroy(plan);
     return exint_lower(pass);
@@ -67,9 +71,12 @@ exint_status exint_calibration_open(exint_calibration *c, const exint_onnx_sourc
     EXINT_TRY(fold_into_matmuls(c, &pass));
     EXINT_TRY(exint_place(c, error));
     if (c->layer_count) return EXINT_OK;
+    const char *static_only =
+        "; only the static scheme takes ConvTranspose, or a Gemm with alpha, beta, transA or a bias that is not by channel";
     return exint_fail(error, EXINT_UNSUPPORTED,
-                      "there is nothing to quantize: the model has no float32 Conv, Gemm or MatMul%s",
-                      c->options.exclude_count ? " that is not excluded" : " with weights");
+                      "there is nothing to quantize: the model has no float32 Conv, Gemm or MatMul%s%s",
+                      c->options.exclude_count ? " that is not excluded" : " with weights",
+                      c->options.scheme == EXINT_SCHEME_STATIC ? "" : static_only);
 }
 
 void exint_calibration_close(exint_calibration *c) {

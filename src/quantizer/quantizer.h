@@ -61,6 +61,8 @@ typedef struct {
     exint_quantize_options options; /* checked, and with the defaults filled in */
     exint_graph graph;              /* the float model, with its constants and BatchNormalization folded */
     exint_onnx_source source;
+    const exint_node **former_matmuls; /* Gemms since BatchNormalization was folded into them */
+    size_t former_matmul_count;
     exint_site *sites; /* by id */
     exint_site **layers;
     size_t layer_count;
@@ -93,6 +95,9 @@ static inline const exint_node *exint_node_at(const exint_site *site) {
 }
 
 static inline bool exint_has_codes(const exint_site *site) { return site->demand && !site->is_bypassed; }
+
+/* The name by which the user knows a node's operator. */
+const char *exint_operator_in_file(const exint_calibration *c, const exint_node *node);
 
 /* Gives each node its role, and lists the layers. */
 exint_status exint_place(exint_calibration *c, exint_error *error);

@@ -3,10 +3,20 @@
 #include "quantizer/quantizer.h"
 #include "quantizer/weights.h"
 
+#include <string.h>
+
+/* One way in which a constant has been rounded. */
+typedef struct rounded {
+    exint_value *codes, *transposed;
+    const exint_quant *quant;
+    struct rounded *next;
+} rounded;
+
 typedef struct {
     const exint_quant *quants[EXINT_16_BITS + 1]; /* of its range, by precision */
     exint_value *codes[EXINT_16_BITS + 1];
     exint_node *dynamic; /* its DynamicQuantizeLinear */
+    rounded *roundings;
 } coded_value;
 
 typedef struct {
@@ -82,6 +92,25 @@ static exint_status quantize_input(rewriter *r, exint_operand *input) {
     return EXINT_OK;
 }
 
+/* Layers that share weights share their codes too, unless they need other scales: along another axis, or for a bias. */
+static exint_status round_weights(rewriter *r, exint_node *node, size_t input, const exint_rounding *how,
+                                  rounded **result) {
+    rounded **known = &r->values[node->inputs[input].value->id].roundings;
+    EXINT_TRY(exint_round_weights(&r->pass, &node->inputs[input], how));
+    exint_operand *weights = &node->inputs[input]; /* they move when a bias is added */
+    const exint_constant *codes = weights->value->constant;
+    while (*known && !(exint_quant_equal((*known)->quant, weights->quant) &&
+                       memcmp((*known)->codes->constant->data, codes->data, exint_constant_bytes(codes)) == 0))
+        known = &(*known)->next;
+    if (!*known) {
+        EXINT_TRY(exint_arena_take(&r->pass.graph->arena, 1, sizeof **known, (void *)known, r->pass.error));
+        **known = (rounded){.codes = weights->value, .quant = weights->quant};
+    }
+    *result = *known;
+    exint_operand_set(weights, (*known)->codes, (*known)->quant);
+    return EXINT_OK;
+}
+
 /* A quant's scales as a constant that goes by channel, with `after` more axes. */
 static exint_status add_scales(rewriter *r, const exint_operand *weights, int after, exint_value **scales) {
     exint_shape shape = {1 + after, {(int64_t)weights->quant->count, 1, 1, 1, 1, 1, 1, 1}};
@@ -94,9 +123,10 @@ static exint_status add_scales(rewriter *r, const exint_operand *weights, int af
 /* Gather(codes) * Gather(scales): each row has a scale, and only the rows that are taken are dequantized. */
 static exint_status quantize_table(rewriter *r, exint_node *node) {
     exint_value *indexes = node->inputs[1].value, *scales, *rows, *reals, *row_scales;
-    EXINT_TRY(exint_round_weights(&r->pass, node->inputs, &(exint_rounding){.type = EXINT_INT8}));
+    rounded *table;
+    EXINT_TRY(round_weights(r, node, 0, &(exint_rounding){.type = EXINT_INT8}, &table));
     EXINT_TRY(add_scales(r, node->inputs, 1, &scales));
-    EXINT_TRY(ADD_NODE(r, node, GATHER, "_codes", EXINT_INT8, &rows, node->inputs->value, indexes));
+    EXINT_TRY(ADD_NODE(r, node, GATHER, "_codes", EXINT_INT8, &rows, table->codes, indexes));
     rows->source->node->name = node->name;
     EXINT_TRY(ADD_NODE(r, node, CAST, "_steps", EXINT_FLOAT32, &reals, rows));
     row_scales = scales;
@@ -124,7 +154,7 @@ static exint_status quantize_dynamically(rewriter *r, exint_operand *input, exin
 }
 
 /* Cast(integer product) * (the input's scale * the weights') + bias, which runtimes fuse again. */
-static exint_status make_dynamic(rewriter *r, exint_node *node) {
+static exint_status make_dynamic(rewriter *r, exint_node *node, rounded *weights) {
     exint_pass *pass = &r->pass;
     exint_node **input = &r->values[node->inputs->value->id].dynamic;
     if (!*input) EXINT_TRY(quantize_dynamically(r, node->inputs, input));
@@ -133,8 +163,11 @@ static exint_status make_dynamic(rewriter *r, exint_node *node) {
     int after = is_conv ? w->value->constant->shape.rank - 2 : 0;
     exint_value *codes = w->value, *zero, *scales, *y;
     if (exint_int_attribute(node, "transB", 0)) {
-        EXINT_TRY(ADD_NODE(r, node, TRANSPOSE, "_weights", codes->type, &codes, codes));
-        EXINT_TRY(exint_fold_constants(pass, codes->source->node));
+        if (!weights->transposed) {
+            EXINT_TRY(ADD_NODE(r, node, TRANSPOSE, "_weights", codes->type, &weights->transposed, codes));
+            EXINT_TRY(exint_fold_constants(pass, weights->transposed->source->node));
+        }
+        codes = weights->transposed;
     }
     EXINT_TRY(exint_constant_create(pass->graph, codes->type, &(exint_shape){0}, w->quant->zeros, &zero, pass->error));
     EXINT_TRY(ADD_NODE(r, node, MATMUL_INTEGER, "_sums", EXINT_INT32, &y, x[0].value, codes, x[2].value, zero));
@@ -172,16 +205,17 @@ static exint_status quantize_product(rewriter *r, exint_node *node, const exint_
     if (options->scheme == EXINT_SCHEME_DYNAMIC && node->op == EXINT_OP_CONV) how.type = EXINT_UINT8;
     if (options->scheme == EXINT_SCHEME_4BIT && node->op != EXINT_OP_CONV)
         how.type = EXINT_UINT4, how.block = options->block_size, how.per_tensor = false;
-    EXINT_TRY(exint_round_weights(&r->pass, &node->inputs[1], &how));
-    return options->scheme == EXINT_SCHEME_DYNAMIC ? make_dynamic(r, node) : EXINT_OK;
+    rounded *codes;
+    EXINT_TRY(round_weights(r, node, 1, &how, &codes));
+    return options->scheme == EXINT_SCHEME_DYNAMIC ? make_dynamic(r, node, codes) : EXINT_OK;
 }
 
 static exint_status rewrite_node(rewriter *r, exint_node *node) {
     const exint_site *site = exint_site_of(r->c, node);
+    if (site->role == EXINT_ROLE_TABLE) return site->precision ? quantize_table(r, node) : EXINT_OK;
     for (exint_operand *input = node->inputs; input < node->inputs + node->input_count; input++)
         if (input->value && reads_codes(r, input)) EXINT_TRY(quantize_input(r, input));
-    if (site->role < EXINT_ROLE_PRODUCT || !site->precision) return EXINT_OK;
-    return site->role == EXINT_ROLE_TABLE ? quantize_table(r, node) : quantize_product(r, node, site);
+    return site->role == EXINT_ROLE_PRODUCT && site->precision ? quantize_product(r, node, site) : EXINT_OK;
 }
 
 exint_status exint_rewrite_graph(const exint_calibration *c, exint_probe *quantized, exint_error *error) {

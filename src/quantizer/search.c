@@ -49,7 +49,8 @@ static exint_status suffices(const exint_calibration *c, bool *is_enough, exint_
     double sqnr;
     EXINT_TRY(try_precisions(c, SIZE_MAX, &sqnr, error));
     if (isnan(sqnr))
-        return exint_fail(error, EXINT_INVALID, "a least SQNR needs an output of floats, and there is none");
+        return exint_fail(error, EXINT_INVALID,
+                          "a least SQNR needs finite floats in an output, and the samples give none");
     *is_enough = sqnr >= c->options.min_sqnr;
     return EXINT_OK;
 }
@@ -128,7 +129,7 @@ exint_status exint_search(exint_calibration *c, exint_error *error) {
         exint_precision precision = layers[i].site->precision;
         if (precision == usual) continue;
         c->kept_layers[c->kept_layer_count++] =
-            (exint_kept_layer){node->name, exint_operator_of(node->op)->name, precision ? EXINT_INT16 : EXINT_FLOAT32};
+            (exint_kept_layer){node->name, exint_operator_in_file(c, node), precision ? EXINT_INT16 : EXINT_FLOAT32};
     }
     return EXINT_OK;
 }

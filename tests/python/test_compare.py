@@ -141,6 +141,13 @@ def test_the_page_keeps_names_as_text_and_needs_nothing_else(tmp_path):
     assert sum(f"{name}?" in text for text in texts) == 2
 
 
+@pytest.mark.parametrize("sample", [np.full((2, 4), np.inf), np.zeros((0, 4))], ids=["infinite", "empty"])
+def test_results_without_a_finite_value_are_not_called_exact(tmp_path, sample):
+    model, feeds = linear(np.eye(4)), [{"x": np.float32(sample)}]
+    report = compare(model, quantized_by("exint 4bit", model, [], tmp_path), feeds, html=tmp_path / "page.html")
+    assert np.isnan([report.sqnr, report.top1_agreement, report.layers[0].own_sqnr]).all()
+
+
 def test_bad_input(tmp_path):
     quantized = quantized_by("exint static", cnn(), images(2), tmp_path)
     narrow = quantized_by("exint dynamic", linear(np.eye(3, 4)), [], tmp_path)

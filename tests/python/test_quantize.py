@@ -13,6 +13,7 @@ from floats import cnn, images, linear, node, parameters, parse, results, senten
 from graphs import run_peer
 
 NETWORKS = {"cnn": (cnn, images), "transformer": (transformer, sentences)}
+SCALED_GEMM = parse("(float[n,4] x) => (float[n,4] y)", "y = Gemm<alpha=2.0>(x, w)", w=(4, 4))
 
 
 @pytest.fixture
@@ -155,6 +156,65 @@ def test_an_excluded_node_stays_float(quantize, name):
     assert parameters(quantized, "classify", 1) is not None
 
 
+def test_a_matmul_is_known_as_one_after_batch_normalization_is_folded_into_it(quantize):
+    nodes = "[first] a = MatMul(x, w) b = BatchNormalization(a, v, v, v, one) c = Relu(b) [last] y = Gemm(c, w, v)"
+    model = parse("(float[n,16] x) => (float[n,16] y)", nodes, w=(16, 16), v=(16,), one=np.ones(16, np.float32))
+    feeds = images(2, shape=(20, 16))
+    for operator, name in ("MatMul", "first"), ("Gemm", "last"):
+        assert quantize(model, feeds, exclude=[operator])[0] == quantize(model, feeds, exclude=[name])[0]
+    kept = quantize(model, feeds, min_sqnr=200)[1].kept
+    assert {layer.name: layer.op for layer in kept} == {"first": "MatMul", "last": "Gemm"}
+
+
+@pytest.mark.parametrize("scheme", ["static", "dynamic", "4bit"])
+def test_shared_weights_are_stored_once_for_each_axis(quantize, tmp_path, scheme):
+    forms = ["MatMul(@, w)", "Gemm<transB=1>(@, w, b)", "Gemm(@, w, b)"] * 2
+
+    def network(name_of):
+        layers = [form.replace("@", f"v{i}").replace(" w", f" {name_of(i)}") for i, form in enumerate(forms)]
+        nodes = " ".join(f"v{i + 1} = {layer}" for i, layer in enumerate(layers))
+        weights = np.random.default_rng(0).normal(0, 0.1, (64, 64)).astype(np.float32)
+        return parse("(float[n,64] v0) => (float[n,64] v6)", nodes, b=(64,), **{name_of(i): weights for i in range(6)})
+
+    feeds = [{"v0": feed["x"]} for feed in images(2, shape=(20, 64))]
+    apart, shared = (quantize(network(name_of), feeds, scheme=scheme)[0] for name_of in ("w{}".format, "w".format))
+    assert [sum(tensor.dims == [64, 64] for tensor in q.graph.initializer) for q in (apart, shared)] == [6, 2]
+    np.testing.assert_array_equal(results(shared, feeds), results(apart, feeds))
+    a, b = (onnxruntime.InferenceSession(q.SerializeToString()).run(None, feeds[0])[0] for q in (apart, shared))
+    assert np.array_equal(a, b) or sqnr(a, b) > 15
+    assert len(exint.compare(network("w".format).SerializeToString(), tmp_path / "q.onnx", feeds).layers) >= 6
+
+
+@pytest.mark.parametrize(
+    "nodes",
+    [
+        "b = Transpose<perm=[0,1,3,2]>(a) c = Clip(b, nought, six)",
+        "b = Transpose<perm=[0,1,3,2]>(a) d = Clip(b, nought, six) c = MaxPool<kernel_shape=[2,2]>(d)",
+        "b = Transpose<perm=[0,1,3,2]>(a) c = Clip(b, far, further)",
+        "b, d = Split<axis=2>(a) c = Clip(b, far, further)",
+    ],
+)
+def test_a_clip_after_data_movement_has_its_own_range(quantize, tmp_path, nodes):
+    model = parse(
+        "(float[1,1,12,12] x) => (float[1,1,?,?] y)",
+        f"a = Conv(x, first) {nodes} [last] y = Conv(c, first)",
+        first=np.full((1, 1, 1, 1), 20, np.float32),
+        nought=0.0,
+        six=6.0,
+        far=500.0,
+        further=600.0,
+    )
+    feeds = images(2, shape=(1, 1, 12, 12))
+    quantized, _ = quantize(model, feeds, ranges="minmax")
+    scale, zero = parameters(quantized, "last", 0)
+    assert (255 * scale, zero) == (pytest.approx(500 if "far" in nodes else 6), 0)
+    with np.errstate(divide="ignore"):
+        assert quality(model, quantized, feeds) > 30
+    assert exint.compare(model.SerializeToString(), tmp_path / "q.onnx", feeds).layers[0].own_sqnr > 30
+    steps = exint.InferenceSession(quantized.SerializeToString()).steps(feeds[0])
+    assert all(step.is_integer for step in steps if step.is_product)
+
+
 def chain(**changes):
     weights = {f"w{i}": (16, 16) for i in range(4)} | changes
     nodes = "[first] a = MatMul(x, w0) [second] b = MatMul(a, w1) [third] c = MatMul(b, w2) [last] y = MatMul(c, w3)"
@@ -295,6 +355,8 @@ def test_a_tensor_of_zeros_gets_a_warning(quantize):
         (cnn(), images(1), {"activations": "int4"}, "activations is 'int4'"),
         (cnn(), images(1), {"scheme": "dynamic", "activations": "int16"}, "static scheme only"),
         (cnn(), images(1), {"scheme": "4bit", "block_size": 24}, "block size is 24"),
+        (linear(np.eye(4)), np.full((1, 4), np.inf), {"scheme": "4bit", "min_sqnr": 40}, "needs finite floats"),
+        (SCALED_GEMM, [], {"scheme": "dynamic"}, "only the static scheme takes"),
         (linear(np.full((2, 4), np.nan)), [], {"scheme": "dynamic"}, "Gemm 'fc': its weights are infinite or NaN"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
