@@ -98,11 +98,27 @@ def test_a_pad_of_codes_adds_the_code_0(zero):
     assert_same(run(model, inputs), run_peer(model, inputs))
 
 
-@pytest.mark.parametrize(("nodes", "want"), [("y = Sub(c, each)", [2, -6]), ("y = Sub(each, c)", [-2, 6])])
-def test_a_difference_after_a_product(nodes, want):
+@pytest.mark.parametrize(
+    ("nodes", "want"), [("y = Sub(c, each)", [2, -6]), ("y = Sub(each, c)", [-2, 6]), ("y = Mul(each, c)", [3, 72])]
+)
+def test_arithmetic_by_channel_after_a_product(nodes, want):
     constants = {"one": 1.0, "w": i8([[1, 2]]), "each": [1.0, 12.0]}
     product = "a = DQ(x, one) k = DQ(w, one) c = MatMul(a, k) "
     check(product + nodes, {"x": u8([[3]])}, constants, reference=giving(np.float32([want])))
+
+
+@pytest.mark.parametrize(
+    "nodes",
+    [
+        "y = Resize(a, , twice)",
+        "y = ArgMax<axis=1>(a)",
+        'y = Einsum<equation="ij,kj->ik">(a, a)',
+        "b = DQ(x, one) k = DQ<axis=0>(w, each) y = MatMul(b, k)",
+    ],
+)
+def test_scales_that_no_integer_route_takes(nodes):
+    constants = {"each": [1.0, 8.0, 0.25], "one": 1.0, "twice": [1.0, 2.0], "w": sample((3, 2), i8)}
+    check("a = DQ(x, each) " + nodes, {"x": sample((4, 3), u8)}, constants)
 
 
 @pytest.mark.parametrize(
