@@ -151,7 +151,7 @@ coverage: $(call needs,coverage)
 	$(PYTHON) tools/line_coverage.py $(covered)
 
 # What takes too long for CI.
-test-full: coverage
+test-full: $(call needs,frameworks) coverage
 	EXINT_EMULATED_CASES=1000 $(MAKE) test-emulated
 	$(MAKE) python
 	$(PYTHON) -m pytest tests/full $(ARGS)
