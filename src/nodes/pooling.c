@@ -53,12 +53,24 @@ static exint_status pool(exint_call *call, const exint_step_class *class, bool i
     return EXINT_OK;
 }
 
+/* A window that lies wholly in the padding gives minus infinity. Quantizing makes that the lowest code; a cast gives 0.
+ */
+static exint_status saturate_to_int16(exint_call *call) {
+    const exint_quant *unit;
+    EXINT_TRY(exint_quant_create(&call->builder->arena, call->node->name, EXINT_INT16, 1, 0, &unit, call->error));
+    EXINT_TRY(exint_convert(call, call->out, exint_stored(EXINT_INT16, unit)));
+    call->out->form.quant = NULL;
+    return EXINT_OK;
+}
+
 static exint_status prepare_max(exint_call *call) {
     static const exint_step_class class = {.run = run_max, .offload = exint_offload_max_pool};
+    bool is_int16 = call->in->form.type == EXINT_INT16;
     if (exint_type_size(call->in->form.type) == 2) EXINT_TRY(exint_convert(call, call->in, exint_plain(EXINT_FLOAT32)));
     EXINT_TRY(exint_make_unsigned(call, call->in));
     call->out->form = call->in->form;
-    return pool(call, &class, call->node->op == EXINT_OP_GLOBAL_MAX_POOL, &(exint_pooling){0});
+    EXINT_TRY(pool(call, &class, call->node->op == EXINT_OP_GLOBAL_MAX_POOL, &(exint_pooling){0}));
+    return is_int16 ? saturate_to_int16(call) : EXINT_OK;
 }
 
 static exint_status average(exint_call *call, bool is_global) {
