@@ -47,12 +47,28 @@ def run(model, inputs, **options):
     return load(model, **options).run(None, inputs)
 
 
+def with_unsigned_weights(model):
+    """The same sums from uint8 weights. Without VNNI, ONNX Runtime saturates those of uint8 codes by int8 weights."""
+    model = onnx.load_from_string(model.SerializeToString())
+    graph = model.graph
+    signed = {t.name: t for t in graph.initializer if t.data_type == onnx.TensorProto.INT8}
+    dynamic = {node.output[0] for node in graph.node if node.op_type == "DynamicQuantizeLinear"}
+    for node in graph.node:
+        if node.op_type in ("MatMulInteger", "ConvInteger") and node.input[0] in dynamic and node.input[1] in signed:
+            node.input.extend([""] * (4 - len(node.input)))
+            for index in (1, 3):
+                codes = numpy_helper.to_array(signed[node.input[index]]) if node.input[index] else np.int8(0)
+                node.input[index] = f"{node.output[0]} unsigned {index}"
+                graph.initializer.append(constant(node.input[index], (codes.astype(np.int16) + 128).astype(np.uint8)))
+    return model
+
+
 def run_peer(model, inputs):
     """ONNX Runtime, running each operator as it is written, and without saturating its sums."""
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.intra_op_num_threads = 1
-    return onnxruntime.InferenceSession(model.SerializeToString(), options).run(None, inputs)
+    return onnxruntime.InferenceSession(with_unsigned_weights(model).SerializeToString(), options).run(None, inputs)
 
 
 def step_names(model, inputs, **options):
