@@ -117,6 +117,13 @@ static exint_status check_concat(exint_calibration *c, const exint_node *node, e
     return EXINT_OK;
 }
 
+/* Only the static scheme takes a product without weights. */
+static bool would_gain_from_codes(const exint_calibration *c, const exint_node *node) {
+    if (node->op == EXINT_OP_LSTM || node->op == EXINT_OP_GRU) return true;
+    return exint_op_is(node->op, EXINT_TRAIT_PRODUCT) &&
+           (c->options.scheme == EXINT_SCHEME_STATIC || exint_constant_input(node, 1));
+}
+
 static exint_status list_warnings(exint_calibration *c, exint_error *error) {
     const exint_node *first_float = NULL;
     size_t float_count = 0;
@@ -124,15 +131,14 @@ static exint_status list_warnings(exint_calibration *c, exint_error *error) {
     for (const exint_node *node = c->graph.first; node; node = node->next) {
         const exint_site *site = exint_site_of(c, node);
         if (node->op == EXINT_OP_CONCAT) EXINT_TRY(check_concat(c, node, error));
-        bool is_expected = c->options.scheme != EXINT_SCHEME_STATIC && !exint_constant_input(node, 1);
-        if (!exint_op_is(node->op, EXINT_TRAIT_PRODUCT) || site->role || site->is_excluded || is_expected) continue;
+        if (site->role || site->is_excluded || !would_gain_from_codes(c, node)) continue;
         if (!float_count++) first_float = node;
     }
     if (first_float) {
         EXINT_TRY(warn(c, &text, error));
-        exint_set_message(text,
-                          "%zu product(s) stay float, being in a branch or of an unusual form; the first is %s '%s'",
-                          float_count, exint_operator_of(first_float->op)->name, first_float->name);
+        exint_set_message(
+            text, "%zu product(s) stay float, being recurrent, in a branch or of an unusual form; the first is %s '%s'",
+            float_count, exint_operator_of(first_float->op)->name, first_float->name);
     }
     for (const exint_site *site = c->sites; site < c->sites + c->graph.value_count; site++) {
         if (!site->histogram || !exint_has_codes(site) || exint_range_site(c, site) != site || width_of(site) != 0)

@@ -332,6 +332,19 @@ def test_samples_are_read_once_and_may_be_bare_arrays(quantize):
     assert quantize(cnn(), np.concatenate(arrays).astype(np.float64))[0] == quantized
 
 
+@pytest.mark.parametrize(("operator", "gates"), [("LSTM", 4), ("GRU", 3)])
+def test_a_recurrent_layer_stays_float_with_a_warning(quantize, operator, gates):
+    model = parse(
+        "(float[5,1,6] x) => (float[5,1,1,3] y)",
+        f"[memory] h = {operator}<hidden_size=2>(x, w, r) y = MatMul(h, last)",
+        w=(1, 2 * gates, 6),
+        r=(1, 2 * gates, 2),
+        last=(2, 3),
+    )
+    with pytest.warns(UserWarning, match=f"1 product.s. stay float.*{operator} 'memory'"):
+        quantize(model, images(4, shape=(5, 1, 6)))
+
+
 def test_a_tensor_of_zeros_gets_a_warning(quantize):
     with pytest.warns(UserWarning, match="tensor 'x' is 0 in every sample"):
         quantize(linear(np.eye(4)), np.zeros((2, 4), np.float32))
