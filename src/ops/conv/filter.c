@@ -39,27 +39,68 @@ static bool is_dense(const exint_weights *w) {
            (height == 1 || w->y_stride == width * x_stride);
 }
 
+static void survey_output(const exint_filter *filter, size_t output, uint8_t flip, survey *s) {
+    const exint_weights *w = &filter->weights;
+    int zero = filter->zeros[output] + flip;
+    bool dense = is_dense(w);
+    *s = (survey){0, 0, (uint8_t)zero, (uint8_t)zero};
+    for (size_t tap = 0; w->inputs > 0 && tap < (dense ? 1 : filter->taps); tap++) {
+        const uint8_t *codes = (const uint8_t *)w->data + exint_weight_at(w, output, tap / w->width, tap % w->width, 0);
+        if (dense)
+            survey_run(s, codes, 1, filter->taps * w->inputs, flip, zero);
+        else
+            survey_run(s, codes, w->input_stride, w->inputs, flip, zero);
+    }
+}
+
+enum { OUTPUTS_TOGETHER = 256 };
+
+/* For a matrix [inputs][outputs], where going down one output would use a single byte of each cache line. */
+static void survey_across(const exint_filter *filter, size_t first, size_t count, uint8_t flip, survey *s) {
+    enum { MOST_INPUTS = 256 }; /* keeps their sums within 16 bits */
+    const exint_weights *w = &filter->weights;
+    uint8_t zeros[OUTPUTS_TOGETHER], lowest[OUTPUTS_TOGETHER], highest[OUTPUTS_TOGETHER];
+    for (size_t o = 0; o < count; o++) {
+        zeros[o] = lowest[o] = highest[o] = (uint8_t)(filter->zeros[first + o] + flip);
+        s[o] = (survey){.sum = 0U - zeros[o] * (uint32_t)w->inputs};
+    }
+    for (size_t input = 0; input < w->inputs;) {
+        uint16_t sums[OUTPUTS_TOGETHER] = {0}, magnitudes[OUTPUTS_TOGETHER] = {0};
+        for (size_t end = exint_min(w->inputs, input + MOST_INPUTS); input < end; input++) {
+            const uint8_t *codes = (const uint8_t *)w->data + exint_weight_at(w, first, 0, 0, input);
+            for (size_t o = 0; o < count; o++) {
+                uint8_t code = codes[o] ^ flip;
+                uint8_t above = code > zeros[o] ? code : zeros[o], below = code < zeros[o] ? code : zeros[o];
+                sums[o] += code;
+                magnitudes[o] += (uint8_t)(above - below);
+                lowest[o] = code < lowest[o] ? code : lowest[o];
+                highest[o] = code > highest[o] ? code : highest[o];
+            }
+        }
+        for (size_t o = 0; o < count; o++) s[o].sum += sums[o], s[o].magnitude += magnitudes[o];
+    }
+    for (size_t o = 0; o < count; o++) s[o].lowest = lowest[o], s[o].highest = highest[o];
+}
+
 static void survey_weights(exint_filter *filter) {
     const exint_weights *w = &filter->weights;
     uint8_t flip = w->type == EXINT_INT8 ? 0x80 : 0;
     int lowest = 0, highest = 0;
-    bool dense = is_dense(w);
+    bool goes_across = filter->taps == 1 && w->output_stride == 1 && !is_dense(w);
     filter->most_magnitude = 0;
+    survey surveys[OUTPUTS_TOGETHER];
     for (size_t o = 0; o < w->outputs; o++) {
+        survey *s = &surveys[o % OUTPUTS_TOGETHER];
+        if (!goes_across)
+            survey_output(filter, o, flip, s);
+        else if (s == surveys)
+            survey_across(filter, o, exint_min(OUTPUTS_TOGETHER, w->outputs - o), flip, s);
         int zero = filter->zeros[o] + flip;
-        survey s = {0, 0, (uint8_t)zero, (uint8_t)zero};
-        for (size_t tap = 0; w->inputs > 0 && tap < (dense ? 1 : filter->taps); tap++) {
-            const uint8_t *codes = (const uint8_t *)w->data + exint_weight_at(w, o, tap / w->width, tap % w->width, 0);
-            if (dense)
-                survey_run(&s, codes, 1, filter->taps * w->inputs, flip, zero);
-            else
-                survey_run(&s, codes, w->input_stride, w->inputs, flip, zero);
-        }
-        filter->sums[o] = (int32_t)s.sum;
-        filter->magnitudes[o] = s.magnitude;
-        if (s.magnitude > filter->most_magnitude) filter->most_magnitude = s.magnitude;
-        if (s.lowest - zero < lowest) lowest = s.lowest - zero;
-        if (s.highest - zero > highest) highest = s.highest - zero;
+        filter->sums[o] = (int32_t)s->sum;
+        filter->magnitudes[o] = s->magnitude;
+        if (s->magnitude > filter->most_magnitude) filter->most_magnitude = s->magnitude;
+        if (s->lowest - zero < lowest) lowest = s->lowest - zero;
+        if (s->highest - zero > highest) highest = s->highest - zero;
     }
     filter->most_weight = -lowest > highest ? -lowest : highest;
     filter->fits_bytes = lowest >= INT8_MIN && highest <= INT8_MAX;
