@@ -17,7 +17,7 @@ typedef struct {
     uint8_t flip, padding;           /* 0x80 for int8 codes; the zero point as it is stored */
 
     size_t channels, pixels, output_rows;
-    size_t kernel_width, stride, dilation;
+    size_t kernel_height, kernel_width, stride, dilation;
 
     /* [channels / block][stacks][kernel_width][2 output rows][block][stack], padded with 0. */
     const void *weights;

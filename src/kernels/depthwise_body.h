@@ -155,8 +155,7 @@ INLINE void read_column(size_t rows, size_t nv, column_reader *r, size_t count, 
 
 /* Nearly every depthwise layer has a 3 x 3 window, which can slide along in registers, given 32 of them. */
 INLINE bool can_slide(const exint_depthwise_args *d) {
-    bool fits = d->stacks == 1 && d->kernel_width == 3 && d->dilation == 1 && d->stride + d->output_rows == 3 &&
-                (d->output_rows == 2 || !d->rows[STACK - 1]);
+    bool fits = d->kernel_height <= 3 && d->kernel_width == 3 && d->dilation == 1 && d->stride + d->output_rows == 3;
     return STACK == 4 && VEC_REGISTERS == 32 && fits && d->out.requantizer && !d->flip;
 }
 

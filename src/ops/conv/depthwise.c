@@ -153,6 +153,7 @@ static void run_task(const void *argument, size_t task, size_t thread) {
                                  .input_pitch = w->input_pitch * exint_type_size(conv->problem.input_type),
                                  .flip = flip,
                                  .padding = conv->stage.zero ^ flip,
+                                 .kernel_height = w->y.kernel,
                                  .kernel_width = w->x.kernel,
                                  .stride = w->x.stride,
                                  .dilation = w->x.dilation,

@@ -66,6 +66,40 @@ CHECK(depthwise_convolutions, 280) {
     check_that(check_random_data(t, &c) >> EXINT_CONV_DEPTHWISE & 1, "depthwise did not apply");
 }
 
+/* Windows 3 wide have kernels of their own, whatever their height. */
+CHECK(sliding_windows, 160) {
+    size_t channels = check_one_in(2) ? 16 * check_size(1, 5) : check_size(1, 80);
+    conv_case c = square_case(EXINT_UINT8, 3, 1, 1, channels);
+    exint_window *w = &c.problem.window;
+    c.weights.groups = channels;
+    w->y.kernel = t->index % 2 ? 3 : t->index / 2 % 4 + 1;
+    w->x.stride = check_size(1, 2);
+    w->y.stride = check_one_in(4) ? check_size(1, 2) : w->x.stride;
+    fit_axis(&w->y, check_size(0, 2));
+    fit_axis(&w->x, check_size(0, 2));
+    check_that(check_random_data(t, &c) >> EXINT_CONV_DEPTHWISE & 1, "depthwise did not apply");
+}
+
+/* Against the largest weights, codes that fill a group's int16 sums to the brim, and now and then pass it by a little.
+ */
+CHECK(groups_at_their_limits, 48) {
+    int32_t codes_a_lane = 2 << t->index % 3, zero = t->index / 3 % 2 ? 100 : 0;
+    int32_t share = (zero ? 127 : 256) / codes_a_lane, sign = zero && t->index / 6 % 2 ? -1 : 1;
+    conv_case c = matrix_case(EXINT_UINT8, check_size(1, 120), check_size(1, 100), check_size(1, 30));
+    fill_conv_case(&c, CHECK_RANDOM, t->index / 12 % 2 ? CHECK_LOWEST : CHECK_HIGHEST);
+    c.weights.zero_count = c.weights.type == EXINT_INT8 ? 0 : c.weights.zero_count;
+    c.epilogue = exint_plain_epilogue(EXINT_INT32);
+    c.epilogue.input_zero = zero;
+    c.io.row_scales = NULL;
+    size_t count = c.problem.window.x.input * c.problem.window.input_pitch;
+    uint8_t *codes = check_buffer(count);
+    for (size_t i = 0; i < count; i++)
+        codes[i] =
+            (uint8_t)(zero + sign * (share + (check_one_in(100) ? (int32_t)check_between(1, codes_a_lane + 1) : 0)));
+    c.io.input = codes;
+    check_algorithms(t, &c);
+}
+
 CHECK(integer_winograd, 140) {
     exint_type type = random_input_type();
     conv_case c = square_case(type == EXINT_FLOAT32 ? EXINT_UINT8 : type, 3, 1,
