@@ -13,7 +13,7 @@ typedef struct {
     const uint8_t *const *starts;
     size_t segments;
     const size_t *offsets;
-    size_t depth; /* a multiple of the kernel's `step_bytes` */
+    size_t depth; /* a multiple of the kernel's `step_bytes`, unless it `joins_segments` */
 } exint_rows;
 
 typedef struct {
@@ -48,6 +48,7 @@ typedef struct {
     void (*prepare)(const exint_rows *rows, uint8_t zero, bool split, void *prepared);
     size_t (*prepared_bytes)(size_t rows, size_t depth);
     bool can_split;
+    bool joins_segments; /* so that its panels have no padding between them */
     exint_centring centring;
 
     /* NULL, or what a thread must call after its last `multiply`, before it leaves the library. */

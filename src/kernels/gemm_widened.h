@@ -6,7 +6,7 @@
 
 #include "kernels/gemm_tile.h"
 
-static size_t widened_bytes(size_t rows, size_t depth) { return 2 * (rows * depth + VEC_BYTES); }
+static inline size_t widened_bytes(size_t rows, size_t depth) { return 2 * (rows * depth + VEC_BYTES); }
 
 INLINE void store_widened(int16_t *to, vi32 codes, int16_t zero) {
     vu16 pairs = (vu16)vec_order_for_zip(codes, 1);
@@ -14,7 +14,7 @@ INLINE void store_widened(int16_t *to, vi32 codes, int16_t zero) {
     EXINT_UNROLLED (half, 2) vec_store(to + half * 2 * LANES, i32_zip(even, odd, half));
 }
 
-static void widen_rows(const exint_rows *rows, uint8_t zero, int16_t *to) {
+static __attribute__((unused)) void widen_rows(const exint_rows *rows, uint8_t zero, int16_t *to) {
     const exint_rows a = *rows;
     for (size_t r = 0; r < a.count; r++)
         for (size_t s = 0; s < a.segments; s++, to += a.depth)

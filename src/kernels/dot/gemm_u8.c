@@ -10,14 +10,6 @@ INLINE void accumulate(size_t mr, size_t nv, const exint_gemm_args *g, size_t ro
 #include "kernels/gemm_loop.h"
 
 const exint_gemm_kernel EXINT_KERNELS(gemm_u8) = {GEMM_KERNEL_FIELDS, .speed = 8 * LANES};
-#elif defined(EXINT_KERNELS_X86_SIMD_H)
-#include "kernels/x86/gemm_split.h"
-
-#include "kernels/gemm_loop.h"
-
-const exint_gemm_kernel EXINT_KERNELS(gemm_u8) = {GEMM_KERNEL_FIELDS, .speed = 0.9 * DOT2_SPEED,
-                                                  .prepare = prepare, .prepared_bytes = prepared_bytes,
-                                                  .can_split = true,  .centring = EXINT_LESS_ZERO_POINT};
 #else
 #include "kernels/gemm_widened.h"
 

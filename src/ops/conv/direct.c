@@ -103,7 +103,7 @@ static exint_status plan_direct(exint_conv *conv, exint_error *error) {
 
     /* A segment is read in whole steps, which in the input itself could run past its end. */
     size_t size = exint_type_size(w->type), pixel_bytes = w->inputs * size, pitch = window.input_pitch * size;
-    bool whole_steps = pixel_bytes % kernel->step_bytes == 0;
+    bool whole_steps = pixel_bytes % exint_segment_multiple(kernel) == 0;
     plan->uses_band =
         !whole_steps || conv->problem.input_type == EXINT_INT8 || sees_padding(&window.y) || sees_padding(&window.x);
     bool by_row = window.x.dilation == 1 && (plan->uses_band || pitch == pixel_bytes);

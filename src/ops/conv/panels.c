@@ -7,7 +7,8 @@ exint_panels exint_lay_out_panels(const exint_filter *filter, const exint_gemm_k
     exint_panels p = {kernel, w->outputs / w->groups, .segments = filter->taps / taps_a_segment,
                       .taps_a_segment = taps_a_segment};
     p.count = exint_divide_up(p.columns, kernel->nr);
-    p.segment_bytes = exint_round_up(taps_a_segment * w->inputs * exint_type_size(w->type), kernel->step_bytes);
+    p.segment_bytes =
+        exint_round_up(taps_a_segment * w->inputs * exint_type_size(w->type), exint_segment_multiple(kernel));
     p.column_bytes = exint_round_up(p.segments * p.segment_bytes, kernel->depth_multiple);
     exint_reserve(&p.group_bytes, exint_checked_mul(exint_round_up(p.columns, kernel->lanes), p.column_bytes));
     p.ones_at = exint_reserve(&p.group_bytes, filter->fits_bytes ? 0 : kernel->lanes * p.column_bytes);

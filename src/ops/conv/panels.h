@@ -16,6 +16,10 @@ typedef struct {
     size_t ones_at, group_bytes;
 } exint_panels;
 
+static inline size_t exint_segment_multiple(const exint_gemm_kernel *kernel) {
+    return kernel->joins_segments ? 1 : kernel->step_bytes;
+}
+
 exint_panels exint_lay_out_panels(const exint_filter *filter, const exint_gemm_kernel *kernel, size_t taps_a_segment);
 
 static inline size_t exint_panel_at(const exint_panels *p, size_t group, size_t panel) {

@@ -1,25 +1,9 @@
-/* The exact product of bytes on x86 without VNNI, by splitting off outliers.
- *
- * vpmaddubsw multiplies twice as many pairs as vpmaddwd, but into int16. A quad is four codes of a row, and a group is
- * two or four quads, whose products are added up in int16 and widened once. Each int16 lane then meets the first two,
- * or the last two, codes of every quad in the group, and cannot overflow
- * - if the zero point is 0, and those codes add up to at most 256, as a weight is within -128 to 127; or else
- * - if their distances above the zero point, and those below, each add up to at most 127. Then the roles are swapped:
- *   code - zero is the signed operand, weight + 128 the unsigned one, and 128 times the row's sum is taken off.
- * In a group that fails, each quad with more than its share of that limit is an outlier: it is zeroed in the prepared
- * row, and multiplied on its own in int16. A sample of the block decides the group size, or that widening all is
- * faster. */
-#ifndef EXINT_KERNELS_X86_GEMM_SPLIT_H
-#define EXINT_KERNELS_X86_GEMM_SPLIT_H
-
-#include "kernels/gemm_widened.h"
+/* The product of bytes on AVX-512 without VNNI, as outliers.h says. A tile's int16 sums stay in registers. */
+#include "kernels/x86/outliers.h"
 
 #define LONG_BODY true
 
-typedef struct {
-    uint32_t row, quad;
-    int16_t codes[4]; /* as in a widened row */
-} outlier;
+enum { REQUANTIZES = true };
 
 typedef struct {
     uint32_t first_outlier;
@@ -51,40 +35,6 @@ INLINE void gather_row(const exint_rows *a, size_t row, vu8 zero, uint8_t *to) {
     vec_store(to, (vi32)zero);
 }
 
-INLINE vi16 multiply_pairs(vi32 unsigned_bytes, vi32 signed_bytes) {
-    return (vi16)X86(maddubs_epi16)((native)unsigned_bytes, (native)signed_bytes);
-}
-
-INLINE vi16 pair_sums(vu8 above, vu8 below) {
-    return multiply_pairs((vi32)X86(subs_epu8)((native)above, (native)below), (vi32)u8_splat(1));
-}
-
-INLINE vi16 group_sums(vi16 pairs, size_t group) {
-    pairs += (vi16)X86(shuffle_epi32)((native)pairs, 0xB1);
-    return group == 2 ? pairs : pairs + (vi16)X86(shuffle_epi32)((native)pairs, 0x4E);
-}
-
-/* Nonzero in each quad where either lane of either argument is above the limit. */
-INLINE vi32 excess(vi16 a, vi16 b, size_t limit) {
-    return (vi32)X86(subs_epu16)(X86(max_epi16)((native)a, (native)b), (native)i16_splat((int16_t)limit));
-}
-
-/* All ones in each quad that is an outlier. */
-INLINE vi32 find_outliers(vu8 codes, vu8 zero, bool swapped, size_t group) {
-    size_t limit = swapped ? 127 : 256;
-    vi16 above = pair_sums(codes, zero), below = swapped ? pair_sums(zero, codes) : above;
-    return (excess(group_sums(above, group), group_sums(below, group), limit) > 0) &
-           (excess(above, below, limit / group) > 0);
-}
-
-INLINE unsigned lane_bits(vi32 mask) {
-#if VEC_BYTES == 64
-    return _mm512_movepi32_mask((native)mask);
-#else
-    return (unsigned)_mm256_movemask_ps((vf32)mask);
-#endif
-}
-
 /* By the instructions that a quad takes against one vector of weights, in quarters. */
 INLINE size_t choose_group(const exint_rows *a, vu8 zero, bool swapped, size_t pitch, uint8_t *spare) {
     enum { IN_FOURS = 10, IN_TWOS = 12, WIDENED = 15, OUTLIER = 56, SAMPLE_EVERY = 11 };
@@ -93,8 +43,8 @@ INLINE size_t choose_group(const exint_rows *a, vu8 zero, bool swapped, size_t p
         gather_row(a, row, zero, spare);
         quads += a->segments * a->depth / 4;
         for (size_t k = 0; k < pitch; k += VEC_BYTES) {
-            fours += (size_t)__builtin_popcount(lane_bits(find_outliers((vu8)vec_load(spare + k), zero, swapped, 4)));
-            twos += (size_t)__builtin_popcount(lane_bits(find_outliers((vu8)vec_load(spare + k), zero, swapped, 2)));
+            fours += count_outliers((vu8)vec_load(spare + k), zero, swapped, 4);
+            twos += count_outliers((vu8)vec_load(spare + k), zero, swapped, 2);
         }
     }
     size_t in_fours = quads * IN_FOURS + fours * OUTLIER, in_twos = quads * IN_TWOS + twos * OUTLIER;
@@ -122,14 +72,10 @@ INLINE void split_rows(const exint_rows *a, uint8_t zero, bool swapped, size_t g
             vi32 found = find_outliers(x, zeros, swapped, group), safe = (vi32)(x - zeros) & ~found;
             for (unsigned bits = lane_bits(found); bits != 0; bits &= bits - 1) {
                 size_t quad = k / 4 + (size_t)__builtin_ctz(bits);
-                const uint8_t *q = codes + 4 * quad;
-                *next++ = (outlier){
-                    (uint32_t)row,
-                    (uint32_t)quad,
-                    {(int16_t)(q[0] - zero), (int16_t)(q[2] - zero), (int16_t)(q[1] - zero), (int16_t)(q[3] - zero)}};
+                *next++ = make_outlier(row, quad, codes + 4 * quad, zero);
             }
             vec_store(codes + k, safe);
-            if (swapped) total = dot2(total, (vi32)multiply_pairs((vi32)u8_splat(1), safe), (vi32)i16_splat(1));
+            if (swapped) total = add_quads(total, safe);
         }
         block->notes[row].correction = swapped ? (int32_t)((uint32_t)sum_of_lanes(total) * (uint32_t)-128) : 0;
     }
@@ -148,10 +94,9 @@ INLINE void prepare_as(bool swapped, const exint_rows *rows, uint8_t zero, split
 }
 
 static void prepare(const exint_rows *rows, uint8_t zero, bool split, void *prepared) {
-    enum { MOST_BYTES = 1 << 28 }; /* keeps indices and a row's sum within 32 bits */
     split_block *block = prepared;
     block->group = 0;
-    if (split && rows->count * rows->segments * rows->depth < MOST_BYTES) {
+    if (split && rows->count * rows->segments * rows->depth < MOST_SPLIT_BYTES) {
         if (zero == 0)
             prepare_as(false, rows, 0, block);
         else
@@ -212,13 +157,8 @@ INLINE void accumulate(size_t mr, size_t nv, const exint_gemm_args *g, size_t ro
     __asm__("" : "+r"(totals)); /* a compiler that knows the array keeps a second copy of it up to date */
     EXINT_UNROLLED (i, mr * nv) totals[i] = i32_add_wrapping(sums[i], i32_splat(block->notes[row + i / nv].correction));
     const outlier *end = block->outliers + block->notes[row + mr].first_outlier;
-    for (const outlier *o = block->outliers + block->notes[row].first_outlier; o != end; o++) {
-        vi32 even = vec_splat_word(o->codes), odd = vec_splat_word(o->codes + 2), *to = totals + (o->row - row) * nv;
-        EXINT_UNROLLED (j, nv) {
-            vi32 weights = vec_load((const uint8_t *)g->panel + (o->quad * nv + j) * VEC_BYTES);
-            to[j] = dot2(dot2(to[j], even, widen_weights(weights, 0)), odd, widen_weights(weights, 1));
-        }
-    }
+    for (const outlier *o = block->outliers + block->notes[row].first_outlier; o != end; o++)
+        multiply_outlier(nv, o, g->panel, totals + (o->row - row) * nv);
     if (block->swapped)
         multiply_groups(mr, nv, true, g, row, ahead, totals);
     else
@@ -226,4 +166,8 @@ INLINE void accumulate(size_t mr, size_t nv, const exint_gemm_args *g, size_t ro
     EXINT_UNROLLED (i, mr * nv) sums[i] = totals[i];
 }
 
-#endif
+#include "kernels/gemm_loop.h"
+
+const exint_gemm_kernel EXINT_KERNELS(gemm_u8) = {GEMM_KERNEL_FIELDS, .speed = 0.9 * DOT2_SPEED,
+                                                  .prepare = prepare, .prepared_bytes = prepared_bytes,
+                                                  .can_split = true,  .centring = EXINT_LESS_ZERO_POINT};
