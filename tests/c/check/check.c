@@ -21,6 +21,7 @@ static size_t check_count;
 static struct {
     const char *name;
     check t;
+    size_t seed;
     uint64_t random;
     bool failed;
     size_t buffer_count;
@@ -40,7 +41,7 @@ void check_register(const char *name, void (*run)(check *t), size_t cases) {
 bool check_that(bool holds, const char *format, ...) {
     if (holds || current.failed) return holds;
     current.failed = true;
-    printf("FAILED %s on %s, case %zu: ", current.name, exint_isa_name(current.t.isa), current.t.index);
+    printf("FAILED %s on %s, case %zu: ", current.name, exint_isa_name(current.t.isa), current.seed);
     va_list arguments;
     va_start(arguments, format);
     vprintf(format, arguments);
@@ -135,8 +136,8 @@ static bool run_check(size_t which, exint_isa isa, exint_context *const *context
     current.name = checks[which].name;
     current.failed = false;
     for (size_t i = 0; i < exint_divide_up(checks[which].cases * percent, 100) && !current.failed; i++) {
-        current.t = (check){contexts[i % THREAD_COUNTS], isa, i};
-        current.random = i;
+        current.t = (check){contexts[i % THREAD_COUNTS], isa, i % checks[which].cases};
+        current.random = current.seed = i;
         checks[which].run(&current.t);
         while (current.buffer_count > 0) {
             current.buffer_count--;

@@ -11,7 +11,7 @@
 typedef struct {
     exint_context *context; /* capped at the instruction set under test; 1 to 3 threads, changing with each case */
     exint_isa isa;
-    size_t index; /* of the case, which also seeds its random numbers */
+    size_t index; /* below the check's count of cases; further cases go round again, with other random numbers */
 } check;
 
 /* CHECK(name, cases) { ... } defines a check whose body is one case, with `check *t` in scope. */

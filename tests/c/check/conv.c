@@ -130,6 +130,11 @@ CHECK(float_winograd, 60) {
     const size_t *shape = shapes[t->index % EXINT_COUNT(shapes)];
     size_t inputs = check_size(1, 20);
     conv_case c = square_case(EXINT_FLOAT32, shape[0], shape[1], inputs, check_size(8, 70));
+    /* The error is judged against the output's range, which says nothing if dilated windows step over the image. */
+    for (int i = 0; i < 2; i++) {
+        exint_axis *axis = i ? &c.problem.window.y : &c.problem.window.x;
+        if (axis->input < axis->dilation) axis->input = axis->dilation, fit_axis(axis, 0);
+    }
     fill_conv_case(&c, CHECK_RANDOM, CHECK_RANDOM);
     c.epilogue = exint_plain_epilogue(EXINT_FLOAT32);
     const float *want = convolve_plainly(&c);
