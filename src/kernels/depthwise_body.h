@@ -199,17 +199,13 @@ static __attribute__((noinline, unused)) void slide(const exint_depthwise_args *
         if (c < d.channels && last == (d.channels - c - 1) / LANES) slide_block(last + 1, &d, c, d.channels - c);
 }
 
-static void run(const exint_depthwise_args *args) {
+/* Any window, on the channels from c on. */
+static __attribute__((noinline)) void convolve_from(const exint_depthwise_args *args, size_t c) {
     const exint_depthwise_args d = *args;
-    if (can_slide(&d)) {
-        slide(args);
-        return;
-    }
     size_t spanned = (d.pixels - 1) * d.stride + (d.kernel_width - 1) * d.dilation + 1;
     span columns = {exint_clamp_size(-d.first_column, spanned),
                     exint_clamp_size((ptrdiff_t)d.input_width - d.first_column, spanned), spanned,
                     spanned + EXINT_DEPTHWISE_SPARE * d.stride};
-    size_t c = 0;
     for (; !d.flip && d.channels - c >= BLOCK; c += BLOCK) convolve_block(NV, &d, columns, c, BLOCK, 0);
     for (; c < d.channels; c += BLOCK) {
         size_t count = vec_left(c, d.channels, BLOCK);
@@ -218,7 +214,13 @@ static void run(const exint_depthwise_args *args) {
     }
 }
 
-#define DEPTHWISE_KERNEL                                                                                               \
-    {.stack = STACK, .block = BLOCK, .centring = CENTRE ? EXINT_LESS_128 : EXINT_LESS_NOTHING, .run = run}
+static __attribute__((unused)) void run(const exint_depthwise_args *args) {
+    if (can_slide(args))
+        slide(args);
+    else
+        convolve_from(args, 0);
+}
+
+#define DEPTHWISE_KERNEL_FIELDS .stack = STACK, .block = BLOCK, .centring = CENTRE ? EXINT_LESS_128 : EXINT_LESS_NOTHING
 
 #endif

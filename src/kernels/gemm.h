@@ -47,7 +47,7 @@ typedef struct {
     /* NULL, or what must be done to a block of rows once, before any panel. `split` allows splitting off outliers. */
     void (*prepare)(const exint_rows *rows, uint8_t zero, bool split, void *prepared);
     size_t (*prepared_bytes)(size_t rows, size_t depth);
-    bool can_split;
+    double split_speed;  /* as `speed`, on real activations; 0 if the kernel cannot split */
     bool joins_segments; /* so that its panels have no padding between them */
     exint_centring centring;
 

@@ -121,7 +121,7 @@ static void multiply_stretch(const multiply_job *job, const block *b, size_t fir
     exint_gemm_args args = {{b->rows + job->probes, starts, 1, &no_offset, bytes},
                             b->scratch + job->prepared_at,
                             .out = {.data = sums, .pitch = kernel->nr * sizeof *sums}};
-    if (kernel->prepare) kernel->prepare(&args.rows, EXINT_LEFT_ZERO, kernel->can_split, b->scratch + job->prepared_at);
+    if (kernel->prepare) kernel->prepare(&args.rows, EXINT_LEFT_ZERO, true, b->scratch + job->prepared_at);
     if (job->keeps_totals && !job->is_float) start_totals(job, b, &args.rows, first == 0);
     for (size_t column = 0; column < b->columns; column += kernel->nr) {
         size_t at = b->first_column + column;

@@ -4,7 +4,7 @@
 #define STACK 4
 #include "kernels/depthwise_body.h"
 
-const exint_depthwise_kernel EXINT_KERNELS(depthwise_u8) = DEPTHWISE_KERNEL;
+const exint_depthwise_kernel EXINT_KERNELS(depthwise_u8) = {DEPTHWISE_KERNEL_FIELDS, .run = run};
 #else
 #include "kernels/depthwise.h"
 

@@ -154,6 +154,6 @@ const exint_gemm_kernel EXINT_KERNELS(gemm_u8) = {.mr = 2 * ROWS_A_TURN,
                                                   .multiply = multiply,
                                                   .prepare = prepare,
                                                   .prepared_bytes = prepared_bytes,
-                                                  .can_split = true,
+                                                  .split_speed = 50,
                                                   .joins_segments = true,
                                                   .centring = EXINT_LESS_ZERO_POINT};

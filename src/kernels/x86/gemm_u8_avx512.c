@@ -168,6 +168,9 @@ INLINE void accumulate(size_t mr, size_t nv, const exint_gemm_args *g, size_t ro
 
 #include "kernels/gemm_loop.h"
 
-const exint_gemm_kernel EXINT_KERNELS(gemm_u8) = {GEMM_KERNEL_FIELDS, .speed = 0.9 * DOT2_SPEED,
-                                                  .prepare = prepare, .prepared_bytes = prepared_bytes,
-                                                  .can_split = true,  .centring = EXINT_LESS_ZERO_POINT};
+const exint_gemm_kernel EXINT_KERNELS(gemm_u8) = {GEMM_KERNEL_FIELDS,
+                                                  .speed = 0.9 * DOT2_SPEED,
+                                                  .prepare = prepare,
+                                                  .prepared_bytes = prepared_bytes,
+                                                  .split_speed = 0.9 * DOT2_SPEED / 0.7,
+                                                  .centring = EXINT_LESS_ZERO_POINT};

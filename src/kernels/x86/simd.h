@@ -58,12 +58,25 @@ INLINE vi32 permute_lanes(vi32 v, vi32 order) { return (vi32)_mm512_permutexvar_
 typedef __m256i native;
 #define X86(name) _mm256_##name
 
+/* Masked lanes in a page that is not mapped are slow on some CPUs, and fault under qemu. */
+INLINE bool passes_page(const void *from, size_t bytes) {
+    return (((uintptr_t)from + bytes - 1) ^ ((uintptr_t)from + VEC_BYTES - 1)) & 4096;
+}
+
+INLINE vi32 load_whole_words(const void *from, size_t bytes) {
+    return (vi32)_mm256_maskload_epi32(from, (native)((vi32){3, 7, 11, 15, 19, 23, 27, 31} < (int32_t)bytes));
+}
+
+/* A load from bytes that were just copied would wait for them, so the last few come from a word that overlaps. */
+static __attribute__((noinline, cold, unused)) vi32 load_odd_part(const void *from, size_t bytes) {
+    if (bytes < 4 || passes_page(from, bytes)) return vec_load_slowly(from, bytes);
+    vu32 last = (vu32)vec_splat_word((const char *)from + bytes - 4) >> 8 >> (uint32_t)(24 - bytes % 4 * 8);
+    return load_whole_words(from, bytes) | ((vi32)last & ((vi32){0, 1, 2, 3, 4, 5, 6, 7} == (int32_t)(bytes / 4)));
+}
+
 INLINE vi32 vec_load_part(const void *from, size_t bytes) {
     if (bytes == VEC_BYTES) return vec_load(from);
-    /* Masked lanes in a page that is not mapped are slow on some CPUs, and fault under qemu. */
-    bool passes_page = (((uintptr_t)from + bytes - 1) ^ ((uintptr_t)from + VEC_BYTES - 1)) & 4096;
-    if (bytes % 4 != 0 || passes_page) return vec_load_slowly(from, bytes);
-    return (vi32)_mm256_maskload_epi32(from, (native)((vi32){0, 4, 8, 12, 16, 20, 24, 28} < (int32_t)bytes));
+    return bytes % 4 != 0 || passes_page(from, bytes) ? load_odd_part(from, bytes) : load_whole_words(from, bytes);
 }
 
 INLINE void vec_store_piece(void *to, vi32 v, size_t index, size_t pieces, size_t bytes) {
@@ -86,12 +99,12 @@ INLINE vu8 u8_repeat_piece(const uint8_t *from, size_t pieces) {
 
 INLINE vi32 i32_load_u8(const uint8_t *from, size_t count) {
     if (count == 8) return (vi32)_mm256_cvtepu8_epi32(_mm_loadl_epi64((const void *)from));
-    return (vi32)_mm256_cvtepu8_epi32(_mm256_castsi256_si128((native)vec_load_slowly(from, count)));
+    return (vi32)_mm256_cvtepu8_epi32(_mm256_castsi256_si128((native)load_odd_part(from, count)));
 }
 
 INLINE vi16 i16_load_u8(const uint8_t *from, size_t count) {
     if (count == 16) return (vi16)_mm256_cvtepu8_epi16(_mm_loadu_si128((const void *)from));
-    return (vi16)_mm256_cvtepu8_epi16(_mm256_castsi256_si128((native)vec_load_slowly(from, count)));
+    return (vi16)_mm256_cvtepu8_epi16(_mm256_castsi256_si128((native)load_odd_part(from, count)));
 }
 
 INLINE vf32 f32_round(vf32 v) { return _mm256_round_ps(v, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC); }

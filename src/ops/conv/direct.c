@@ -21,7 +21,7 @@ static const exint_gemm_kernel *kernel_for(const exint_filter *filter) {
 }
 
 static const char *obstacle(const exint_filter *filter, const exint_conv_problem *problem) {
-    if (problem->choice.algorithm == EXINT_CONV_SPLIT && !kernel_for(filter)->can_split)
+    if (problem->choice.algorithm == EXINT_CONV_SPLIT && kernel_for(filter)->split_speed == 0)
         return "it is for integers on AVX2 or AVX-512 without VNNI";
     return NULL;
 }
@@ -32,7 +32,7 @@ static double cost(const exint_filter *filter, const exint_conv_problem *problem
     double depth = (double)p.column_bytes / (double)exint_type_size(filter->weights.type);
     double per_column = depth / p.kernel->speed, per_row = 4;
     if (problem->choice.algorithm == EXINT_CONV_SPLIT) { /* quicker products, after a scan */
-        per_column = 0.7 * per_column + 2 / (double)p.kernel->lanes;
+        per_column = depth / p.kernel->split_speed + 2 / (double)p.kernel->lanes;
         per_row += 30 + 1.5 * depth / (double)p.kernel->lanes;
     }
     double arithmetic = (double)exint_output_pixels(&problem->window) * groups * (per_row + columns * per_column);

@@ -1,0 +1,36 @@
+/* As dot/gemm_i16.c. Without VNNI the core's width is the limit, so whole panels take four steps a turn. */
+#include "kernels/gemm_tile.h"
+
+enum { REQUANTIZES = false, STEPS_A_TURN = 4, TURN_BYTES = 4 * STEPS_A_TURN };
+
+/* The spare registers are named: left to choose them, the compiler moves the sums about. */
+INLINE void multiply_word(vi32 *sums, const uint8_t *word, const vi32 *weights) {
+    __asm__ volatile("vpbroadcastd %2, %%ymm14\n\t"
+                     "vpmaddwd %3, %%ymm14, %%ymm15\n\tvpaddd %%ymm15, %0, %0\n\t"
+                     "vpmaddwd %4, %%ymm14, %%ymm15\n\tvpaddd %%ymm15, %1, %1"
+                     : "+x"(sums[0]), "+x"(sums[1])
+                     : "m"(*(const uint8_t (*)[4])word), "x"(weights[0]), "x"(weights[1])
+                     : "xmm14", "xmm15");
+}
+
+INLINE void accumulate(size_t mr, size_t nv, const exint_gemm_args *g, size_t row, prefetcher *ahead, vi32 *sums) {
+    if (nv < NV || mr < MR / 2 || g->rows.segments != 1 || g->rows.depth % TURN_BYTES != 0) {
+        accumulate_words(dot2, mr, nv, g, row, ahead, sums);
+        return;
+    }
+    const uint8_t *a[MR];
+    const vi32 *b = g->panel;
+    EXINT_UNROLLED (r, mr) a[r] = g->rows.starts[row + r];
+    for (size_t k = g->rows.offsets[0], end = k + g->rows.depth; k != end; k += TURN_BYTES) {
+        EXINT_UNROLLED (step, STEPS_A_TURN) {
+            const vi32 weights[NV] = {b[step * NV], b[step * NV + 1]};
+            if (mr < MR - 1 || step % 2 == 0) prefetch_steps(ahead, mr < MR - 1 ? 1 : 2);
+            EXINT_UNROLLED (r, mr) multiply_word(sums + r * NV, a[r] + k + 4 * step, weights);
+        }
+        b += STEPS_A_TURN * NV;
+    }
+}
+
+#include "kernels/gemm_loop.h"
+
+const exint_gemm_kernel EXINT_KERNELS(gemm_i16) = {GEMM_KERNEL_FIELDS, .speed = DOT2_SPEED};
