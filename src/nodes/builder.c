@@ -168,6 +168,7 @@ exint_status exint_add_step(exint_call *call, const exint_step *draft, size_t pa
     for (size_t i = 0; i < step->in_count; i++) step->in[i].buffer->held = true;
     for (size_t i = 0; i < step->out_count; i++) {
         exint_buffer *buffer = step->out[i].buffer;
+        if (buffer->bytes == 0) buffer->held = true; /* it counts as known, yet the step takes its address */
         if (buffer->kind != EXINT_BUFFER_NEW) continue;
         buffer->kind = EXINT_BUFFER_PLANNED;
         buffer->writer = step;

@@ -24,6 +24,11 @@ def test_an_empty_tensor():
     )
 
 
+def test_empty_codes_that_nothing_reads():
+    inputs = {"x": sample((0, 3))}
+    assert_same(run(build(QUANTIZE, inputs, outputs="sz"), inputs), [np.float32(1), np.uint8(0)])
+
+
 @pytest.mark.parametrize("bad", [np.nan, np.inf, -np.inf])
 def test_what_is_not_finite_shows_in_the_scale(bad):
     inputs = {"x": sample((100,))}
