@@ -9,7 +9,7 @@
 /* The left operand. Row r is the `depth` bytes at starts[r] + offsets[s], for each segment s in turn: the rows of a
  * convolution's window are its segments, so nothing is copied to make a matrix of an image. */
 typedef struct {
-    size_t count;
+    size_t count; /* at least 1 */
     const uint8_t *const *starts;
     size_t segments;
     const size_t *offsets;

@@ -22,7 +22,7 @@ typedef struct exint_buffer {
     bool owned;                /* the builder frees the data */
     bool mapped;               /* the data is part of a mapped file */
     bool borrowed;             /* the data is the caller's, who may change it after a run */
-    bool held;                 /* a run reads it */
+    bool held;                 /* a run needs its data */
     size_t uses_left;          /* by nodes that are not prepared yet */
     const exint_node *node;    /* whose work it holds */
     struct exint_step *writer; /* if one step writes all of it */

@@ -46,7 +46,7 @@ INLINE vi32 add_column(vi32 sum, const slider *s, vi32 column[2][NV], size_t k, 
     return sum;
 }
 
-/* A stride of 1 comes with two output rows, and one of 2 with one. */
+/* Two `rows` go with a stride of 1, even if only the first is written, and one with a stride of 2. */
 INLINE void slide_sums(size_t rows, const exint_depthwise_args *d, size_t c) {
     const vu8 padding = u8_splat(d->padding);
     slider s = {.x = (size_t)d->first_column,

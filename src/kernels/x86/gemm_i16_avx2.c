@@ -8,7 +8,7 @@ INLINE void multiply_word(vi32 *sums, const uint8_t *word, const vi32 *weights) 
     __asm__ volatile("vpbroadcastd %2, %%ymm14\n\t"
                      "vpmaddwd %3, %%ymm14, %%ymm15\n\tvpaddd %%ymm15, %0, %0\n\t"
                      "vpmaddwd %4, %%ymm14, %%ymm15\n\tvpaddd %%ymm15, %1, %1"
-                     : "+x"(sums[0]), "+x"(sums[1])
+                     : "+&x"(sums[0]), "+x"(sums[1])
                      : "m"(*(const uint8_t (*)[4])word), "x"(weights[0]), "x"(weights[1])
                      : "xmm14", "xmm15");
 }

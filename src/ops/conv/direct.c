@@ -101,7 +101,7 @@ static exint_status plan_direct(exint_conv *conv, exint_error *error) {
         window = exint_window_of_rows(exint_output_pixels(&window), window.input_pitch, window.output_pitch);
     plan->window = window;
 
-    /* A segment is read in whole steps, which in the input itself could run past its end. */
+    /* Most kernels read a segment in whole steps, which in the input itself could run past its end. */
     size_t size = exint_type_size(w->type), pixel_bytes = w->inputs * size, pitch = window.input_pitch * size;
     bool whole_steps = pixel_bytes % exint_segment_multiple(kernel) == 0;
     plan->uses_band =
