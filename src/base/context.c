@@ -40,6 +40,8 @@ exint_status exint_context_make(const exint_context_options *options, exint_cont
     EXINT_TRY(check_options(&given, error));
     exint_isa isa;
     EXINT_TRY(exint_isa_choose(given.isa, &isa, error));
+    exint_machine machine;
+    EXINT_TRY(exint_machine_detect(&machine, error));
 
     exint_heap heap;
     exint_heap_init(&heap, given.allocator, given.memory_limit);
@@ -47,6 +49,7 @@ exint_status exint_context_make(const exint_context_options *options, exint_cont
     EXINT_TRY(exint_allocate_zeroed(&heap, 1, sizeof *made, (void *)&made, error));
     made->heap = heap;
     made->threads = given.threads ? (size_t)given.threads : exint_default_threads();
+    made->machine = machine;
     made->isa = isa;
     made->device = given.device;
     made->progress = given.progress;

@@ -4,6 +4,7 @@
 
 #include "base/cpu.h"
 #include "base/heap.h"
+#include "base/machine.h"
 #include "base/pool.h"
 
 #include <exint/context.h>
@@ -12,6 +13,7 @@ struct exint_context {
     exint_heap heap;
     exint_pool *pool;
     size_t threads;
+    exint_machine machine;
     exint_isa isa;
     exint_device device;
     exint_progress *progress;

@@ -60,6 +60,16 @@ void exint_file_release_pages(exint_bytes part) {
     if (part.count) (void)madvise((void *)(part.data - lead), lead + part.count, MADV_DONTNEED);
 }
 
+char *exint_file_read_text(const char *folder, const char *name, char *text, size_t room) {
+    char path[PATH_MAX];
+    int length = snprintf(path, sizeof path, "%s/%s", folder, name);
+    int descriptor = (size_t)length < sizeof path ? open(path, O_RDONLY | O_CLOEXEC) : -1;
+    ssize_t count = descriptor < 0 ? 0 : read(descriptor, text, room - 1);
+    text[count < 0 ? 0 : count] = 0;
+    if (descriptor >= 0) (void)close(descriptor);
+    return text;
+}
+
 exint_file_identity exint_file_identify(const char *path) {
     struct stat facts;
     return stat(path, &facts) == 0 ? (exint_file_identity){facts.st_dev, facts.st_ino} : (exint_file_identity){0};

@@ -20,6 +20,10 @@ void exint_file_unmap(exint_bytes file);
 /* Gives back the memory behind a part of a mapped file. It stays readable: the system fetches it again. */
 void exint_file_release_pages(exint_bytes part);
 
+/* Fills `text` with the start of a small file, such as those of /proc, and returns it. A file that cannot be read is
+ * empty. */
+char *exint_file_read_text(const char *folder, const char *name, char *text, size_t room);
+
 /* What all the names of one file have in common; zeros if there is no such file. */
 typedef struct {
     uint64_t device, inode;

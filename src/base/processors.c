@@ -1,9 +1,9 @@
 #include "base/processors.h"
 
+#include "base/file.h"
 #include "base/limits.h"
 #include "base/size.h"
 
-#include <fcntl.h>
 #include <limits.h>
 #include <sched.h>
 #include <stdbool.h>
@@ -21,25 +21,14 @@ size_t exint_processor_count(void) {
     return count < 1 ? 1 : (size_t)count;
 }
 
-/* A file that cannot be read is empty. */
-static char *read_text(const char *folder, const char *name, char *text, size_t room) {
-    char path[PATH_MAX];
-    int length = snprintf(path, sizeof path, "%s/%s", folder, name);
-    int descriptor = (size_t)length < sizeof path ? open(path, O_RDONLY | O_CLOEXEC) : -1;
-    ssize_t count = descriptor < 0 ? 0 : read(descriptor, text, room - 1);
-    text[count < 0 ? 0 : count] = 0;
-    if (descriptor >= 0) (void)close(descriptor);
-    return text;
-}
-
 /* Version 2 has both numbers in one file. No quota is written "max" there, and -1 in version 1. */
 static size_t quota_of(const char *group, bool is_version_2) {
     char text[64], *rest;
-    long long quota =
-        strtoll(read_text(group, is_version_2 ? "cpu.max" : "cpu.cfs_quota_us", text, sizeof text), &rest, 10);
+    long long quota = strtoll(
+        exint_file_read_text(group, is_version_2 ? "cpu.max" : "cpu.cfs_quota_us", text, sizeof text), &rest, 10);
     if (quota <= 0) return SIZE_MAX;
     long long period =
-        strtoll(is_version_2 ? rest : read_text(group, "cpu.cfs_period_us", text, sizeof text), NULL, 10);
+        strtoll(is_version_2 ? rest : exint_file_read_text(group, "cpu.cfs_period_us", text, sizeof text), NULL, 10);
     return period > 0 ? exint_divide_up((size_t)quota, (size_t)period) : SIZE_MAX;
 }
 
@@ -65,7 +54,7 @@ static bool lists_cpu(const char *controllers) {
 
 /* Each line is number:controllers:path, and version 2 lists no controllers. */
 size_t exint_processor_quota(const char *root) {
-    char text[2 * PATH_MAX], *rest = read_text(root, "proc/self/cgroup", text, sizeof text);
+    char text[2 * PATH_MAX], *rest = exint_file_read_text(root, "proc/self/cgroup", text, sizeof text);
     size_t least = SIZE_MAX;
     while (rest) {
         char *path = strsep(&rest, "\n");

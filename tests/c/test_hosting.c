@@ -1,4 +1,5 @@
 /* Living inside another program: its forks, its quotas and its memory. */
+#include "base/machine.h"
 #include "base/processors.h"
 #include "support/expect.h"
 #include "support/ledger.h"
@@ -173,6 +174,44 @@ static void test_quotas(void) {
     }
 }
 
+static void test_caches(void) {
+    static const char *const names[] = {"level", "type", "size", "shared_cpu_map"};
+    static const char *const caches[][5] = {{"1\n", "Data\n", "48K\n", "00000001,00000001\n", "index0"},
+                                            {"1\n", "Instruction\n", "32K\n", "00000001,00000001\n", "index1"},
+                                            {"2\n", "Unified\n", "2048K\n", "f\n", "index2"},
+                                            {"3\n", "Unified\n", "", "ff\n", "index3"}};
+    char root[] = "/tmp/exint-XXXXXX";
+    EXPECT(mkdtemp(root));
+    exint_machine machine = {.l1_bytes = 1, .l2_bytes = 2, .l3_bytes = 3};
+    exint_machine_read_caches(root, &machine);
+    EXPECT(machine.l1_bytes == 1 && machine.l2_bytes == 2 && machine.l3_bytes == 3);
+    for (int cache = 0; cache < 4; cache++)
+        for (int i = 0; i < 4; i++) write_file(root, caches[cache][4], names[i], caches[cache][i]);
+    exint_machine_read_caches(root, &machine);
+    EXPECT(machine.l1_bytes == 24 << 10 && machine.l2_bytes == 512 << 10 && machine.l3_bytes == 2 << 20);
+    write_file(root, "index3", "size", "30M\n");
+    exint_machine_read_caches(root, &machine);
+    EXPECT(machine.l3_bytes == 30 << 20);
+    EXPECT(nftw(root, remove_entry, 8, FTW_DEPTH | FTW_PHYS) == 0);
+}
+
+static void test_overriding_the_machine(void) {
+    exint_machine real, changed;
+    EXPECT(unsetenv("EXINT_MACHINE") == 0);
+    EXPECT_OK(exint_machine_detect(&real, &error));
+    EXPECT(real.cores && real.l1_bytes && real.l2_bytes && real.l3_bytes);
+    EXPECT(setenv("EXINT_MACHINE", "l3=3M,cores=7,l1=5K", 1) == 0);
+    EXPECT_OK(exint_machine_detect(&changed, &error));
+    EXPECT(changed.cores == 7 && changed.l1_bytes == 5 << 10 && changed.l3_bytes == 3 << 20);
+    EXPECT(changed.l2_bytes == real.l2_bytes);
+    static const char *const wrong[] = {"l4=1", "l1", "l1=", "l1=0", "l1=-1", "l1=1G", "l1=2048M", "l1=1l2=1", ","};
+    for (size_t i = 0; i < sizeof wrong / sizeof *wrong; i++) {
+        EXPECT(setenv("EXINT_MACHINE", wrong[i], 1) == 0);
+        EXPECT(exint_machine_detect(&changed, &error) == EXINT_INVALID && strstr(error.message, "EXINT_MACHINE"));
+    }
+    EXPECT(unsetenv("EXINT_MACHINE") == 0);
+}
+
 int main(void) {
     for (int i = 0; i < MOST_IMAGES * 8 * 8; i++) pixels[i] = (float)(i * i % 17) / 16;
     exint_model *model = load((exint_context_options){.threads = 1});
@@ -181,6 +220,8 @@ int main(void) {
     test_threads_plan_and_run_at_once();
     test_memory_is_flat_as_shapes_change();
     test_quotas();
+    test_caches();
+    test_overriding_the_machine();
 #ifdef EXINT_SANITIZED
     (void)
         test_a_child_can_use_a_model_that_another_thread_was_using; /* a sanitizer's own locks do not survive a fork */
