@@ -46,6 +46,6 @@ file(GLOB packing_sources src/ops/conv/*.c)
 set_source_files_properties(${packing_sources} PROPERTIES COMPILE_OPTIONS -O3)
 
 # Most users never run the GPU's planning, and it is not where the time goes.
-file(GLOB gpu_planning_sources src/ops/gpu/*.c src/train/gpu.c src/nodes/offload.c src/runtime/gpu.c)
+file(GLOB gpu_planning_sources src/gpu/*.c src/nodes/offload.c src/runtime/gpu.c)
 list(FILTER gpu_planning_sources EXCLUDE REGEX "/weights\\.c$")
 set_source_files_properties(${gpu_planning_sources} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)

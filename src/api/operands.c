@@ -54,7 +54,7 @@ static exint_status read_tensor(const exint_context *context, const exint_tensor
     exint_strided like = {.rank = t.rank > 0 ? t.rank : 1, .shape = {1}};
     for (int axis = 0; axis < t.rank; axis++) like.shape[axis] = (size_t)t.shape[axis];
     *operand = exint_strided_dense(&like, t.type, t.data);
-    operand->on_gpu = t.device != EXINT_DEVICE_CPU;
+    operand->on_device = t.device != EXINT_DEVICE_CPU;
     if (operand->rows == 0 || operand->length == 0) return EXINT_OK;
     if (!t.data) return exint_fail(error, EXINT_INVALID, "%s has no data", name);
     return t.strides ? read_strides(&t, name, operand, error) : EXINT_OK;

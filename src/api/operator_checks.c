@@ -30,12 +30,12 @@ static exint_status check_finite(float value, const char *name, exint_error *err
 
 /* How many elements of a per-channel operand there are to look at. */
 static size_t visible_values(const exint_strided *values) {
-    if (values->on_gpu) return 0;
+    if (values->on_device) return 0;
     return values->strides[0] == 0 ? exint_min(values->length, 1) : values->length;
 }
 
 static exint_status expect_on_host(const exint_strided *values, const char *name, exint_error *error) {
-    return values->on_gpu ? exint_fail(error, EXINT_INVALID, "%s must be in the host's memory", name) : EXINT_OK;
+    return values->on_device ? exint_fail(error, EXINT_INVALID, "%s must be in the host's memory", name) : EXINT_OK;
 }
 
 static void read_value(const exint_strided *values, size_t index, void *four_bytes) {

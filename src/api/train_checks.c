@@ -2,7 +2,7 @@
 
 #include "api/operands.h"
 #include "base/size.h"
-#include "ops/gpu/map.h"
+#include "train/backend.h"
 
 #include <stdio.h>
 
@@ -20,14 +20,19 @@ typedef struct {
     } seen[MOST_TENSORS];
 } reader;
 
-static exint_status expect_on_gpu(const exint_strided *tensor, const char *name, exint_error *error) {
+static exint_status expect_on_device(const exint_backend *backend, const exint_strided *tensor, const char *name,
+                                     exint_error *error) {
     size_t count = tensor->rows * tensor->length;
     if (count == 0) return EXINT_OK;
-    if (!tensor->on_gpu)
-        return exint_fail(error, EXINT_INVALID, "%s is in the host's memory; training on CUDA takes CUDA tensors",
-                          name);
-    if (count > EXINT_CUDA_MOST_ITEMS) return exint_gpu_status(EXINT_CUDA_TOO_LARGE, error);
-    return exint_gpu_check_pointer(tensor, name, error);
+    if (!tensor->on_device)
+        return exint_fail(error, EXINT_INVALID,
+                          "%s is in the host's memory; training on '%s' takes that device's tensors", name,
+                          backend->name);
+    unsigned bits = backend->training->index_bits;
+    if (count >> bits)
+        return exint_fail(error, EXINT_LIMIT, "%s has 2^%u elements or more, which '%s' cannot take", name, bits,
+                          backend->name);
+    return backend->check_tensor(tensor, name, error);
 }
 
 static exint_status read_one(reader *r, const exint_tensor *given, const char *side, const char *field, unsigned types,
@@ -36,7 +41,7 @@ static exint_status read_one(reader *r, const exint_tensor *given, const char *s
     char *name = r->seen[r->count].name;
     (void)snprintf(name, sizeof r->seen[0].name, "%s%s", side, field);
     EXINT_TRY(exint_read_operand_or_scalar(r->context, given, name, types, tensor, r->error));
-    if (r->context->device != EXINT_DEVICE_CPU) EXINT_TRY(expect_on_gpu(tensor, name, r->error));
+    if (r->context->backend) EXINT_TRY(expect_on_device(r->context->backend, tensor, name, r->error));
     if (is_written) EXINT_TRY(exint_expect_distinct(tensor, name, r->error));
     for (size_t i = 0; i < r->count; i++)
         if ((is_written || r->seen[i].is_written) && exint_strided_overlap(tensor, r->seen[i].tensor))

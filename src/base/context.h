@@ -16,6 +16,7 @@ struct exint_context {
     exint_machine machine;
     exint_isa isa;
     exint_device device;
+    const struct exint_backend *backend; /* NULL on the CPU; see ops/backend.h */
     exint_progress *progress;
     void *user;
     atomic_size_t references;

@@ -12,7 +12,7 @@
 #include <stdbool.h>
 
 /* Grows with every change to this file. The two libraries must agree on it, and on EXINT_VERSION. */
-enum { EXINT_CUDA_INTERFACE = 2 };
+enum { EXINT_CUDA_INTERFACE = 3 };
 
 /* 0, a cudaError_t, or one of the negative codes below. */
 typedef int exint_cuda_result;
@@ -224,9 +224,15 @@ typedef struct {
     exint_cuda_result (*borrow)(size_t bytes, void **memory, void *stream);
     void (*give_back)(void *memory, void *stream);
 
+    /* Memory of the host's, which a copy reads or writes only when its stream gets to it. */
+    exint_cuda_result (*allocate_pinned)(size_t bytes, void **memory);
+    void (*release_pinned)(void *memory);
+    bool (*is_pinned)(const void *address);
+
     /* An event, made if *event is NULL, marks the work queued so far; `follow` has a stream wait for that. */
     exint_cuda_result (*mark)(void **event, void *stream);
     exint_cuda_result (*follow)(void *event, void *stream);
+    exint_cuda_result (*event_wait)(void *event);
     void (*event_destroy)(void *event);
 
     /* Kernels queued between these two, which one thread calls, do not run but become a graph. */

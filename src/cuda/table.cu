@@ -103,6 +103,20 @@ exint_cuda_result borrow(size_t bytes, void **memory, void *stream) {
 
 void give_back(void *memory, void *stream) { (void)cudaFreeAsync(memory, (cudaStream_t)stream); }
 
+exint_cuda_result allocate_pinned(size_t bytes, void **memory) {
+    return cudaHostAlloc(memory, bytes, cudaHostAllocDefault);
+}
+
+void release_pinned(void *memory) {
+    const std::lock_guard turn(capturing);
+    (void)cudaFreeHost(memory);
+}
+
+bool is_pinned(const void *address) {
+    cudaPointerAttributes where;
+    return cudaPointerGetAttributes(&where, address) == cudaSuccess && where.type == cudaMemoryTypeHost;
+}
+
 exint_cuda_result mark(void **event, void *stream) {
     cudaError_t failure = *event ? cudaSuccess : cudaEventCreateWithFlags((cudaEvent_t *)event, cudaEventDisableTiming);
     return failure ? failure : cudaEventRecord((cudaEvent_t)*event, (cudaStream_t)stream);
@@ -112,6 +126,7 @@ exint_cuda_result follow(void *event, void *stream) {
     return cudaStreamWaitEvent((cudaStream_t)stream, (cudaEvent_t)event, 0);
 }
 
+exint_cuda_result event_wait(void *event) { return cudaEventSynchronize((cudaEvent_t)event); }
 void event_destroy(void *event) { (void)cudaEventDestroy((cudaEvent_t)event); }
 
 /* Relaxed, so that other threads may go on allocating meanwhile. */
@@ -157,8 +172,12 @@ const exint_cuda_table exint_cuda = {
     ENTRY(device_wait),
     ENTRY(borrow),
     ENTRY(give_back),
+    ENTRY(allocate_pinned),
+    ENTRY(release_pinned),
+    ENTRY(is_pinned),
     ENTRY(mark),
     ENTRY(follow),
+    ENTRY(event_wait),
     ENTRY(event_destroy),
     ENTRY(graph_begin),
     ENTRY(graph_end),

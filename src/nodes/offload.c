@@ -1,10 +1,10 @@
 #include "nodes/offload.h"
 
 #include "base/size.h"
+#include "gpu/conv.h"
+#include "gpu/pooling.h"
 #include "ops/code_rows.h"
 #include "ops/functions.h"
-#include "ops/gpu/conv.h"
-#include "ops/gpu/pooling.h"
 
 #include <string.h>
 

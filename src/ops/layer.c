@@ -2,9 +2,7 @@
 
 #include "base/lock.h"
 #include "base/size.h"
-#include "ops/gpu/conv.h"
-#include "ops/gpu/layer.h"
-#include "ops/gpu/staging.h"
+#include "ops/backend.h"
 
 #include <string.h>
 
@@ -31,7 +29,7 @@ struct exint_layer {
     exint_conv_problem typical;
     pthread_mutex_t lock;
     workspace *idle;
-    exint_gpu_layer *gpu; /* NULL on the CPU */
+    exint_device_layer *on_device; /* NULL on the CPU */
 };
 
 /* A filter takes any strides, in whole elements. */
@@ -46,14 +44,14 @@ static exint_status create_filter(exint_layer *layer, const exint_layer_spec *sp
     exint_strided w = spec->weights;
     exint_type type = exint_working_type(w.type);
     size_t size = exint_type_size(type), bytes = 0;
-    bool copies = !spec->borrows_weights || w.on_gpu || !suits_filter(&w);
+    bool copies = !spec->borrows_weights || w.on_device || !suits_filter(&w);
     exint_reserve(&bytes, copies ? w.rows * w.length * size : 0);
     size_t zeros_at = exint_reserve(&bytes, spec->zeros.length * sizeof(int32_t));
     EXINT_TRY(exint_allocate(&context->heap, bytes, 1, (void *)&layer->weights, error));
     if (copies) {
         w = exint_strided_dense(&w, type, layer->weights);
-        if (spec->weights.on_gpu)
-            EXINT_TRY(exint_gpu_fetch(context, &spec->weights, "weights", &w, error));
+        if (spec->weights.on_device)
+            EXINT_TRY(context->backend->fetch(context, &spec->weights, "weights", &w, error));
         else
             exint_copy_strided(context, &spec->weights, &w);
     }
@@ -86,8 +84,8 @@ static exint_status pack_ahead(exint_layer *layer, const exint_layer_spec *spec,
     bool is_float = exint_working_type(spec->weights.type) == EXINT_FLOAT32;
     layer->typical =
         (exint_conv_problem){window, is_float ? EXINT_FLOAT32 : EXINT_UINT8, .choice.algorithm = spec->algorithm};
-    if (layer->context->device == EXINT_DEVICE_CUDA)
-        return exint_gpu_layer_create(layer->filter, &layer->typical, &layer->gpu, error);
+    const exint_backend *backend = layer->context->backend;
+    if (backend) return backend->layer_create(layer->filter, &layer->typical, &layer->on_device, error);
     if (spec->borrows_weights || (spec->algorithm == EXINT_CONV_AUTO && spec->y.kernel * spec->x.kernel > 1))
         return EXINT_OK;
     exint_conv *conv;
@@ -120,7 +118,7 @@ void exint_layer_destroy(exint_layer *layer) {
         exint_free(heap, w->memory);
         exint_free(heap, w);
     }
-    exint_gpu_layer_destroy(layer->gpu);
+    if (layer->on_device) layer->context->backend->layer_destroy(layer->on_device);
     exint_filter_destroy(layer->filter);
     (void)pthread_mutex_destroy(&layer->lock);
     exint_free(heap, layer->weights);
@@ -130,7 +128,8 @@ void exint_layer_destroy(exint_layer *layer) {
 bool exint_layer_can_use(const exint_layer *layer, exint_conv_algorithm algorithm) {
     exint_conv_problem problem = layer->typical;
     problem.choice.algorithm = algorithm;
-    return !(layer->gpu ? exint_gpu_conv_obstacle : exint_conv_obstacle)(layer->filter, &problem);
+    if (layer->on_device) return layer->context->backend->layer_supports(layer->filter, &problem);
+    return !exint_conv_obstacle(layer->filter, &problem);
 }
 
 /* Brings the plan to the front. */
@@ -240,7 +239,7 @@ static exint_status run_in(const exint_layer *layer, workspace *w, const exint_l
 
 exint_status exint_layer_run(exint_layer *layer, const exint_layer_call *call, exint_error *error) {
     if (call->output.rows == 0) return EXINT_OK;
-    if (layer->gpu) return exint_gpu_layer_run(layer->gpu, call, error);
+    if (layer->on_device) return layer->context->backend->layer_run(layer->on_device, call, error);
     exint_lock(&layer->lock);
     workspace *w = layer->idle;
     if (w) layer->idle = w->next;

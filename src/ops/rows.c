@@ -4,7 +4,7 @@
 
 #include "base/size.h"
 #include "kernels/rows.h"
-#include "ops/gpu/rows.h"
+#include "ops/backend.h"
 #include "ops/ranges.h"
 
 #include <string.h>
@@ -172,12 +172,12 @@ static fault run_all(const exint_context *context, const exint_row_problem *p, f
 
 static exint_status convert(exint_context *context, const exint_row_problem *p, bool encodes, fault *found, size_t *row,
                             exint_error *error) {
-    if (context->device == EXINT_DEVICE_CPU) {
+    if (!context->backend) {
         *found = run_all(context, p, encodes ? encode_span : decode_span, row);
         return EXINT_OK;
     }
     uint32_t first;
-    EXINT_TRY(exint_gpu_convert_rows(context, p, encodes, &first, error));
+    EXINT_TRY(context->backend->convert_rows(context, p, encodes, &first, error));
     *found = first == UINT32_MAX ? NO_FAULT : first % 2 ? BAD_CODE : BAD_EXTREMES;
     *row = first / 2;
     return EXINT_OK;

@@ -16,7 +16,7 @@ typedef struct {
     size_t rows, length;               /* the product of the leading axes, and the last */
     bool is_even;                      /* whether row r is at r * row_stride */
     ptrdiff_t row_stride;
-    bool on_gpu;
+    bool on_device;
 } exint_strided;
 
 /* Elements at a fixed distance in bytes. */

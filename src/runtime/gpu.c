@@ -1,8 +1,8 @@
 #include "runtime/gpu.h"
 
 #include "base/size.h"
+#include "gpu/device.h"
 #include "nodes/offload.h"
-#include "ops/gpu/device.h"
 
 /* Bits of a buffer's `copies`. It has neither until it is written. */
 enum { ON_HOST = 1, ON_GPU = 2 };

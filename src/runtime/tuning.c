@@ -2,6 +2,7 @@
 
 #include "base/size.h"
 #include "base/text.h"
+#include "ops/backend.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -83,7 +84,7 @@ static line header_line(size_t index, const exint_context *context, uint64_t fin
     if (index == 1) exint_append(l.text, sizeof l.text, "processor %s", exint_context_device_name(context));
     if (index == 2)
         exint_append(l.text, sizeof l.text, "kernels %s",
-                     context->device == EXINT_DEVICE_CPU ? exint_isa_name(context->isa) : "cuda");
+                     context->backend ? context->backend->name : exint_isa_name(context->isa));
     if (index == 3) exint_append(l.text, sizeof l.text, "threads %zu", context->threads);
     return trimmed(l);
 }

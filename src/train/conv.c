@@ -2,7 +2,7 @@
 #include "train/conv.h"
 
 #include "base/size.h"
-#include "train/gpu.h"
+#include "train/backend.h"
 
 void exint_match_spread(const exint_train_geometry *geometry, exint_strided *image, exint_strided *spread) {
     for (int i = 1; i <= 2; i++) {
@@ -101,7 +101,7 @@ exint_status exint_conv_forward(exint_work *work, const exint_train_product *pro
     }
     exint_layer_spec spec = {outputs_first(&weights), .groups = geometry->groups, .y = call.window.y,
                              .x = call.window.x, .borrows_weights = true};
-    if (exint_is_on_gpu(work)) return exint_gpu_convolve(work, &spec, &call);
+    if (exint_backend_of(work)) return exint_backend_of(work)->convolve(work, &spec, &call);
     exint_layer *layer;
     EXINT_TRY(exint_layer_create(work->context, &spec, &layer, work->error));
     exint_status status = exint_layer_run(layer, &call, work->error);

@@ -1,7 +1,7 @@
 /* Both gradients are float contractions with the image's windows written out: [image][y][x][ky][kx][group][channel].
  * Images are taken a few at a time, to bound that memory. */
 #include "base/size.h"
-#include "ops/gpu/map.h"
+#include "train/backend.h"
 #include "train/conv.h"
 #include "train/dot.h"
 
@@ -60,15 +60,15 @@ static void add_windows(const void *argument, size_t image, size_t thread) {
 }
 
 /* One tap's windows do not overlap. From the last tap to the first, a pixel gets its terms in add_windows' order. */
-static exint_status add_taps_on_gpu(const exint_work *work, const exint_strided *windows, const exint_strided *parts) {
+static exint_status add_taps_on_device(const exint_work *work, const exint_strided *windows,
+                                       const exint_strided *parts) {
     exint_strided to = *windows, from = *parts;
     to.shape[KY] = to.shape[KX] = 1;
     for (ptrdiff_t ky = (ptrdiff_t)windows->shape[KY] - 1; ky >= 0; ky--)
         for (ptrdiff_t kx = (ptrdiff_t)windows->shape[KX] - 1; kx >= 0; kx--) {
             to.data = windows->data + ky * to.strides[KY] + kx * to.strides[KX];
             from.data = parts->data + ky * from.strides[KY] + kx * from.strides[KX];
-            EXINT_TRY(exint_gpu_map(EXINT_CUDA_ADD, 0, (const exint_strided *[]){&to, &to, &from, NULL}, work->stream,
-                                    work->error));
+            EXINT_TRY(exint_backend_of(work)->add(work, &to, &from));
         }
     return EXINT_OK;
 }
@@ -88,8 +88,8 @@ static exint_status add_image_gradient(exint_work *work, const exint_train_geome
     EXINT_TRY(exint_work_tensor(work, &job.windows, EXINT_FLOAT32, &c.output));
     EXINT_TRY(exint_contract(work, &c));
     job.parts = (const float *)c.output.data;
-    if (exint_is_on_gpu(work))
-        EXINT_TRY(add_taps_on_gpu(work, &job.windows, &c.output));
+    if (exint_backend_of(work))
+        EXINT_TRY(add_taps_on_device(work, &job.windows, &c.output));
     else
         exint_pool_run(work->context->pool, add_windows, &job, spread.shape[0]);
 

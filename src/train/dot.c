@@ -1,7 +1,7 @@
 #include "train/dot.h"
 
 #include "base/size.h"
-#include "train/gpu.h"
+#include "train/backend.h"
 
 static size_t group_size(const exint_side *side, int group) {
     return exint_axes_size(exint_shape_of_side(side), &side->roles.groups[group]);
@@ -12,7 +12,7 @@ static exint_status make_factor(exint_work *work, const exint_contraction *c, si
     const exint_side *side = &c->sides[index];
     exint_type type = exint_is_integer_product(c->product) ? EXINT_INT8 : EXINT_FLOAT32;
     size_t matrices = exint_checked_mul(m->batch, m->shards), outer = group_size(side, EXINT_OUTER);
-    EXINT_TRY((exint_is_on_gpu(work) ? exint_gpu_packed_create : exint_packed_create)(
+    EXINT_TRY((exint_backend_of(work) ? exint_backend_of(work)->packed_create : exint_packed_create)(
         work, type, is_right, matrices, outer, group_size(side, EXINT_DEPTH) / m->shards, &factor->packed));
     exint_request request = c->requests[index];
     request.format = index ? &c->product->rhs : &c->product->lhs;
@@ -30,7 +30,7 @@ static exint_status make_factor(exint_work *work, const exint_contraction *c, si
 
 static exint_status contract(exint_work *work, const exint_contraction *c) {
     exint_matrices out;
-    exint_type type = exint_is_on_gpu(work) && c->product->shards > 1 ? EXINT_FLOAT32 : c->output.type;
+    exint_type type = exint_backend_of(work) && c->product->shards > 1 ? EXINT_FLOAT32 : c->output.type;
     EXINT_TRY(exint_write_matrices(work, &c->output, &c->output_roles, type, &out));
     /* An output that lies transposed is the product of the sides in the other order. */
     bool swaps = exint_lies_across(&out);
@@ -54,7 +54,7 @@ static exint_status contract(exint_work *work, const exint_contraction *c) {
     size_t left = swaps ? 1 : 0;
     EXINT_TRY(make_factor(work, c, left, false, &m, &m.left));
     EXINT_TRY(make_factor(work, c, 1 - left, true, &m, &m.right));
-    EXINT_TRY((exint_is_on_gpu(work) ? exint_gpu_multiply_packed : exint_multiply_packed)(work, &m));
+    EXINT_TRY((exint_backend_of(work) ? exint_backend_of(work)->multiply : exint_multiply_packed)(work, &m));
     return exint_write_back(work, &out);
 }
 

@@ -1,8 +1,7 @@
 #include "train/operand.h"
 
 #include "base/size.h"
-#include "ops/gpu/map.h"
-#include "train/gpu.h"
+#include "train/backend.h"
 
 exint_status exint_dense_floats(exint_work *work, const exint_strided *tensor, float **floats) {
     exint_strided dense = {0};
@@ -19,8 +18,8 @@ static exint_status encode(exint_work *work, const exint_side *side, const exint
     EXINT_TRY(exint_read_matrices(work, exint_shape_of_side(side), roles, &e->source));
     if (!e->is_coded) EXINT_TRY(exint_write_matrices(work, &side->codes, roles, side->codes.type, &e->codes));
     EXINT_TRY(exint_write_matrices(work, &request->reals, roles, EXINT_FLOAT32, &e->reals));
-    if (exint_is_on_gpu(work)) {
-        EXINT_TRY(exint_gpu_encode(work, e));
+    if (exint_backend_of(work)) {
+        EXINT_TRY(exint_backend_of(work)->encode(work, e));
     } else {
         void *scratch;
         EXINT_TRY(exint_work_take(work, exint_encode_scratch_bytes(work->context, e), 1, (void *)&scratch));
@@ -66,8 +65,7 @@ exint_status exint_clip_gradient(exint_work *work, const exint_side *side, const
     float *steps, *gradient, limit = exint_clip_limit(format);
     EXINT_TRY(exint_work_tensor(work, &side->values, EXINT_FLOAT32, &scaled.codes));
     EXINT_TRY(exint_quantize_side(work, &scaled, &(exint_request){.format = &only_scales}, &steps));
-    const exint_strided *masking[] = {&side->gradient, &side->gradient, &scaled.codes, NULL};
-    if (exint_is_on_gpu(work)) return exint_gpu_map(EXINT_CUDA_MASK, limit, masking, work->stream, work->error);
+    if (exint_backend_of(work)) return exint_backend_of(work)->mask(work, &side->gradient, &scaled.codes, limit);
     EXINT_TRY(exint_dense_floats(work, &side->gradient, &gradient));
     const float *y = (const float *)scaled.codes.data;
     for (size_t i = 0; i < scaled.codes.rows * scaled.codes.length; i++)

@@ -1,28 +1,28 @@
 #include "train/work.h"
 
 #include "base/size.h"
-#include "ops/gpu/map.h"
+#include "train/backend.h"
 
 #include <string.h>
 
 /* The host's memory follows it. */
 struct exint_piece {
     struct exint_piece *next;
-    void *on_gpu;
+    void *on_device;
 };
 
 exint_status exint_work_take(exint_work *work, size_t count, size_t size, void *result) {
+    const exint_backend *backend = work->context->backend;
     struct exint_piece *piece;
     size_t bytes = exint_checked_mul(count, size);
-    EXINT_TRY(exint_allocate(&work->context->heap,
-                             exint_checked_add(exint_is_on_gpu(work) ? 0 : bytes, EXINT_CACHE_LINE), 1, (void *)&piece,
-                             work->error));
+    EXINT_TRY(exint_allocate(&work->context->heap, exint_checked_add(backend ? 0 : bytes, EXINT_CACHE_LINE), 1,
+                             (void *)&piece, work->error));
     *piece = (struct exint_piece){work->pieces, NULL};
     work->pieces = piece;
     void *memory = (char *)piece + EXINT_CACHE_LINE;
-    if (exint_is_on_gpu(work)) {
-        EXINT_TRY(exint_gpu_borrow(bytes, work->stream, &memory, work->error));
-        piece->on_gpu = memory;
+    if (backend) {
+        EXINT_TRY(backend->borrow(bytes, work->stream, &memory, work->error));
+        piece->on_device = memory;
     }
     memcpy(result, (const void *)&memory, sizeof memory);
     return EXINT_OK;
@@ -40,22 +40,21 @@ exint_status exint_work_tensor(exint_work *work, const exint_strided *like, exin
 exint_status exint_work_free(exint_work *work, exint_status status) {
     for (struct exint_piece *piece; (piece = work->pieces);) {
         work->pieces = piece->next;
-        if (piece->on_gpu) exint_gpu()->give_back(piece->on_gpu, work->stream);
+        if (piece->on_device) work->context->backend->give_back(piece->on_device, work->stream);
         exint_free(&work->context->heap, piece);
     }
     return status;
 }
 
 exint_status exint_work_copy(const exint_work *work, const exint_strided *from, const exint_strided *to) {
-    if (exint_is_on_gpu(work)) return exint_gpu_copy_strided(from, to, work->stream, work->error);
+    const exint_backend *backend = work->context->backend;
+    if (backend) return backend->copy_strided(from, to, work->stream, work->error);
     exint_copy_strided(work->context, from, to);
     return EXINT_OK;
 }
 
 exint_status exint_work_fill(const exint_work *work, const exint_strided *tensor, float value) {
-    if (exint_is_on_gpu(work))
-        return exint_gpu_map(EXINT_CUDA_FILL, value, (const exint_strided *[]){tensor, NULL}, work->stream,
-                             work->error);
+    if (exint_backend_of(work)) return exint_backend_of(work)->fill(work, tensor, value);
     exint_strided everywhere = {(char *)&value, .type = tensor->type};
     return exint_work_copy(work, &everywhere, tensor);
 }

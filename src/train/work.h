@@ -1,5 +1,5 @@
 /* One training call: the memory that it takes along the way, and its copies. Both are on the context's device, and
- * on a GPU they are queued on the call's stream. */
+ * on a back end they are queued on the call's stream. */
 #ifndef EXINT_TRAIN_WORK_H
 #define EXINT_TRAIN_WORK_H
 
@@ -12,8 +12,6 @@ typedef struct {
     void *stream;
     struct exint_piece *pieces;
 } exint_work;
-
-static inline bool exint_is_on_gpu(const exint_work *work) { return work->context->device != EXINT_DEVICE_CPU; }
 
 /* A part of the call, whose memory is freed sooner. */
 static inline exint_work exint_part_of(const exint_work *work) {

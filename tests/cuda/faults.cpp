@@ -3,6 +3,7 @@
 
 #include <csignal>
 #include <cstdio>
+#include <cstring>
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -85,11 +86,29 @@ void check_order() {
     });
 }
 
+void check_pinned_memory() {
+    static char *pinned;
+    if (cudaHostAlloc((void **)&pinned, 32, cudaHostAllocDefault) != cudaSuccess) abort();
+    memset(pinned, 0, 32);
+    auto upload = [](size_t bytes) { cudaMemcpyAsync(global, pinned, bytes, cudaMemcpyDefault, nullptr); };
+    auto download = [] { cudaMemcpyAsync(pinned, global, 32, cudaMemcpyDefault, nullptr); };
+    expect_death("past pinned memory", "overrun", [&] { upload(33); });
+    expect_death("pinned memory refilled too early", "in flight", [&] {
+        upload(32);
+        pinned[31] = 1;
+        cudaStreamSynchronize(nullptr);
+    });
+    expect_death("a download over an upload", "an earlier one", [&] { upload(32), download(); });
+    expect_death("an upload of a download", "an earlier one", [&] { download(), upload(32); });
+    cudaFreeHost(pinned);
+}
+
 } // namespace
 
 int main() {
     if (cudaMalloc((void **)&global, 64) != cudaSuccess) return 1;
     check_memory();
     check_order();
+    check_pinned_memory();
     return failures > 0;
 }

@@ -166,7 +166,7 @@ def test_cli_replays_one_graph_and_frees_everything(cli, files, tmp_path):
     events = (tmp_path / "log").read_text().split()
     assert events.count("allocate") == events.count("free")
     first = events.index("graph") - 1
-    assert events[first : first + 12] == ["upload", "graph", "download", "download"] * 3
+    assert events[first : first + 15] == ["upload", "graph", "download", "download", "wait"] * 3
 
 
 @needs_model

@@ -218,7 +218,7 @@ def test_tensors_that_are_refused():
         )
 
     x, none = normal((4, 4), 1), [None] * 3
-    with pytest.raises(exint.Error, match="lhs is in the host's memory; training on CUDA takes CUDA tensors"):
+    with pytest.raises(exint.Error, match="lhs is in the host's memory; training on 'cuda' takes that device's"):
         quantize(typed(x, "x"))
     for view, device, message in [
         (lambda a: a, "cpu", "lhs is not on the context's device"),

@@ -1,7 +1,6 @@
 #include "ops/conv/filter.h"
 
 #include "base/size.h"
-#include "ops/gpu/weights.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -152,7 +151,7 @@ exint_status exint_filter_create(exint_context *context, const exint_weights *we
 void exint_filter_destroy(exint_filter *filter) {
     if (!filter) return;
     for (size_t form = 0; form < EXINT_FORM_COUNT; form++) exint_free(&filter->context->heap, filter->forms[form]);
-    exint_gpu_forms_free(filter);
+    if (filter->device_forms) filter->free_device_forms(filter);
     (void)pthread_mutex_destroy(&filter->lock);
     exint_free(&filter->context->heap, filter);
 }

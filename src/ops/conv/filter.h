@@ -30,7 +30,8 @@ struct exint_filter {
 
     pthread_mutex_t lock;
     void *forms[EXINT_FORM_COUNT];
-    struct exint_gpu_form *gpu_forms;
+    void *device_forms; /* a back end's, which sets the next with them */
+    void (*free_device_forms)(exint_filter *filter);
 };
 
 /* Takes in other weights of the same shape and strides. The forms are then stale, and the caller's to pack again. */

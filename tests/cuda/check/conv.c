@@ -1,5 +1,5 @@
 /* Convolutions and matrix products, by every algorithm and tile. */
-#include "ops/gpu/conv.h"
+#include "gpu/conv.h"
 #include "device.h"
 #include "numerics/half.h"
 

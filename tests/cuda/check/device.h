@@ -4,7 +4,7 @@
 #define EXINT_TESTS_DEVICE_H
 
 #include "check/cases.h"
-#include "ops/gpu/device.h"
+#include "gpu/device.h"
 
 /* Begins a case: opens the device, and frees the last case's memory. Ends the program if there is no device. */
 void use_gpu(const check *t);

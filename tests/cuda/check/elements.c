@@ -1,9 +1,9 @@
 /* Pooling, and the functions of single elements. */
 #include "device.h"
+#include "gpu/pooling.h"
 #include "kernels/codes.h"
 #include "ops/codes.h"
 #include "ops/functions.h"
-#include "ops/gpu/pooling.h"
 
 #include <string.h>
 

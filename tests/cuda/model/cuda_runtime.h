@@ -4,8 +4,9 @@
  * environment on first use:
  *   EXINT_MODEL_ARCHITECTURE  75, 80 (the default), 90, ...
  *   EXINT_MODEL_MEMORY        bytes on the device
- *   EXINT_MODEL_FAULT         "driver" or "device" to be without one; "sums" for tensor cores that err
- *   EXINT_MODEL_LOG           a file, to which a line is added for each launch, copy and allocation */
+ *   EXINT_MODEL_FAULT         "driver" or "device" to be without one; "sums" for tensor cores that err; "pinning"
+ *                             for a host that cannot pin memory
+ *   EXINT_MODEL_LOG           a file, to which a line is added for each launch, copy, allocation and wait */
 #ifndef EXINT_MODEL_CUDA_RUNTIME_H
 #define EXINT_MODEL_CUDA_RUNTIME_H
 
@@ -32,13 +33,18 @@ enum cudaError_t {
     cudaErrorNoDevice = 100
 };
 enum cudaMemcpyKind { cudaMemcpyDefault = 4 };
-enum cudaMemoryType { cudaMemoryTypeUnregistered = 0, cudaMemoryTypeDevice = 2, cudaMemoryTypeManaged = 3 };
+enum cudaMemoryType {
+    cudaMemoryTypeUnregistered = 0,
+    cudaMemoryTypeHost = 1,
+    cudaMemoryTypeDevice = 2,
+    cudaMemoryTypeManaged = 3
+};
 enum cudaMemAllocationType { cudaMemAllocationTypePinned = 1 };
 enum cudaMemLocationType { cudaMemLocationTypeDevice = 1 };
 enum cudaMemPoolAttr { cudaMemPoolAttrReleaseThreshold = 4 };
 enum cudaDeviceAttr { cudaDevAttrComputeCapabilityMajor = 75 };
 enum cudaStreamCaptureMode { cudaStreamCaptureModeRelaxed = 2 };
-enum { cudaStreamNonBlocking = 1, cudaEventDisableTiming = 2 };
+enum { cudaHostAllocDefault = 0, cudaStreamNonBlocking = 1, cudaEventDisableTiming = 2 };
 
 using cudaStream_t = struct model_stream *;
 using cudaEvent_t = struct model_event *;
@@ -73,6 +79,8 @@ cudaError_t cudaDeviceGetAttribute(int *value, cudaDeviceAttr attribute, int dev
 
 cudaError_t cudaMalloc(void **memory, size_t bytes);
 cudaError_t cudaFree(void *memory);
+cudaError_t cudaHostAlloc(void **memory, size_t bytes, unsigned flags);
+cudaError_t cudaFreeHost(void *memory);
 cudaError_t cudaPointerGetAttributes(cudaPointerAttributes *attributes, const void *memory);
 cudaError_t cudaMemcpyAsync(void *to, const void *from, size_t bytes, cudaMemcpyKind kind, cudaStream_t stream);
 
@@ -88,6 +96,7 @@ cudaError_t cudaDeviceSynchronize();
 cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned flags);
 cudaError_t cudaEventCreateWithFlags(cudaEvent_t *event, unsigned flags);
 cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream);
+cudaError_t cudaEventSynchronize(cudaEvent_t event);
 cudaError_t cudaEventDestroy(cudaEvent_t event);
 
 cudaError_t cudaStreamBeginCapture(cudaStream_t stream, cudaStreamCaptureMode mode);

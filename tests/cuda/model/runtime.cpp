@@ -8,6 +8,7 @@
 #include <cstdlib>
 #include <cstring>
 #include <deque>
+#include <list>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -54,9 +55,17 @@ struct allocation {
     size_t count;
 };
 
+/* A queued copy's stretch of pinned memory. */
+struct pinned_use {
+    const char *start, *end;
+    bool is_written;
+};
+
 struct device_state {
     std::mutex lock;
     std::vector<allocation> allocations;
+    std::map<const char *, size_t> pinned; /* the size of each block */
+    std::list<pinned_use> pinned_uses;
     size_t used = 0;
     model_pool pool;
     std::map<cudaStream_t, std::shared_ptr<model_stream>> streams = {{nullptr, std::make_shared<model_stream>()}};
@@ -108,6 +117,32 @@ const std::shared_ptr<model_stream> &find(cudaStream_t handle) {
 model_stream &not_capturing(cudaStream_t handle) {
     if (find(handle)->capture) fail("a stream that is being captured is given more than a kernel");
     return *find(handle);
+}
+
+bool is_pinned(const void *address, size_t count) {
+    auto after = device.pinned.upper_bound((const char *)address);
+    if (after == device.pinned.begin()) return false;
+    const auto &[start, size] = *std::prev(after);
+    size_t offset = (uintptr_t)address - (uintptr_t)start;
+    if (offset < size && count > size - offset)
+        fail("%zu bytes at offset %zu overrun %zu pinned ones", count, offset, size);
+    return offset < size;
+}
+
+/* Hardware may move the bytes at any moment until the copy has been waited for. So they must stay as they are until
+ * then, a target holds nothing that can be read, and two copies may share the stretch only if both read it. */
+work pinned_copy(char *host, const void *on_device, size_t bytes, bool to_host) {
+    for (const pinned_use &other : device.pinned_uses)
+        if (other.start < host + bytes && host < other.end && (to_host || other.is_written))
+            fail("pinned memory is given to a copy while an earlier one may still use it");
+    auto use = device.pinned_uses.insert(device.pinned_uses.end(), {host, host + bytes, to_host});
+    if (to_host) memset(host, 0xEE, bytes);
+    return [=, before = std::vector<char>(host, host + bytes)] {
+        if (memcmp(host, before.data(), bytes) != 0) fail("pinned memory was written while a copy was in flight");
+        char *far = global_bytes(on_device, bytes);
+        memcpy(to_host ? host : far, to_host ? far : host, bytes);
+        device.pinned_uses.erase(use);
+    };
 }
 
 } // namespace
@@ -185,6 +220,23 @@ cudaError_t cudaFree(void *memory) {
     return cudaSuccess;
 }
 
+cudaError_t cudaHostAlloc(void **memory, size_t bytes, unsigned) {
+    LOCKED;
+    if (settings().fault == "pinning" || !(*memory = malloc(bytes))) return cudaErrorMemoryAllocation;
+    log("pin");
+    device.pinned[(const char *)*memory] = bytes;
+    return cudaSuccess;
+}
+
+cudaError_t cudaFreeHost(void *memory) {
+    cudaDeviceSynchronize();
+    LOCKED;
+    log("unpin");
+    if (!device.pinned.erase((const char *)memory)) fail("%p is not the start of pinned memory", memory);
+    free(memory);
+    return cudaSuccess;
+}
+
 cudaError_t cudaMemPoolCreate(cudaMemPool_t *pool, const cudaMemPoolProps *) {
     return *pool = &device.pool, cudaSuccess;
 }
@@ -205,7 +257,9 @@ cudaError_t cudaFreeAsync(void *memory, cudaStream_t stream) {
 }
 
 cudaError_t cudaPointerGetAttributes(cudaPointerAttributes *attributes, const void *memory) {
-    *attributes = {is_device_address(memory) ? cudaMemoryTypeDevice : cudaMemoryTypeUnregistered, 0};
+    LOCKED;
+    cudaMemoryType on_host = is_pinned(memory, 0) ? cudaMemoryTypeHost : cudaMemoryTypeUnregistered;
+    *attributes = {is_device_address(memory) ? cudaMemoryTypeDevice : on_host, 0};
     return cudaSuccess;
 }
 
@@ -213,6 +267,11 @@ cudaError_t cudaMemcpyAsync(void *to, const void *from, size_t bytes, cudaMemcpy
     LOCKED;
     bool from_host = !is_device_address(from), to_host = !is_device_address(to);
     log(from_host ? "upload" : to_host ? "download" : "copy");
+    char *host = (char *)(to_host ? to : from);
+    if (from_host != to_host && is_pinned(host, bytes)) {
+        not_capturing(stream).queue.push_back(pinned_copy(host, to_host ? from : to, bytes, to_host));
+        return cudaSuccess;
+    }
     std::vector<char> staged((const char *)from, (const char *)from + (from_host ? bytes : 0));
     not_capturing(stream).queue.push_back([=, staged = std::move(staged)] {
         memcpy(to_host ? to : global_bytes(to, bytes), from_host ? staged.data() : global_bytes(from, bytes), bytes);
@@ -241,6 +300,7 @@ cudaError_t cudaStreamCreateWithFlags(cudaStream_t *handle, unsigned) {
 
 cudaError_t cudaStreamSynchronize(cudaStream_t handle) {
     LOCKED;
+    log("wait");
     model_stream &stream = not_capturing(handle);
     stream.run_until(stream.queued());
     return cudaSuccess;
@@ -258,12 +318,21 @@ cudaError_t cudaEventDestroy(cudaEvent_t event) { return delete event, cudaSucce
 
 cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t handle) {
     LOCKED;
+    log("mark");
     *event = {find(handle), not_capturing(handle).queued()};
+    return cudaSuccess;
+}
+
+cudaError_t cudaEventSynchronize(cudaEvent_t event) {
+    LOCKED;
+    log("wait");
+    if (event->stream) event->stream->run_until(event->position);
     return cudaSuccess;
 }
 
 cudaError_t cudaStreamWaitEvent(cudaStream_t handle, cudaEvent_t event, unsigned) {
     LOCKED;
+    log("follow");
     if (event->stream) not_capturing(handle).queue.push_back([at = *event] { at.stream->run_until(at.position); });
     return cudaSuccess;
 }

@@ -1,7 +1,7 @@
-#include "ops/gpu/staging.h"
+#include "gpu/staging.h"
 
 #include "base/size.h"
-#include "ops/gpu/map.h"
+#include "gpu/map.h"
 
 void exint_gpu_workspace_free(exint_gpu_workspace *workspace) {
     exint_gpu_free(workspace->memory);
@@ -16,8 +16,8 @@ exint_status exint_gpu_staging_plan(exint_gpu_staging *staging, exint_error *err
         const exint_strided *o = s->given;
         s->pitch = o->length;
         if (dense_bytes(o) == 0) continue;
-        if (o->on_gpu) EXINT_TRY(exint_gpu_check_pointer(o, s->name, error));
-        s->is_copied |= !o->on_gpu || !exint_strided_is_plain(o);
+        if (o->on_device) EXINT_TRY(exint_gpu_check_pointer(o, s->name, error));
+        s->is_copied |= !o->on_device || !exint_strided_is_plain(o);
         if (s->is_copied) {
             s->offset = exint_reserve(&staging->bytes, dense_bytes(o));
         } else {
@@ -49,9 +49,9 @@ static exint_status copy_operands(const exint_gpu_staging *staging, bool outward
         s->data = staging->workspace->memory + s->offset;
         if (s->is_written != outward) continue;
         exint_strided dense = exint_strided_dense(s->given, s->given->type, s->data);
-        EXINT_TRY(s->given->on_gpu ? exint_gpu_copy_strided(outward ? &dense : s->given, outward ? s->given : &dense,
-                                                            staging->stream, error)
-                                   : transfer(staging, s->given, &dense, outward, error));
+        EXINT_TRY(s->given->on_device ? exint_gpu_copy_strided(outward ? &dense : s->given, outward ? s->given : &dense,
+                                                               staging->stream, error)
+                                      : transfer(staging, s->given, &dense, outward, error));
     }
     return EXINT_OK;
 }

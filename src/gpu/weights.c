@@ -1,9 +1,9 @@
-#include "ops/gpu/weights.h"
+#include "gpu/weights.h"
 
 #include "base/lock.h"
 
+#include "gpu/device.h"
 #include "numerics/half.h"
-#include "ops/gpu/device.h"
 
 typedef struct exint_gpu_form {
     struct exint_gpu_form *next;
@@ -103,12 +103,13 @@ static bool same_layout(const exint_gpu_layout *a, const exint_gpu_layout *b) {
 
 static exint_status find_form(exint_filter *filter, const exint_gpu_layout *layout, const void **weights,
                               exint_error *error) {
-    form *found = filter->gpu_forms;
+    form *found = filter->device_forms;
     while (found && !same_layout(&found->layout, layout)) found = found->next;
     if (!found) {
         EXINT_TRY(exint_allocate(&filter->context->heap, 1, sizeof *found, (void *)&found, error));
-        *found = (form){filter->gpu_forms, *layout, NULL};
-        filter->gpu_forms = found;
+        *found = (form){filter->device_forms, *layout, NULL};
+        filter->device_forms = found;
+        filter->free_device_forms = exint_gpu_forms_free;
     }
     if (!found->memory) EXINT_TRY(pack(filter, found, error));
     *weights = found->memory;
@@ -124,9 +125,9 @@ exint_status exint_gpu_weights(exint_filter *filter, const exint_gpu_layout *lay
 }
 
 void exint_gpu_forms_free(exint_filter *filter) {
-    while (filter->gpu_forms) {
-        form *first = filter->gpu_forms;
-        filter->gpu_forms = first->next;
+    while (filter->device_forms) {
+        form *first = filter->device_forms;
+        filter->device_forms = first->next;
         exint_gpu_free(first->memory);
         exint_free(&filter->context->heap, first);
     }

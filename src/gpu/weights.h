@@ -1,6 +1,6 @@
 /* A filter's weights on the device, in the layouts of cuda/interface.h. */
-#ifndef EXINT_OPS_GPU_WEIGHTS_H
-#define EXINT_OPS_GPU_WEIGHTS_H
+#ifndef EXINT_GPU_WEIGHTS_H
+#define EXINT_GPU_WEIGHTS_H
 
 #include "base/size.h"
 #include "cuda/interface.h"

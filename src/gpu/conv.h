@@ -3,11 +3,11 @@
  * Blockings 1 to 3 name the product's tiles. Input and output may also be 16-bit floats, with float weights. Floats are
  * rounded to float16 and multiplied on tensor cores under `fast_math`, or if the input is FLOAT16 and the algorithm is
  * named; otherwise all arithmetic is float32. */
-#ifndef EXINT_OPS_GPU_CONV_H
-#define EXINT_OPS_GPU_CONV_H
+#ifndef EXINT_GPU_CONV_H
+#define EXINT_GPU_CONV_H
 
+#include "gpu/device.h"
 #include "ops/conv.h"
-#include "ops/gpu/device.h"
 
 const char *exint_gpu_conv_obstacle(exint_filter *filter, const exint_conv_problem *problem);
 bool exint_gpu_conv_may_choose(exint_filter *filter, const exint_conv_problem *problem);

@@ -1,6 +1,6 @@
 /* The row quantizer on the GPU. It waits for its work, to learn whether the values were valid. */
-#ifndef EXINT_OPS_GPU_ROWS_H
-#define EXINT_OPS_GPU_ROWS_H
+#ifndef EXINT_GPU_ROWS_H
+#define EXINT_GPU_ROWS_H
 
 #include "ops/rows.h"
 

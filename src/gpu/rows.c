@@ -1,7 +1,7 @@
-#include "ops/gpu/rows.h"
+#include "gpu/rows.h"
 
 #include "base/size.h"
-#include "ops/gpu/staging.h"
+#include "gpu/staging.h"
 
 #include <pthread.h>
 

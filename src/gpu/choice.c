@@ -1,6 +1,6 @@
-#include "ops/gpu/choice.h"
+#include "gpu/choice.h"
 
-#include "ops/gpu/conv.h"
+#include "gpu/conv.h"
 
 /* Costs are in the time that one processor takes for one step of a small tile on tensor cores. They come from data
  * sheets, not from measurements. */

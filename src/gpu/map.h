@@ -1,8 +1,8 @@
 /* Functions of single elements, between tensors of one shape that are on the device and have any strides. */
-#ifndef EXINT_OPS_GPU_MAP_H
-#define EXINT_OPS_GPU_MAP_H
+#ifndef EXINT_GPU_MAP_H
+#define EXINT_GPU_MAP_H
 
-#include "ops/gpu/device.h"
+#include "gpu/device.h"
 #include "ops/strided.h"
 
 /* `tensors` lists y and then the function's operands, and ends with NULL. */

@@ -1,4 +1,4 @@
-#include "ops/gpu/map.h"
+#include "gpu/map.h"
 
 #include "ops/loop.h"
 

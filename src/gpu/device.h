@@ -1,8 +1,8 @@
 /* The GPU: the first CUDA device, reached through libexint_cuda, which is loaded when a context first asks for it.
  * The other headers of this folder need exint_gpu_open to have succeeded. Their operators take the device's pointers,
  * queue work on a stream and return at once. */
-#ifndef EXINT_OPS_GPU_DEVICE_H
-#define EXINT_OPS_GPU_DEVICE_H
+#ifndef EXINT_GPU_DEVICE_H
+#define EXINT_GPU_DEVICE_H
 
 #include "base/context.h"
 #include "cuda/interface.h"
@@ -16,6 +16,7 @@ exint_status exint_gpu_self_test(exint_context *context, exint_error *error);
 
 const exint_cuda_table *exint_gpu(void);
 int exint_gpu_processors(void);
+const char *exint_gpu_name(void);
 
 exint_status exint_gpu_status(exint_cuda_result result, exint_error *error);
 

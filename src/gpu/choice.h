@@ -1,9 +1,9 @@
 /* Which algorithm, number format and tile a convolution gets on the GPU. */
-#ifndef EXINT_OPS_GPU_CHOICE_H
-#define EXINT_OPS_GPU_CHOICE_H
+#ifndef EXINT_GPU_CHOICE_H
+#define EXINT_GPU_CHOICE_H
 
+#include "gpu/weights.h"
 #include "ops/conv.h"
-#include "ops/gpu/weights.h"
 
 typedef struct {
     exint_conv_choice choice; /* with its algorithm settled */

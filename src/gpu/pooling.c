@@ -1,4 +1,4 @@
-#include "ops/gpu/pooling.h"
+#include "gpu/pooling.h"
 
 exint_status exint_gpu_pool(const exint_pooling *pooling, bool is_max, const void *input, void *output, void *stream,
                             exint_error *error) {

@@ -1,6 +1,6 @@
-#include "ops/gpu/conv.h"
+#include "gpu/conv.h"
 
-#include "ops/gpu/choice.h"
+#include "gpu/choice.h"
 
 #include <string.h>
 

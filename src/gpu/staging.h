@@ -1,9 +1,9 @@
 /* A caller's tensors as kernels take them: on the device, with dense rows that are evenly spaced. One that is in the
  * host's memory, or has other strides, goes through a copy in a workspace. */
-#ifndef EXINT_OPS_GPU_STAGING_H
-#define EXINT_OPS_GPU_STAGING_H
+#ifndef EXINT_GPU_STAGING_H
+#define EXINT_GPU_STAGING_H
 
-#include "ops/gpu/device.h"
+#include "gpu/device.h"
 #include "ops/strided.h"
 
 /* Device memory that only grows. It serves one call at a time, and each call's work waits for the last one's. */

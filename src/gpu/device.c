@@ -1,4 +1,4 @@
-#include "ops/gpu/device.h"
+#include "gpu/device.h"
 
 #include "base/size.h"
 
@@ -19,10 +19,7 @@ static struct {
 
 const exint_cuda_table *exint_gpu(void) { return gpu.table; }
 int exint_gpu_processors(void) { return gpu.device.processors; }
-
-const char *exint_context_device_name(const exint_context *context) {
-    return context->device == EXINT_DEVICE_CPU ? exint_cpu_name() : gpu.device.name;
-}
+const char *exint_gpu_name(void) { return gpu.device.name; }
 
 static const char *library_path(void) {
 #ifdef __GLIBC__

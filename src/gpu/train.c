@@ -1,7 +1,7 @@
-#include "train/gpu.h"
+#include "gpu/train.h"
 
-#include "ops/gpu/choice.h"
-#include "ops/gpu/device.h"
+#include "gpu/choice.h"
+#include "gpu/device.h"
 
 #include <limits.h>
 

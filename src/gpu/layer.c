@@ -1,11 +1,11 @@
-#include "ops/gpu/layer.h"
+#include "gpu/layer.h"
 
 #include "base/size.h"
+#include "gpu/conv.h"
+#include "gpu/staging.h"
 #include "ops/conv/filter.h"
-#include "ops/gpu/conv.h"
-#include "ops/gpu/staging.h"
 
-struct exint_gpu_layer {
+struct exint_device_layer {
     exint_filter *filter;
     exint_conv_choice choice;
     pthread_mutex_t lock;
@@ -14,9 +14,9 @@ struct exint_gpu_layer {
     float scales[]; /* a dense copy of a call's, and after them one of its bias */
 };
 
-exint_status exint_gpu_layer_create(exint_filter *filter, const exint_conv_problem *typical, exint_gpu_layer **layer,
+exint_status exint_gpu_layer_create(exint_filter *filter, const exint_conv_problem *typical, exint_device_layer **layer,
                                     exint_error *error) {
-    exint_gpu_layer *made;
+    exint_device_layer *made;
     size_t bytes = sizeof *made + 2 * filter->weights.outputs * sizeof(float);
     EXINT_TRY(exint_allocate_zeroed(&filter->context->heap, 1, bytes, (void *)&made, error));
     made->filter = filter;
@@ -30,7 +30,7 @@ exint_status exint_gpu_layer_create(exint_filter *filter, const exint_conv_probl
     return status;
 }
 
-void exint_gpu_layer_destroy(exint_gpu_layer *layer) {
+void exint_gpu_layer_destroy(exint_device_layer *layer) {
     if (!layer) return;
     exint_gpu_conv_destroy(layer->conv);
     exint_gpu_workspace_free(&layer->workspace);
@@ -41,7 +41,7 @@ void exint_gpu_layer_destroy(exint_gpu_layer *layer) {
 enum { INPUT, RESIDUAL, ROW_SCALES, OUTPUT, OPERAND_COUNT };
 
 typedef struct {
-    exint_gpu_layer *layer;
+    exint_device_layer *layer;
     const exint_layer_call *call;
     const exint_gpu_operand *operands;
     size_t scratch_at;
@@ -58,7 +58,7 @@ static exint_status convolve(const void *argument, exint_error *error) {
     const layer_job *job = argument;
     const exint_layer_call *call = job->call;
     const exint_gpu_operand *s = job->operands;
-    exint_gpu_layer *layer = job->layer;
+    exint_device_layer *layer = job->layer;
     exint_isa isa = layer->filter->context->isa;
     exint_epilogue epilogue = call->epilogue;
     const void *bias = dense_copy(isa, &call->bias, layer->scales + call->output.length);
@@ -76,7 +76,7 @@ static exint_status convolve(const void *argument, exint_error *error) {
     return exint_gpu_conv_run(layer->conv, &io, call->stream, error);
 }
 
-static exint_status run(exint_gpu_layer *layer, const exint_layer_call *call, exint_error *error) {
+static exint_status run(exint_device_layer *layer, const exint_layer_call *call, exint_error *error) {
     exint_gpu_operand s[OPERAND_COUNT] = {[INPUT] = {.given = &call->input, .name = "input"},
                                           [RESIDUAL] = {.given = &call->residual, .name = "residual"},
                                           [ROW_SCALES] = {.given = &call->row_scales, .name = "row_scale"},
@@ -96,7 +96,7 @@ static exint_status run(exint_gpu_layer *layer, const exint_layer_call *call, ex
     return exint_gpu_staging_run(&staging, convolve, &job, error);
 }
 
-exint_status exint_gpu_layer_run(exint_gpu_layer *layer, const exint_layer_call *call, exint_error *error) {
+exint_status exint_gpu_layer_run(exint_device_layer *layer, const exint_layer_call *call, exint_error *error) {
     (void)pthread_mutex_lock(&layer->lock);
     exint_status status = run(layer, call, error);
     (void)pthread_mutex_unlock(&layer->lock);

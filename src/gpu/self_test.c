@@ -1,7 +1,7 @@
 /* A padded 3 x 3 convolution with each kind of tensor-core product and each tile, long enough to reuse every stage. */
 #include "base/size.h"
+#include "gpu/conv.h"
 #include "numerics/half.h"
-#include "ops/gpu/conv.h"
 
 #include <string.h>
 
