@@ -55,8 +55,9 @@ exint_status exint_context_make(const exint_context_options *options, exint_cont
     made->progress = given.progress;
     made->user = given.user;
     atomic_init(&made->references, 1);
-    exint_status status =
-        exint_pool_create(&made->heap, made->threads, given.parallel_for, given.user, &made->pool, error);
+    exint_pool_options pool = {
+        .threads = made->threads, .cores = machine.cores, .external = given.parallel_for, .user = given.user};
+    exint_status status = exint_pool_create(&made->heap, &pool, &made->pool, error);
     if (status == EXINT_OK)
         *context = made;
     else
