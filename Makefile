@@ -25,7 +25,7 @@ with_python = -DEXINT_PYTHON=ON -DPython_EXECUTABLE=$(python_path)
 MAKEFLAGS += --no-print-directory
 
 .PHONY: all cuda gpu-check test-gpu-model demo python test test-emulated test-frameworks lint format sanitize bench bench-operators bench-training clean
-.PHONY: fuzz test-clang test-install surface record-surface coverage test-full bench-quantizer
+.PHONY: fuzz test-clang test-install surface record-surface coverage test-full bench-quantizer bench-scaling
 
 all:
 	$(call configure,$(BUILD))
@@ -168,6 +168,16 @@ bench-operators: $(call needs,frameworks) python
 bench-quantizer: $(call needs,bench) python
 	$(call compile,$(BUILD),exint_cli)
 	PYTHONPATH=python $(PYTHON) -m bench.quantizer --build $(BUILD) $(ARGS)
+
+# A model of many threads' speed over one's, from how the work is cut. It needs one core and no packages.
+SHARED ?= $(or $(EXINT_SHARED),../shared)
+bench-scaling: $(BUILD)/resnet50.onnx
+	$(call configure,$(BUILD))
+	$(call compile,$(BUILD),exint_scaling)
+	$(BUILD)/scaling $(ARGS) $< $(wildcard $(SHARED)/models/quantized/mobilenetv2-12-int8.onnx)
+
+$(BUILD)/resnet50.onnx: bench/gpu/resnet50.py
+	mkdir -p $(BUILD) && python3 $< $@ $(BUILD)/resnet50-input.pb
 
 bench-training: $(call needs,frameworks) python
 	PYTHONPATH=python $(PYTHON) -m bench.training $(ARGS)

@@ -20,6 +20,13 @@ add_executable(exint_peak EXCLUDE_FROM_ALL bench/peak.c)
 target_link_libraries(exint_peak PRIVATE exint_static)
 set_target_properties(exint_peak PROPERTIES OUTPUT_NAME peak)
 
+# The scaling model takes the place of the thread pool.
+add_executable(exint_scaling EXCLUDE_FROM_ALL bench/scaling.c)
+target_include_directories(exint_scaling PRIVATE src)
+target_link_libraries(exint_scaling PRIVATE exint_static m)
+target_link_options(exint_scaling PRIVATE LINKER:--wrap=exint_pool_run)
+set_target_properties(exint_scaling PROPERTIES OUTPUT_NAME scaling)
+
 # Each examples/*.c is a program, linked with the shared library as a user's would be.
 file(GLOB example_sources CONFIGURE_DEPENDS examples/*.c)
 foreach(source ${example_sources})

@@ -7,6 +7,7 @@ from pathlib import Path
 
 LAYERS = "base numerics kernels cuda ops train gpu graph onnx nodes passes runtime quantizer api".split()  # noqa: SIM905
 FRONTS = ["include", "cli", "python", "examples", "bench"]
+INSIDERS = {"bench/scaling.c": ["base"]}  # it stands in for the thread pool
 INCLUDE = re.compile(r'^\s*#\s*include\s*["<]([^">]+)[">]', re.MULTILINE)
 
 
@@ -34,7 +35,7 @@ def violations(root: Path) -> Iterator[str]:
         for source in sources(folder):
             for included in INCLUDE.findall(source.read_text()):
                 layer = layer_of(root, source, included)
-                if layer is not None and layer not in layers:
+                if layer is not None and layer not in INSIDERS.get(str(source.relative_to(root)), layers):
                     yield f"{source.relative_to(root)} includes {included}, but may not use src/{layer}"
 
 
