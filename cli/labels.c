@@ -18,17 +18,20 @@ static bool is_utf8(const char *text) {
     return true;
 }
 
+/* Nothing marks a file as being in this one, so it is a guess: what is left when the others do not fit. */
+static const char guessed_encoding[] = "WINDOWS-1252";
+
 static const char *encoding_of(cli_bytes file) {
     if (starts_with(file, "\xFF\xFE", 2)) return "UTF-16LE";
     if (starts_with(file, "\xFE\xFF", 2)) return "UTF-16BE";
-    return starts_with(file, "\xEF\xBB\xBF", 3) || is_utf8((const char *)file.at) ? "UTF-8" : "WINDOWS-1252";
+    return starts_with(file, "\xEF\xBB\xBF", 3) || is_utf8((const char *)file.at) ? "UTF-8" : guessed_encoding;
 }
 
 /* NULL unless the file is text. */
-static char *as_utf8(cli_bytes file) {
+static char *as_utf8(cli_bytes file, const char *encoding) {
     size_t left = file.count, room = 3 * file.count;
     char *text = cli_allocate(room + 1, 1), *from = (char *)file.at, *to = text;
-    iconv_t converter = iconv_open("UTF-8", encoding_of(file));
+    iconv_t converter = iconv_open("UTF-8", encoding);
     bool opened = (intptr_t)converter != -1;
     bool converted = opened && iconv(converter, &from, &left, &to, &room) != (size_t)-1;
     if (opened) iconv_close(converter);
@@ -71,14 +74,7 @@ static cli_words split_lines(char *text) {
     return lines;
 }
 
-bool cli_read_labels(const char *path, size_t classes, cli_labels *labels) {
-    *labels = (cli_labels){0};
-    cli_bytes file;
-    if (!cli_read_file(path, &file)) return false;
-    labels->text = as_utf8(file);
-    free(file.at);
-    if (!labels->text) return cli_fail("%s: is not text; expected a label a line, in UTF-8", path);
-
+static bool find_names(const char *path, size_t classes, cli_labels *labels) {
     cli_words *names = &labels->names;
     *names = split_lines(labels->text);
     while (names->count > 0 && !*names->at[names->count - 1]) names->count--;
@@ -92,6 +88,22 @@ bool cli_read_labels(const char *path, size_t classes, cli_labels *labels) {
                        : kept + 1 == classes ? "; does the model begin with a background class?"
                                              : "";
     return cli_fail("%s: has %zu labels, but the model has %zu classes%s", path, kept, classes, hint);
+}
+
+bool cli_read_labels(const char *path, size_t classes, cli_labels *labels) {
+    *labels = (cli_labels){0};
+    cli_bytes file;
+    if (!cli_read_file(path, &file)) return false;
+    const char *encoding = encoding_of(file);
+    labels->text = as_utf8(file, encoding);
+    free(file.at);
+    if (!labels->text) return cli_fail("%s: is not text; expected a label a line, in UTF-8", path);
+    if (!find_names(path, classes, labels)) return false;
+    if (encoding == guessed_encoding)
+        cli_complain(
+            "warning: %s: is not UTF-8, so it was read as Windows-1252; if the labels look wrong, save it as UTF-8",
+            path);
+    return true;
 }
 
 void cli_free_labels(cli_labels *labels) {
