@@ -15,9 +15,19 @@ typedef struct {
 static bench_settings settings;
 
 static const cli_option options[] = {
-    {"runs", "N", "default: as many as take a second", cli_parse_count, .offset = offsetof(bench_settings, runs)},
-    {"profile", NULL, "also time each step", cli_parse_flag, .offset = offsetof(bench_settings, profile)},
-    {"trace", "FILE", "write one run's steps for Perfetto or chrome://tracing", cli_parse_text,
+    {.name = "runs",
+     .value = "N",
+     .help = "default: as many as take a second",
+     .parse = cli_parse_count,
+     .offset = offsetof(bench_settings, runs)},
+    {.name = "profile",
+     .help = "also time each step",
+     .parse = cli_parse_flag,
+     .offset = offsetof(bench_settings, profile)},
+    {.name = "trace",
+     .value = "FILE",
+     .help = "write one run's steps for Perfetto or chrome://tracing",
+     .parse = cli_parse_text,
      .offset = offsetof(bench_settings, trace)},
     {0},
 };
@@ -186,6 +196,7 @@ const cli_command cli_bench_command = {
     .most_operands = SIZE_MAX,
     .groups = (const cli_option_group[]){{options, &settings},
                                          {cli_image_options, &settings.job.image},
+                                         {cli_basic_job_options, &settings.job},
                                          {cli_job_options, &settings.job},
                                          {cli_json_options, &settings.json},
                                          {0}},

@@ -12,7 +12,10 @@ static struct {
 } settings = {.job.no_lowering = true};
 
 static const cli_option options[] = {
-    {"html", "FILE", "also writes a page with the error along the network, and histograms", .parse = cli_parse_text},
+    {.name = "html",
+     .value = "FILE",
+     .help = "also writes a page with the error along the network, and histograms",
+     .parse = cli_parse_text},
     {0},
 };
 

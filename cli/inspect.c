@@ -115,6 +115,9 @@ const cli_command cli_inspect_command = {
     .operands = "MODEL",
     .fewest_operands = 1,
     .most_operands = 1,
-    .groups = (const cli_option_group[]){{cli_job_options, &settings.job}, {cli_json_options, &settings.json}, {0}},
+    .groups = (const cli_option_group[]){{cli_basic_job_options, &settings.job},
+                                         {cli_job_options, &settings.job},
+                                         {cli_json_options, &settings.json},
+                                         {0}},
     .run = inspect,
 };

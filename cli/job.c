@@ -47,29 +47,53 @@ static const char *parse_bytes(const cli_option *option, const char *text, void 
     return NULL;
 }
 
-#define BASIC_OPTIONS                                                                                                  \
-    {"threads", "N", "default: one for each processor", cli_parse_count,                                               \
-     .offset = offsetof(cli_job_settings, threads)},                                                                   \
-        {"memory-limit", "BYTES", "refuses a model that needs more, such as 500M or 1.5G", parse_bytes,                \
-         .offset = offsetof(cli_job_settings, memory_limit)},                                                          \
-    {                                                                                                                  \
-        "shape", "NAME=1x3x8x8", "fixes an input's open axes; may be repeated", parse_shape,                           \
-            .offset = offsetof(cli_job_settings, shapes)                                                               \
-    }
-
-const cli_option cli_basic_job_options[] = {BASIC_OPTIONS, {0}};
+const cli_option cli_basic_job_options[] = {
+    {.name = "threads",
+     .value = "N",
+     .help = "default: one for each processor",
+     .parse = cli_parse_count,
+     .offset = offsetof(cli_job_settings, threads)},
+    {.name = "memory-limit",
+     .value = "BYTES",
+     .help = "refuses a model that needs more, such as 500M or 1.5G",
+     .parse = parse_bytes,
+     .offset = offsetof(cli_job_settings, memory_limit)},
+    {.name = "shape",
+     .value = "NAME=1x3x8x8",
+     .help = "fixes an input's open axes; may be repeated",
+     .parse = parse_shape,
+     .offset = offsetof(cli_job_settings, shapes)},
+    {0},
+};
 
 const cli_option cli_job_options[] = {
-    BASIC_OPTIONS,
-    {"device", "cpu|cuda", "default: cpu", cli_parse_choice, .offset = offsetof(cli_job_settings, device)},
-    {"math", "exact|fast", "fast allows algorithms that round differently; default: exact", cli_parse_choice,
+    {.name = "device",
+     .value = "cpu|cuda",
+     .help = "default: cpu",
+     .parse = cli_parse_choice,
+     .offset = offsetof(cli_job_settings, device)},
+    {.name = "math",
+     .value = "exact|fast",
+     .help = "fast allows algorithms that round differently; default: exact",
+     .parse = cli_parse_choice,
      .offset = offsetof(cli_job_settings, math)},
-    {"integer-io", NULL, "inputs and outputs are integer codes", cli_parse_flag,
+    {.name = "integer-io",
+     .help = "inputs and outputs are integer codes",
+     .parse = cli_parse_flag,
      .offset = offsetof(cli_job_settings, integer_io)},
-    {"all-integer", NULL, "adds rewrites that change results; constants become uint8, or with =int8 or =int16 that",
-     parse_all_integer, .offset = offsetof(cli_job_settings, all_integer)},
-    {"strict", NULL, "fails if a product stays in float", cli_parse_flag, .offset = offsetof(cli_job_settings, strict)},
-    {"tuning", "FILE", "from `exint tune`", cli_parse_text, .offset = offsetof(cli_job_settings, tuning)},
+    {.name = "all-integer",
+     .help = "adds rewrites that change results; constants become uint8, or with =int8 or =int16 that",
+     .parse = parse_all_integer,
+     .offset = offsetof(cli_job_settings, all_integer)},
+    {.name = "strict",
+     .help = "fails if a product stays in float",
+     .parse = cli_parse_flag,
+     .offset = offsetof(cli_job_settings, strict)},
+    {.name = "tuning",
+     .value = "FILE",
+     .help = "from `exint tune`",
+     .parse = cli_parse_text,
+     .offset = offsetof(cli_job_settings, tuning)},
     {0},
 };
 

@@ -17,8 +17,8 @@ typedef struct {
     const char *shown_stage; /* NULL, or the stage that gets a progress bar */
 } cli_job_settings;
 
-/* Their settings are a cli_job_settings. The second has only --threads, --memory-limit and --shape. */
-extern const cli_option cli_job_options[], cli_basic_job_options[];
+/* Their settings are a cli_job_settings. The first has --threads, --memory-limit and --shape; the second, the rest. */
+extern const cli_option cli_basic_job_options[], cli_job_options[];
 
 typedef struct {
     exint_value_info wanted; /* as the model declares it, but with the shape that --shape gives */

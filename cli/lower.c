@@ -9,7 +9,7 @@ static struct {
 } settings;
 
 static const cli_option options[] = {
-    {"output", "FILE", "where to write the model", cli_parse_text, .letter = 'o'},
+    {.name = "output", .value = "FILE", .help = "where to write the model", .parse = cli_parse_text, .letter = 'o'},
     {0},
 };
 
@@ -61,6 +61,7 @@ const cli_command cli_lower_command = {
     .fewest_operands = 1,
     .most_operands = 1,
     .groups = (const cli_option_group[]){{options, (void *)&settings.output},
+                                         {cli_basic_job_options, &settings.job},
                                          {cli_job_options, &settings.job},
                                          {cli_json_options, &settings.json},
                                          {0}},

@@ -34,7 +34,7 @@ static cli_exit dispatch(char **arguments) {
         return CLI_SUCCESS;
     }
     for (size_t i = 0; i < CLI_COUNT(commands); i++)
-        if (strcmp(name, commands[i]->name) == 0) return cli_parse_and_run(commands[i], arguments + 1);
+        if (strcmp(name, commands[i]->name) == 0) return cli_parse_and_run(commands[i], arguments);
     cli_complain("no command '%s'; `exint --help` lists them", name);
     return CLI_BAD_USAGE;
 }

@@ -11,11 +11,11 @@ typedef const char *cli_parser(const cli_option *option, const char *text, void 
 
 struct cli_option {
     const char *name;  /* without the dashes */
-    const char *value; /* as --help shows it; NULL for a flag */
+    const char *value; /* as --help shows it; NULL for a flag, whose parser still sees any =VALUE */
     const char *help;
     cli_parser *parse;
     size_t offset; /* of the field in the group's settings */
-    char letter;
+    char letter;   /* a short form, for an option with a value; or 0 */
 };
 
 typedef struct cli_option_group {
@@ -32,7 +32,7 @@ cli_parser cli_parse_choice; /* int: the position among the option's value, whic
 /* --json; its settings are a bool. */
 extern const cli_option cli_json_options[];
 
-/* `arguments` end with NULL. */
+/* `arguments` begin with the command's name, and end with NULL. */
 cli_exit cli_parse_and_run(const cli_command *command, char **arguments);
 
 #endif

@@ -17,9 +17,21 @@ typedef struct {
 static run_settings settings;
 
 static const cli_option options[] = {
-    {"output", "DIR", "write each output to DIR/NAME.npy", cli_parse_text, offsetof(run_settings, folder), 'o'},
-    {"top", "N", "show the N best classes of the first output", cli_parse_count, .offset = offsetof(run_settings, top)},
-    {"labels", "FILE", "their names, one a line; alone, it means --top 5", cli_parse_text,
+    {.name = "output",
+     .value = "DIR",
+     .help = "write each output to DIR/NAME.npy",
+     .parse = cli_parse_text,
+     .offset = offsetof(run_settings, folder),
+     .letter = 'o'},
+    {.name = "top",
+     .value = "N",
+     .help = "show the N best classes of the first output",
+     .parse = cli_parse_count,
+     .offset = offsetof(run_settings, top)},
+    {.name = "labels",
+     .value = "FILE",
+     .help = "their names, one a line; alone, it means --top 5",
+     .parse = cli_parse_text,
      .offset = offsetof(run_settings, labels)},
     {0},
 };
@@ -110,6 +122,7 @@ const cli_command cli_run_command = {
     .most_operands = SIZE_MAX,
     .groups = (const cli_option_group[]){{options, &settings},
                                          {cli_image_options, &settings.job.image},
+                                         {cli_basic_job_options, &settings.job},
                                          {cli_job_options, &settings.job},
                                          {cli_json_options, &settings.json},
                                          {0}},

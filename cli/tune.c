@@ -11,7 +11,12 @@ typedef struct {
 static tune_settings settings = {.job.shown_stage = "tuning"};
 
 static const cli_option options[] = {
-    {"output", "FILE", "where to write the tuning, for --tuning", cli_parse_text, offsetof(tune_settings, output), 'o'},
+    {.name = "output",
+     .value = "FILE",
+     .help = "where to write the tuning, for --tuning",
+     .parse = cli_parse_text,
+     .offset = offsetof(tune_settings, output),
+     .letter = 'o'},
     {0},
 };
 
@@ -59,6 +64,7 @@ const cli_command cli_tune_command = {
     .most_operands = SIZE_MAX,
     .groups = (const cli_option_group[]){{options, &settings},
                                          {cli_image_options, &settings.job.image},
+                                         {cli_basic_job_options, &settings.job},
                                          {cli_job_options, &settings.job},
                                          {cli_json_options, &settings.json},
                                          {0}},

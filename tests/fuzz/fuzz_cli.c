@@ -33,10 +33,18 @@ static cli_exit do_nothing(cli_words operands) { return operands.count ? CLI_SUC
 /* The words are separated by zeros. */
 static void parse_options(const uint8_t *data, size_t size) {
     cli_job_settings settings = {0};
-    const cli_option_group groups[] = {{cli_job_options, &settings}, {cli_image_options, &settings.image}, {0}};
-    char *text = memcpy(cli_allocate(size + 1, 1), data, size), **words = (char **)cli_allocate(size + 1, sizeof text);
-    for (size_t at = 0, count = 0; at < size; at += strlen(text + at) + 1) words[count++] = text + at;
-    cli_parse_and_run(&(cli_command){"fuzz", "", "", 0, SIZE_MAX, groups, do_nothing}, words);
+    const cli_option_group groups[] = {
+        {cli_basic_job_options, &settings}, {cli_job_options, &settings}, {cli_image_options, &settings.image}, {0}};
+    char *text = memcpy(cli_allocate(size + 1, 1), data, size), **words = (char **)cli_allocate(size + 2, sizeof text);
+    words[0] = "fuzz";
+    for (size_t at = 0, count = 1; at < size; at += strlen(text + at) + 1) words[count++] = text + at;
+    cli_parse_and_run(&(cli_command){.name = "fuzz",
+                                     .summary = "",
+                                     .operands = "",
+                                     .most_operands = SIZE_MAX,
+                                     .groups = groups,
+                                     .run = do_nothing},
+                      words);
     free((void *)settings.shapes.at);
     free((void *)words);
     free(text);

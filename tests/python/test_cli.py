@@ -55,6 +55,11 @@ def test_every_option_is_in_the_help_and_the_manual(cli, command):
         ("run", "too few"),
         ("inspect a b", "too many"),
         ("run m --colour", "no option '--colour'"),
+        ("run m --thread 2", "no option '--thread'"),
+        ("run m --thread", "no option '--thread'"),
+        ("run m -xo a", "no option '-xo'"),
+        ("info --=1", "no option '--=1'"),
+        ("run m -o", "--output needs a value"),
         ("run m --top", "--top needs a value"),
         ("run m -o --json", "--output needs a value"),
         ("run m --top 0", "--top is '0'"),
@@ -73,6 +78,24 @@ def test_every_option_is_in_the_help_and_the_manual(cli, command):
 )
 def test_bad_usage(cli, arguments, message):
     assert message in complaint(cli, *arguments.split(), status=2)
+
+
+@pytest.mark.parametrize("posix", [False, True])
+def test_ways_to_write_a_command_line(cli, tmp_path, monkeypatch, posix):
+    monkeypatch.chdir(tmp_path)
+    if posix:
+        monkeypatch.setenv("POSIXLY_CORRECT", "1")  # which by default makes getopt stop at the first operand
+    save(tmp_path / "--seven", SEVEN.read_bytes())
+    ways = {
+        "a": [MODEL, SEVEN, "-o", "a"],
+        "b": ["-ob", MODEL, SEVEN],
+        "-c": [MODEL, "--output", "-c", SEVEN],
+        "--d": ["--output=--d", "--all-integer", MODEL, SEVEN],
+        "e": [MODEL, "--all-integer=int8", "-o", "e", "--", "--seven"],
+    }
+    for folder, arguments in ways.items():
+        cli("run", *arguments)
+        assert [np.load(path).argmax() for path in (tmp_path / folder).iterdir()] == [7]
 
 
 def test_info(cli):
@@ -253,6 +276,14 @@ LABELS = 'café\njack-o’-lantern\n"a", b\\c\n'  # noqa: RUF001
 def test_labels_as_people_save_them(cli, tmp_path, content):
     (row,) = top(cli, tmp_path, np.float32([3, 2, 1]), "--labels", save(tmp_path / "labels.txt", content))
     assert [entry["label"] for entry in row] == LABELS.splitlines()
+
+
+@pytest.mark.parametrize(("encoding", "warns"), [("utf-8", False), ("utf-16", False), ("cp1252", True)])
+def test_a_guessed_encoding_gets_a_warning(cli, tmp_path, encoding, warns):
+    labels = save(tmp_path / "labels.txt", ("café\n" * 10).encode(encoding))
+    result = cli("run", MODEL, SEVEN, "--labels", labels)
+    assert "café" in result.stdout
+    assert ("Windows-1252" in result.stderr) == warns
 
 
 @pytest.mark.parametrize(
