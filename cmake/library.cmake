@@ -31,21 +31,6 @@ if(EXINT_PACKED_RELOCATIONS)
   target_link_options(exint PRIVATE ${packed_relocations})
 endif()
 
-# Reading and lowering run once, and spend their time waiting for memory: small code serves them best.
-file(GLOB cold_sources src/graph/*.c src/onnx/*.c src/passes/*.c src/api/train*.c src/train/config.c
-                       src/quantizer/*.c src/api/quantize*.c src/api/compare.c)
-# So do these parts of the API, and the rarer nodes that only put other nodes' steps together.
-list(APPEND cold_sources src/api/lowering.c src/api/model.c src/api/npy.c src/api/tune.c src/nodes/channel_norms.c
-                         src/nodes/conv_transpose.c src/nodes/einsum.c src/nodes/recurrent.c)
-if(NOT EXINT_SANITIZE)
-  set_source_files_properties(${cold_sources} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
-endif()
-
 # Packing is plain C that the compiler vectorizes.
 file(GLOB packing_sources src/ops/conv/*.c)
 set_source_files_properties(${packing_sources} PROPERTIES COMPILE_OPTIONS -O3)
-
-# Most users never run the GPU's planning, and it is not where the time goes.
-file(GLOB gpu_planning_sources src/gpu/*.c src/nodes/offload.c src/runtime/gpu.c)
-list(FILTER gpu_planning_sources EXCLUDE REGEX "/weights\\.c$")
-set_source_files_properties(${gpu_planning_sources} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)

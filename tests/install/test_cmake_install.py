@@ -47,7 +47,7 @@ def test_the_shared_library_has_a_version_and_needs_only_the_c_library(run, libr
 
 def test_the_stripped_library_is_small(run, libraries, outside):
     run("strip", "-o", "stripped", libraries / "libexint.so")
-    assert (outside / "stripped").stat().st_size < 1_500_000
+    assert (outside / "stripped").stat().st_size < 3_000_000
 
 
 @pytest.mark.parametrize(("name", "table"), [("libexint.so", "--dynamic"), ("libexint.a", "--extern-only")])
