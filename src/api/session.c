@@ -74,7 +74,7 @@ static exint_status choose_plan(exint_session *session, exint_error *error) {
     return EXINT_OK;
 }
 
-static exint_status grow(exint_heap *heap, exint_block *block, size_t bytes, exint_error *error) {
+static exint_status grow(exint_heap *heap, exint_growing_buffer *block, size_t bytes, exint_error *error) {
     if (block->data && block->bytes >= bytes) return EXINT_OK;
     exint_free(heap, block->data);
     block->bytes = bytes;

@@ -11,12 +11,12 @@
 typedef struct {
     char *data;
     size_t bytes;
-} exint_block;
+} exint_growing_buffer;
 
 typedef struct {
     bool is_set, is_staged;
     exint_host_tensor tensor;
-    exint_block staging; /* for an input that cannot be read in place */
+    exint_growing_buffer staging; /* for an input that cannot be read in place */
 } exint_binding;
 
 struct exint_session {
@@ -25,7 +25,7 @@ struct exint_session {
     exint_binding *inputs, *outputs;
     exint_shape *shapes;                /* of the inputs */
     exint_plan *plans[EXINT_MAX_PLANS]; /* the most recently used first */
-    exint_block memory;                 /* shared by the plans */
+    exint_growing_buffer memory;        /* shared by the plans */
     exint_gpu_queue queue;              /* likewise */
     bool is_planned, has_run;           /* what the first plan is good for: listing steps, and reading outputs */
     bool timed;
