@@ -4,7 +4,7 @@
 
 struct exint_quantizer {
     exint_model *model;
-    exint_calibration calibration;
+    exint_calibrator calibration;
     bool is_saved;
 };
 
@@ -59,7 +59,7 @@ exint_status exint_quantizer_create(exint_model *model, const exint_quantize_opt
     made->calibration.options = given;
     exint_onnx_source source = exint_source_of(model);
     exint_float_mode mode = exint_float_mode_enter();
-    exint_status status = exint_calibration_open(&made->calibration, &source, error);
+    exint_status status = exint_calibrator_open(&made->calibration, &source, error);
     exint_float_mode_restore(mode);
     if (status == EXINT_OK) {
         *quantizer = made;
@@ -72,13 +72,13 @@ exint_status exint_quantizer_create(exint_model *model, const exint_quantize_opt
 void exint_quantizer_release(exint_quantizer *quantizer) {
     if (!quantizer) return;
     exint_model *model = quantizer->model;
-    exint_calibration_close(&quantizer->calibration);
+    exint_calibrator_close(&quantizer->calibration);
     exint_free(&model->build.context->heap, quantizer);
     exint_model_release(model);
 }
 
 static exint_status take(void *calibration, const exint_constant *inputs, exint_error *error) {
-    return exint_calibration_add(calibration, inputs, error);
+    return exint_calibrator_add(calibration, inputs, error);
 }
 
 exint_status exint_quantizer_add_sample(exint_quantizer *quantizer, const exint_session *session, exint_error *error) {
@@ -92,7 +92,7 @@ exint_status exint_quantizer_save(exint_quantizer *quantizer, const char *path, 
     if (exint_model_protect(quantizer->model, path, error) != EXINT_OK)
         return exint_fail_in(error, EXINT_INVALID, "%s", path);
     exint_float_mode mode = exint_float_mode_enter();
-    exint_status status = exint_calibration_save(&quantizer->calibration, path, error);
+    exint_status status = exint_calibrator_save(&quantizer->calibration, path, error);
     exint_float_mode_restore(mode);
     quantizer->is_saved = status == EXINT_OK;
     return status;

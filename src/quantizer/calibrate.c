@@ -7,7 +7,7 @@
 
 enum { MOST_KEPT_BYTES = 64 << 20 };
 
-static exint_status watch(exint_calibration *c, const exint_value *value, bool needs_range, exint_error *error) {
+static exint_status watch(exint_calibrator *c, const exint_value *value, bool needs_range, exint_error *error) {
     exint_site *site = &c->sites[value->id];
     if (!site->value || value->type != EXINT_FLOAT32) return EXINT_OK;
     if (!site->watched) site->watched = exint_probe_watch(&c->observer, value);
@@ -15,7 +15,7 @@ static exint_status watch(exint_calibration *c, const exint_value *value, bool n
     return exint_arena_take(&c->graph.arena, 1, sizeof *site->histogram, (void *)&site->histogram, error);
 }
 
-static exint_status watch_means(exint_calibration *c, exint_site *site, exint_error *error) {
+static exint_status watch_means(exint_calibrator *c, exint_site *site, exint_error *error) {
     const exint_node *node = exint_node_at(site);
     if (site->role != EXINT_ROLE_PRODUCT || !exint_is_plain_product(node)) return EXINT_OK;
     const int64_t *dims = node->inputs[1].value->constant->shape.dims;
@@ -28,7 +28,7 @@ static exint_status watch_means(exint_calibration *c, exint_site *site, exint_er
     return watch(c, node->inputs->value, false, error);
 }
 
-static exint_status open_observer(exint_calibration *c, exint_error *error) {
+static exint_status open_observer(exint_calibrator *c, exint_error *error) {
     exint_reset_precisions(c);
     for (size_t id = 0; id < c->graph.value_count; id++) c->sites[id].watched = 0;
     EXINT_TRY(exint_probe_open(&c->observer, c->context, &c->graph, c->graph.value_count, error));
@@ -65,7 +65,7 @@ static void add_to_sums(exint_site *product, const exint_constant *input) {
 
 static void observe(const void *job, size_t id, size_t thread) {
     (void)thread;
-    const exint_calibration *c = job;
+    const exint_calibrator *c = job;
     exint_site *site = &c->sites[id];
     if (site->histogram) {
         exint_constant tensor = exint_probe_output(&c->observer, site->watched);
@@ -78,13 +78,13 @@ static void observe(const void *job, size_t id, size_t thread) {
     }
 }
 
-static exint_constant sample_part(const exint_calibration *c, const exint_constant *inputs, size_t index) {
+static exint_constant sample_part(const exint_calibrator *c, const exint_constant *inputs, size_t index) {
     size_t count = c->graph.input_count;
     return index < count ? inputs[index] : exint_probe_output(&c->observer, index - count);
 }
 
 /* Reservoir sampling, with a hash of the sample's number for the draw. */
-static exint_status keep(exint_calibration *c, const exint_constant *inputs, exint_error *error) {
+static exint_status keep(exint_calibrator *c, const exint_constant *inputs, exint_error *error) {
     size_t parts = c->graph.input_count + c->graph.output_count, bytes = 0;
     exint_reserve(&bytes, parts * sizeof(exint_constant));
     size_t offset = bytes;
@@ -112,7 +112,7 @@ static exint_status keep(exint_calibration *c, const exint_constant *inputs, exi
     return EXINT_OK;
 }
 
-exint_status exint_check_finite(const exint_calibration *c, exint_error *error) {
+exint_status exint_check_finite(const exint_calibrator *c, exint_error *error) {
     for (const exint_site *site = c->sites; site < c->sites + c->graph.value_count; site++)
         if (exint_has_codes(site) && exint_range_site(c, site)->histogram->has_non_finite)
             return exint_fail(error, EXINT_INVALID,
@@ -121,7 +121,7 @@ exint_status exint_check_finite(const exint_calibration *c, exint_error *error) 
     return EXINT_OK;
 }
 
-exint_status exint_calibration_add(exint_calibration *c, const exint_constant *inputs, exint_error *error) {
+exint_status exint_calibrator_add(exint_calibrator *c, const exint_constant *inputs, exint_error *error) {
     exint_status status = c->observer.build.context ? EXINT_OK : open_observer(c, error);
     if (status == EXINT_OK) status = exint_probe_run(&c->observer, inputs, error);
     if (status != EXINT_OK) {

@@ -22,7 +22,7 @@ bool exint_is_plain_product(const exint_node *node) {
            bias->shape.dims[bias->shape.rank - 1] == weights->dims[axis] && exint_float_attribute(node, "beta", 1) == 1;
 }
 
-static exint_role product_role(const exint_calibration *c, const exint_node *node) {
+static exint_role product_role(const exint_calibrator *c, const exint_node *node) {
     const exint_constant *weights = exint_constant_input(node, 1);
     bool is_conv = node->op == EXINT_OP_CONV || node->op == EXINT_OP_CONV_TRANSPOSE;
     if (node->inputs->value->constant) return EXINT_ROLE_FLOAT;
@@ -75,7 +75,7 @@ static bool is_activation(const exint_operand *input) {
     return input == node->inputs || !exint_op_is(node->op, EXINT_TRAIT_MOVES | EXINT_TRAIT_SELECTS);
 }
 
-static void assign_role(const exint_calibration *c, const exint_node *node, exint_site *site) {
+static void assign_role(const exint_calibrator *c, const exint_node *node, exint_site *site) {
     if (node->op == EXINT_OP_CONV || node->op == EXINT_OP_CONV_TRANSPOSE) site->follows_conv = true;
     if (site->follows_conv || node->op == EXINT_OP_GEMM || node->op == EXINT_OP_MATMUL)
         site->role = product_role(c, node);
@@ -97,7 +97,7 @@ static void assign_role(const exint_calibration *c, const exint_node *node, exin
     if (site->role == EXINT_ROLE_FUNCTION) site->root = root;
 }
 
-static void assign_roles(const exint_calibration *c, const bool *in_branch) {
+static void assign_roles(const exint_calibrator *c, const bool *in_branch) {
     for (const exint_port *port = c->graph.inputs; port < c->graph.inputs + c->graph.input_count; port++)
         c->sites[port->operand.value->id].value = port->operand.value;
     for (const exint_node *node = c->graph.first; node; node = node->next) {
@@ -111,14 +111,14 @@ static void assign_roles(const exint_calibration *c, const bool *in_branch) {
     }
 }
 
-const char *exint_operator_in_file(const exint_calibration *c, const exint_node *node) {
+const char *exint_operator_in_file(const exint_calibrator *c, const exint_node *node) {
     for (size_t i = 0; i < c->former_matmul_count; i++)
         if (c->former_matmuls[i] == node) return exint_operator_of(EXINT_OP_MATMUL)->name;
     return exint_operator_of(node->op)->name;
 }
 
 /* A node also goes by the names of those that were folded into it. */
-static exint_status exclude(const exint_calibration *c, const char *name, exint_error *error) {
+static exint_status exclude(const exint_calibrator *c, const char *name, exint_error *error) {
     bool is_found = false;
     for (const exint_node *node = c->graph.first; node; node = node->next) {
         bool matches = strcmp(exint_operator_in_file(c, node), name) == 0;
@@ -134,7 +134,7 @@ static exint_status exclude(const exint_calibration *c, const char *name, exint_
         name);
 }
 
-exint_precision exint_demand_of(const exint_calibration *c, const exint_operand *input) {
+exint_precision exint_demand_of(const exint_calibrator *c, const exint_operand *input) {
     if (!is_activation(input) || c->options.scheme != EXINT_SCHEME_STATIC) return EXINT_NO_CODES;
     const exint_node *node = input->node;
     const exint_site *site = exint_site_of(c, node);
@@ -149,26 +149,26 @@ exint_precision exint_demand_of(const exint_calibration *c, const exint_operand 
     return demand;
 }
 
-static void pass_demand_back(const exint_calibration *c, const exint_node *node) {
+static void pass_demand_back(const exint_calibrator *c, const exint_node *node) {
     for (const exint_operand *input = node->inputs; input < node->inputs + node->input_count; input++) {
         exint_precision demand = exint_demand_of(c, input);
         if (demand && demand > c->sites[input->value->id].demand) c->sites[input->value->id].demand = demand;
     }
 }
 
-void exint_spread_demand(const exint_calibration *c) {
+void exint_spread_demand(const exint_calibrator *c) {
     for (size_t id = 0; id < c->graph.value_count; id++) c->sites[id].demand = EXINT_NO_CODES;
     for (const exint_node *node = c->graph.last; node; node = node->previous) pass_demand_back(c, node);
 }
 
-void exint_reset_precisions(const exint_calibration *c) {
+void exint_reset_precisions(const exint_calibrator *c) {
     for (size_t i = 0; i < c->layer_count; i++)
         c->layers[i]->precision = c->options.activations == EXINT_INT16 ? EXINT_16_BITS : EXINT_8_BITS;
     exint_spread_demand(c);
 }
 
 /* A node that no product depends on, by way of codes, stays float. */
-static void drop_idle_roles(const exint_calibration *c) {
+static void drop_idle_roles(const exint_calibrator *c) {
     for (const exint_node *node = c->graph.last; node; node = node->previous) {
         exint_site *site = exint_site_of(c, node);
         bool is_wanted = site->role >= EXINT_ROLE_PRODUCT;
@@ -179,12 +179,12 @@ static void drop_idle_roles(const exint_calibration *c) {
     }
 }
 
-static exint_role role_of_reader(const exint_calibration *c, const exint_operand *use) {
+static exint_role role_of_reader(const exint_calibrator *c, const exint_operand *use) {
     return is_activation(use) ? exint_site_of(c, use->node)->role : EXINT_ROLE_FLOAT;
 }
 
 /* Whether all that becomes of a value is passed on to a Relu or a Clip. */
-static bool leads_to_clamp(const exint_calibration *c, const exint_value *value) {
+static bool leads_to_clamp(const exint_calibrator *c, const exint_value *value) {
     while (value->use_count == 1 && role_of_reader(c, value->uses) == EXINT_ROLE_PASS) {
         const exint_node *node = value->uses->node;
         if (node->op == EXINT_OP_RELU || node->op == EXINT_OP_CLIP) return true;
@@ -196,7 +196,7 @@ static bool leads_to_clamp(const exint_calibration *c, const exint_value *value)
 
 /* What a clamp or a MaxPool leaves has a narrower range, and lowering lifts its Q back. It makes one table of an
  * activation function; but PRelu has a slope for each channel and so no table, and rounding its input saves nothing. */
-static bool is_bypassed(const exint_calibration *c, const exint_site *site) {
+static bool is_bypassed(const exint_calibrator *c, const exint_site *site) {
     const exint_operand *use = site->value->uses;
     exint_role sole_reader = site->value->use_count == 1 ? role_of_reader(c, use) : EXINT_ROLE_FLOAT;
     if (sole_reader == EXINT_ROLE_PASS)
@@ -208,7 +208,7 @@ static bool is_bypassed(const exint_calibration *c, const exint_site *site) {
 
 /* Elements that are only passed on keep their codes, and those that are only joined take the whole's from the start:
  * either way they are rounded once. But a Clip's bounds may lie outside its input's range. */
-const exint_site *exint_range_site(const exint_calibration *c, const exint_site *site) {
+const exint_site *exint_range_site(const exint_calibrator *c, const exint_site *site) {
     for (const exint_site *source = site;
          source->role == EXINT_ROLE_PASS && exint_node_at(source)->op != EXINT_OP_CLIP;) {
         source = &c->sites[exint_node_at(source)->inputs->value->id];
@@ -219,7 +219,7 @@ const exint_site *exint_range_site(const exint_calibration *c, const exint_site 
     return site;
 }
 
-exint_status exint_place(exint_calibration *c, exint_error *error) {
+exint_status exint_place(exint_calibrator *c, exint_error *error) {
     exint_arena *arena = &c->graph.arena;
     bool *in_branch;
     EXINT_TRY(exint_arena_take(arena, c->graph.value_count, sizeof *c->sites, (void *)&c->sites, error));

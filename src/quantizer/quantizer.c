@@ -31,7 +31,7 @@ static exint_node *normalized_matmul(const exint_node *node) {
 
 /* BatchNormalization folds into a MatMul only if that is one of two matrices, and so a Gemm. Only a plan knows ranks;
  * it is made with 1 for each open axis, and nothing is folded if the model cannot take that. */
-static exint_status fold_into_matmuls(exint_calibration *c, exint_pass *pass) {
+static exint_status fold_into_matmuls(exint_calibrator *c, exint_pass *pass) {
     exint_graph *graph = &c->graph;
     const exint_node *first = graph->first;
     while (first && !normalized_matmul(first)) first = first->next;
@@ -61,7 +61,7 @@ static exint_status fold_into_matmuls(exint_calibration *c, exint_pass *pass) {
     return exint_lower(pass);
 }
 
-exint_status exint_calibration_open(exint_calibration *c, const exint_onnx_source *source, exint_error *error) {
+exint_status exint_calibrator_open(exint_calibrator *c, const exint_onnx_source *source, exint_error *error) {
     c->graph.arena.heap = c->results.heap = &c->context->heap;
     c->source = *source;
     EXINT_TRY(exint_onnx_read(c->context, source, &c->graph, error));
@@ -79,7 +79,7 @@ exint_status exint_calibration_open(exint_calibration *c, const exint_onnx_sourc
                       c->options.scheme == EXINT_SCHEME_STATIC ? "" : static_only);
 }
 
-void exint_calibration_close(exint_calibration *c) {
+void exint_calibrator_close(exint_calibrator *c) {
     exint_probe_close(&c->observer);
     for (size_t i = 0; i < c->kept_count; i++) exint_free(&c->context->heap, c->kept[i]);
     exint_arena_free(&c->results);
@@ -87,7 +87,7 @@ void exint_calibration_close(exint_calibration *c) {
 }
 
 /* Adds a warning, for the caller to word. */
-static exint_status warn(exint_calibration *c, exint_error **text, exint_error *error) {
+static exint_status warn(exint_calibrator *c, exint_error **text, exint_error *error) {
     exint_warning **end = &c->warnings;
     while (*end) end = &(*end)->next;
     EXINT_TRY(exint_arena_take(&c->results, 1, sizeof **end, (void *)end, error));
@@ -97,7 +97,7 @@ static exint_status warn(exint_calibration *c, exint_error **text, exint_error *
 
 static double width_of(const exint_site *site) { return (double)site->histogram->max - site->histogram->min; }
 
-static exint_status check_concat(exint_calibration *c, const exint_node *node, exint_error *error) {
+static exint_status check_concat(exint_calibrator *c, const exint_node *node, exint_error *error) {
     const exint_site *narrow = NULL, *wide = NULL;
     for (size_t i = 0; i < node->input_count; i++) {
         const exint_site *site = &c->sites[node->inputs[i].value->id];
@@ -118,13 +118,13 @@ static exint_status check_concat(exint_calibration *c, const exint_node *node, e
 }
 
 /* Only the static scheme takes a product without weights. */
-static bool would_gain_from_codes(const exint_calibration *c, const exint_node *node) {
+static bool would_gain_from_codes(const exint_calibrator *c, const exint_node *node) {
     if (node->op == EXINT_OP_LSTM || node->op == EXINT_OP_GRU) return true;
     return exint_op_is(node->op, EXINT_TRAIT_PRODUCT) &&
            (c->options.scheme == EXINT_SCHEME_STATIC || exint_constant_input(node, 1));
 }
 
-static exint_status list_warnings(exint_calibration *c, exint_error *error) {
+static exint_status list_warnings(exint_calibrator *c, exint_error *error) {
     const exint_node *first_float = NULL;
     size_t float_count = 0;
     exint_error *text;
@@ -149,7 +149,7 @@ static exint_status list_warnings(exint_calibration *c, exint_error *error) {
     return EXINT_OK;
 }
 
-static exint_status measure_and_write(exint_calibration *c, const exint_graph *graph, const char *path,
+static exint_status measure_and_write(exint_calibrator *c, const exint_graph *graph, const char *path,
                                       exint_error *error) {
     exint_quantize_report *report = &c->report;
     *report = (exint_quantize_report){c->sample_count, c->kept_count, c->layer_count,
@@ -176,7 +176,7 @@ static exint_status measure_and_write(exint_calibration *c, const exint_graph *g
     return EXINT_OK;
 }
 
-exint_status exint_calibration_save(exint_calibration *c, const char *path, exint_error *error) {
+exint_status exint_calibrator_save(exint_calibrator *c, const char *path, exint_error *error) {
     const exint_quantize_options *options = &c->options;
     if (!c->sample_count && (options->scheme == EXINT_SCHEME_STATIC || options->min_sqnr != 0))
         return exint_fail(error, EXINT_INVALID, "%s needs calibration samples, and there are none",

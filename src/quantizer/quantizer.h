@@ -77,16 +77,16 @@ typedef struct {
     exint_kept_layer *kept_layers;
     size_t kept_layer_count;
     exint_warning *warnings;
-} exint_calibration;
+} exint_calibrator;
 
-exint_status exint_calibration_open(exint_calibration *c, const exint_onnx_source *source, exint_error *error);
-exint_status exint_calibration_add(exint_calibration *c, const exint_constant *inputs, exint_error *error);
-exint_status exint_calibration_save(exint_calibration *c, const char *path, exint_error *error);
-void exint_calibration_close(exint_calibration *c);
+exint_status exint_calibrator_open(exint_calibrator *c, const exint_onnx_source *source, exint_error *error);
+exint_status exint_calibrator_add(exint_calibrator *c, const exint_constant *inputs, exint_error *error);
+exint_status exint_calibrator_save(exint_calibrator *c, const char *path, exint_error *error);
+void exint_calibrator_close(exint_calibrator *c);
 
 /* For the files of this folder. */
 
-static inline exint_site *exint_site_of(const exint_calibration *c, const exint_node *node) {
+static inline exint_site *exint_site_of(const exint_calibrator *c, const exint_node *node) {
     return &c->sites[node->outputs->value->id];
 }
 
@@ -97,37 +97,37 @@ static inline const exint_node *exint_node_at(const exint_site *site) {
 static inline bool exint_has_codes(const exint_site *site) { return site->demand && !site->is_bypassed; }
 
 /* The name by which the user knows a node's operator. */
-const char *exint_operator_in_file(const exint_calibration *c, const exint_node *node);
+const char *exint_operator_in_file(const exint_calibrator *c, const exint_node *node);
 
 /* Gives each node its role, and lists the layers. */
-exint_status exint_place(exint_calibration *c, exint_error *error);
+exint_status exint_place(exint_calibrator *c, exint_error *error);
 
 /* Gives all layers the precision that the options ask for. */
-void exint_reset_precisions(const exint_calibration *c);
+void exint_reset_precisions(const exint_calibrator *c);
 
 /* Works out each value's demand from the layers' precisions. */
-void exint_spread_demand(const exint_calibration *c);
+void exint_spread_demand(const exint_calibrator *c);
 
 /* The precision in which a node wants an input. */
-exint_precision exint_demand_of(const exint_calibration *c, const exint_operand *input);
+exint_precision exint_demand_of(const exint_calibrator *c, const exint_operand *input);
 
 /* The site whose range a value's codes take. */
-const exint_site *exint_range_site(const exint_calibration *c, const exint_site *site);
+const exint_site *exint_range_site(const exint_calibrator *c, const exint_site *site);
 
 /* Whether a product multiplies rows of its input by constant weights, and adds at most a constant for each channel. */
 bool exint_is_plain_product(const exint_node *node);
 
 /* Fails if a value that is to have codes was ever infinite or NaN. */
-exint_status exint_check_finite(const exint_calibration *c, exint_error *error);
+exint_status exint_check_finite(const exint_calibrator *c, exint_error *error);
 
 /* Opens `quantized` on the graph that the layers' present precisions give. */
-exint_status exint_rewrite_graph(const exint_calibration *c, exint_probe *quantized, exint_error *error);
+exint_status exint_rewrite_graph(const exint_calibrator *c, exint_probe *quantized, exint_error *error);
 
 /* Runs a graph on up to `samples` of the kept ones. `fastest_ns` may be NULL. */
-exint_status exint_measure(const exint_calibration *c, const exint_graph *graph, size_t samples, double *sqnr,
+exint_status exint_measure(const exint_calibrator *c, const exint_graph *graph, size_t samples, double *sqnr,
                            uint64_t *fastest_ns, exint_error *error);
 
 /* Raises the precision of as few layers as min_sqnr needs, and lists them. */
-exint_status exint_search(exint_calibration *c, exint_error *error);
+exint_status exint_search(exint_calibrator *c, exint_error *error);
 
 #endif

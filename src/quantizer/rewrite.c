@@ -21,7 +21,7 @@ typedef struct {
 
 typedef struct {
     exint_pass pass;
-    const exint_calibration *c;
+    const exint_calibrator *c;
     coded_value *values; /* by id */
 } rewriter;
 
@@ -218,7 +218,7 @@ static exint_status rewrite_node(rewriter *r, exint_node *node) {
     return site->role == EXINT_ROLE_PRODUCT && site->precision ? quantize_product(r, node, site) : EXINT_OK;
 }
 
-exint_status exint_rewrite_graph(const exint_calibration *c, exint_probe *quantized, exint_error *error) {
+exint_status exint_rewrite_graph(const exint_calibrator *c, exint_probe *quantized, exint_error *error) {
     exint_graph *graph = &quantized->graph;
     rewriter r = {{c->context, graph, .error = error}, .c = c};
     exint_spread_demand(c);

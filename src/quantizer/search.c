@@ -6,7 +6,7 @@
 
 enum { RANKING_SAMPLES = 8, LEAST_TIMED_RUNS = 4 };
 
-static exint_status run_kept(const exint_calibration *c, exint_probe *probe, size_t samples, double *sqnr,
+static exint_status run_kept(const exint_calibrator *c, exint_probe *probe, size_t samples, double *sqnr,
                              uint64_t *fastest_ns, exint_error *error) {
     size_t outputs = c->graph.output_count;
     exint_noise *noises;
@@ -28,7 +28,7 @@ static exint_status run_kept(const exint_calibration *c, exint_probe *probe, siz
     return EXINT_OK;
 }
 
-exint_status exint_measure(const exint_calibration *c, const exint_graph *graph, size_t samples, double *sqnr,
+exint_status exint_measure(const exint_calibrator *c, const exint_graph *graph, size_t samples, double *sqnr,
                            uint64_t *fastest_ns, exint_error *error) {
     exint_probe probe = {0};
     exint_status status = exint_probe_open(&probe, c->context, graph, 0, error);
@@ -37,7 +37,7 @@ exint_status exint_measure(const exint_calibration *c, const exint_graph *graph,
     return status;
 }
 
-static exint_status try_precisions(const exint_calibration *c, size_t samples, double *sqnr, exint_error *error) {
+static exint_status try_precisions(const exint_calibrator *c, size_t samples, double *sqnr, exint_error *error) {
     exint_probe quantized = {0};
     exint_status status = exint_rewrite_graph(c, &quantized, error);
     if (status == EXINT_OK) status = exint_measure(c, &quantized.graph, samples, sqnr, NULL, error);
@@ -45,7 +45,7 @@ static exint_status try_precisions(const exint_calibration *c, size_t samples, d
     return status;
 }
 
-static exint_status suffices(const exint_calibration *c, bool *is_enough, exint_error *error) {
+static exint_status suffices(const exint_calibrator *c, bool *is_enough, exint_error *error) {
     double sqnr;
     EXINT_TRY(try_precisions(c, SIZE_MAX, &sqnr, error));
     if (isnan(sqnr))
@@ -61,13 +61,13 @@ typedef struct {
 } ranked_layer;
 
 /* The first `count` stay float. */
-static void keep_first(const exint_calibration *c, const ranked_layer *layers, size_t count) {
+static void keep_first(const exint_calibrator *c, const ranked_layer *layers, size_t count) {
     exint_reset_precisions(c);
     for (size_t i = 0; i < count; i++) layers[i].site->precision = EXINT_NO_CODES;
 }
 
 /* Each layer is quantized alone. Among the others' noise, its own would be lost. */
-static exint_status rank(const exint_calibration *c, exint_precision usual, ranked_layer *layers, exint_error *error) {
+static exint_status rank(const exint_calibrator *c, exint_precision usual, ranked_layer *layers, exint_error *error) {
     for (size_t i = 0; i < c->layer_count; i++) {
         EXINT_TRY(exint_report_progress(c->context, "searching", i, c->layer_count, error));
         for (size_t other = 0; other < c->layer_count; other++)
@@ -82,7 +82,7 @@ static exint_status rank(const exint_calibration *c, exint_precision usual, rank
 }
 
 /* By bisection: with none in float the model is not good enough, and with all it is exact. */
-static exint_status count_needed(const exint_calibration *c, const ranked_layer *layers, size_t *count,
+static exint_status count_needed(const exint_calibrator *c, const ranked_layer *layers, size_t *count,
                                  exint_error *error) {
     size_t too_few = 0;
     for (*count = c->layer_count; too_few + 1 < *count;) {
@@ -97,7 +97,7 @@ static exint_status count_needed(const exint_calibration *c, const ranked_layer 
 }
 
 /* Leaves the layer in float unless a cheaper precision is good enough. */
-static exint_status cheapen(const exint_calibration *c, exint_site *layer, exint_precision usual, exint_error *error) {
+static exint_status cheapen(const exint_calibrator *c, exint_site *layer, exint_precision usual, exint_error *error) {
     bool may_widen = c->options.scheme == EXINT_SCHEME_STATIC && layer->role != EXINT_ROLE_TABLE;
     for (int precision = usual; precision <= (may_widen ? EXINT_16_BITS : (int)usual); precision++) {
         bool is_enough;
@@ -109,7 +109,7 @@ static exint_status cheapen(const exint_calibration *c, exint_site *layer, exint
     return EXINT_OK;
 }
 
-exint_status exint_search(exint_calibration *c, exint_error *error) {
+exint_status exint_search(exint_calibrator *c, exint_error *error) {
     bool is_enough;
     EXINT_TRY(suffices(c, &is_enough, error));
     if (is_enough) return EXINT_OK;
