@@ -93,7 +93,7 @@ static exint_status quantize_input(rewriter *r, exint_operand *input) {
 }
 
 /* Layers that share weights share their codes too, unless they need other scales: along another axis, or for a bias. */
-static exint_status round_weights(rewriter *r, exint_node *node, size_t input, const exint_rounding *how,
+static exint_status round_weights(rewriter *r, exint_node *node, size_t input, const exint_weight_scheme *how,
                                   rounded **result) {
     rounded **known = &r->values[node->inputs[input].value->id].roundings;
     EXINT_TRY(exint_round_weights(&r->pass, &node->inputs[input], how));
@@ -124,7 +124,7 @@ static exint_status add_scales(rewriter *r, const exint_operand *weights, int af
 static exint_status quantize_table(rewriter *r, exint_node *node) {
     exint_value *indexes = node->inputs[1].value, *scales, *rows, *reals, *row_scales;
     rounded *table;
-    EXINT_TRY(round_weights(r, node, 0, &(exint_rounding){.type = EXINT_INT8}, &table));
+    EXINT_TRY(round_weights(r, node, 0, &(exint_weight_scheme){.type = EXINT_INT8}, &table));
     EXINT_TRY(add_scales(r, node->inputs, 1, &scales));
     EXINT_TRY(ADD_NODE(r, node, GATHER, "_codes", EXINT_INT8, &rows, table->codes, indexes));
     rows->source->node->name = node->name;
@@ -194,8 +194,8 @@ static exint_status quantize_product(rewriter *r, exint_node *node, const exint_
     const exint_quantize_options *options = &r->c->options;
     const exint_constant *weights = exint_constant_input(node, 1);
     if (!weights) return EXINT_OK;
-    exint_rounding how = {EXINT_INT8, exint_weight_axis(node), options->per_tensor,
-                          .sets_bias = exint_is_plain_product(node)};
+    exint_weight_scheme how = {EXINT_INT8, exint_weight_axis(node), options->per_tensor,
+                               .sets_bias = exint_is_plain_product(node)};
     if (site->summed_rows) how.sums = site->sums, how.rows = site->summed_rows;
     if (node->op == EXINT_OP_CONV_TRANSPOSE) how.axis = 1, how.per_tensor |= exint_int_attribute(node, "group", 1) != 1;
     /* Runtimes take one scale for a stack of matrices. */

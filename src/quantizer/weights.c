@@ -11,7 +11,7 @@ static const double LARGEST_BIAS = 0x1p30;
 
 /* The weights as [outer][channels][inner]. A channel's row is its outer * inner elements. */
 typedef struct {
-    const exint_rounding *how;
+    const exint_weight_scheme *how;
     const float *reals, *bias;
     size_t outer, channels, inner, depth;
     size_t taps, group_channels; /* weights for each input channel, and output channels in a group */
@@ -81,7 +81,7 @@ static void balance(float *codes, const float *steps, size_t taps) {
 
 static void round_channel(const void *data, size_t channel, size_t thread) {
     const job *j = data;
-    const exint_rounding *how = j->how;
+    const exint_weight_scheme *how = j->how;
     float *steps = read_row(j, channel, thread), *codes = steps + j->depth;
     size_t block = how->block ? how->block : j->depth, blocks = exint_divide_up(j->depth, block);
     const double *sums = how->sums ? how->sums + channel / j->group_channels * (j->depth / j->taps) : NULL;
@@ -163,7 +163,7 @@ static bool is_finite(const exint_constant *constant) {
 }
 
 static void round_all(const exint_context *context, const job *j) {
-    const exint_rounding *how = j->how;
+    const exint_weight_scheme *how = j->how;
     if (!how->block) exint_pool_run(context->pool, choose_scale, j, j->channels);
     for (size_t channel = 0; !how->block && channel < j->channels; channel++) {
         if (how->per_tensor) j->scales[0] = fmaxf(j->scales[0], j->scales[channel]);
@@ -172,7 +172,7 @@ static void round_all(const exint_context *context, const job *j) {
     exint_pool_run(context->pool, round_channel, j, j->channels);
 }
 
-exint_status exint_round_weights(exint_pass *pass, exint_operand *weights, const exint_rounding *how) {
+exint_status exint_round_weights(exint_pass *pass, exint_operand *weights, const exint_weight_scheme *how) {
     exint_node *node = weights->node;
     const exint_constant *reals = weights->value->constant,
                          *bias = how->sets_bias ? exint_constant_input(node, 2) : NULL;

@@ -15,10 +15,10 @@ typedef struct {
     float input_scale;  /* if not 0, the bias becomes int32 */
     const double *sums; /* NULL, or of each input channel over `rows` rows: the bias then cancels the mean error */
     size_t rows;
-} exint_rounding;
+} exint_weight_scheme;
 
 /* Points a node's input, which is a float32 constant with elements, at codes. */
-exint_status exint_round_weights(exint_pass *pass, exint_operand *weights, const exint_rounding *how);
+exint_status exint_round_weights(exint_pass *pass, exint_operand *weights, const exint_weight_scheme *how);
 
 /* A value's name with a suffix, in the graph's arena. */
 exint_status exint_name_after(exint_pass *pass, const exint_value *value, const char *suffix, const char **name);
