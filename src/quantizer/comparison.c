@@ -125,8 +125,8 @@ static void measure_cut(const void *job, size_t index, size_t thread) {
     const exint_constant *right = &p->inputs[p->quantized.input_count + index];
     exint_constant own = exint_probe_output(&p->isolated, p->quantized.output_count + index);
     exint_constant total = exint_probe_output(&p->of_quantized, p->quantized.output_count + index);
-    exint_noise_add(&cut->own, right, &own);
-    exint_noise_add(&cut->total, right, &total);
+    exint_sqnr_sums_add(&cut->own, right, &own);
+    exint_sqnr_sums_add(&cut->total, right, &total);
     const float *values = right->data;
     size_t count = exint_shape_count(&right->shape);
     exint_histogram_add(cut->histogram, values, count);
@@ -199,7 +199,7 @@ exint_status exint_pairing_add(exint_pairing *p, const exint_constant *inputs, e
     for (size_t i = 0; i < p->quantized.output_count; i++) {
         exint_constant right = exint_probe_output(&p->of_original, p->output_twins[i]),
                        found = exint_probe_output(&p->of_quantized, i);
-        exint_noise_add(&p->noises[i], &right, &found);
+        exint_sqnr_sums_add(&p->noises[i], &right, &found);
         if (i == 0) count_agreement(p, &right, &found);
     }
     rank_layers(p);

@@ -17,7 +17,7 @@ typedef struct {
     const exint_quant *quant;        /* by which it was rounded, or NULL */
 
     exint_layer_error result;
-    exint_noise own, total;
+    exint_sqnr_sums own, total;
     exint_histogram *histogram; /* of the twin */
     uint64_t clipped;
 } exint_cut;
@@ -35,7 +35,7 @@ typedef struct {
     exint_probe of_original, of_quantized, isolated;
 
     exint_cut **ranked; /* the layers, worst first */
-    exint_noise *noises;
+    exint_sqnr_sums *noises;
     uint64_t rows, agreeing_rows;
     exint_compare_report report;
 } exint_pairing;

@@ -7,7 +7,7 @@ static inline double element(const exint_constant *tensor, size_t index) {
     return exint_number_at(tensor->type, tensor->data, (ptrdiff_t)index);
 }
 
-void exint_noise_add(exint_noise *noise, const exint_constant *right, const exint_constant *found) {
+void exint_sqnr_sums_add(exint_sqnr_sums *noise, const exint_constant *right, const exint_constant *found) {
     if (!exint_is_float(right->type) || !exint_is_float(found->type)) return;
     bool fits = exint_shape_equal(&right->shape, &found->shape);
     bool is_measured = noise->is_measured || !fits;
@@ -19,12 +19,12 @@ void exint_noise_add(exint_noise *noise, const exint_constant *right, const exin
         signal += value * value;
         error += difference * difference;
     }
-    *noise = (exint_noise){noise->signal + signal, noise->error + (isnan(error) ? INFINITY : error), is_measured};
+    *noise = (exint_sqnr_sums){noise->signal + signal, noise->error + (isnan(error) ? INFINITY : error), is_measured};
 }
 
-double exint_worst_sqnr(const exint_noise *noises, size_t count) {
+double exint_worst_sqnr(const exint_sqnr_sums *noises, size_t count) {
     double worst = NAN;
-    for (const exint_noise *noise = noises; noise < noises + count; noise++)
+    for (const exint_sqnr_sums *noise = noises; noise < noises + count; noise++)
         if (noise->is_measured)
             worst = fmin(worst, noise->error == 0 ? INFINITY : 10 * log10(noise->signal / noise->error));
     return worst;

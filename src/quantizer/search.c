@@ -9,13 +9,13 @@ enum { RANKING_SAMPLES = 8, LEAST_TIMED_RUNS = 4 };
 static exint_status run_kept(const exint_calibrator *c, exint_probe *probe, size_t samples, double *sqnr,
                              uint64_t *fastest_ns, exint_error *error) {
     size_t outputs = c->graph.output_count;
-    exint_noise *noises;
+    exint_sqnr_sums *noises;
     EXINT_TRY(exint_arena_take(&probe->graph.arena, outputs, sizeof *noises, (void *)&noises, error));
     for (size_t s = exint_min(samples, c->kept_count); s-- > 0;) {
         EXINT_TRY(exint_probe_run(probe, c->kept[s], error));
         for (size_t i = 0; i < outputs; i++) {
             exint_constant found = exint_probe_output(probe, i);
-            exint_noise_add(&noises[i], &c->kept[s][c->graph.input_count + i], &found);
+            exint_sqnr_sums_add(&noises[i], &c->kept[s][c->graph.input_count + i], &found);
         }
     }
     *sqnr = exint_worst_sqnr(noises, outputs);
