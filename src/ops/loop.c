@@ -64,21 +64,31 @@ static void run_tiles(const void *job, size_t first, size_t count) {
     }
 }
 
+/* Large tiles spread the cost of finding one, but a loop needs as many as it is worth tasks. */
+static size_t tile_elements(const exint_context *context, const exint_loop *loop, size_t element_bytes) {
+    enum { FEWEST = 512, MOST = 8192 };
+    size_t elements = 1;
+    for (int axis = 0; axis < loop->rank; axis++) elements *= loop->axes[axis].size;
+    size_t per_task = exint_divide_up(elements, exint_range_count(context, elements, element_bytes));
+    return per_task == elements ? MOST : exint_min(exint_round_up(per_task, FEWEST), MOST);
+}
+
 void exint_loop_run(const exint_context *context, const exint_loop *loop, size_t columns, char *const *data,
                     exint_tile_fn *run, const void *job) {
-    enum { TILE_ELEMENTS = 8192, ROW_MULTIPLE = 16 };
+    enum { ROW_MULTIPLE = 16 }; /* the side of the squares that a copy transposes */
     tiling t = {.loop = loop, .data = data, .run = run, .job = job};
     int last = loop->rank - 1;
-    size_t count = 1, elements = 1, bytes = 0;
+    size_t element_bytes = 0;
+    for (size_t i = 0; i < loop->operands; i++) element_bytes += loop->element_sizes[i];
+    size_t wanted = tile_elements(context, loop, element_bytes), count = 1, elements = 1;
     for (int axis = last; axis >= 0; axis--) {
         size_t size = loop->axes[axis].size, most = 1;
         if (size == 0) return;
-        if (axis == last) most = exint_min(columns, TILE_ELEMENTS);
-        if (axis == last - 1) most = TILE_ELEMENTS / elements;
+        if (axis == last) most = exint_min(columns, wanted);
+        if (axis == last - 1) most = wanted / elements;
         if (most > ROW_MULTIPLE) most -= most % ROW_MULTIPLE;
         elements *= t.extents[axis] = exint_min(size, most);
         count *= t.tiles[axis] = exint_divide_up(size, t.extents[axis]);
     }
-    for (size_t i = 0; i < loop->operands; i++) bytes += elements * loop->element_sizes[i];
-    exint_for_ranges(context, run_tiles, &t, count, bytes);
+    exint_for_ranges(context, run_tiles, &t, count, elements * element_bytes);
 }

@@ -4,11 +4,13 @@
 #include "kernels/pooling.h"
 #include "ops/ranges.h"
 
+/* An item of work is one block of channels of one output row. */
 typedef struct {
     const exint_pooling *pooling;
     exint_pooling_fn *kernel;
     const char *input;
     char *output;
+    size_t block_channels, blocks;
 } pooling_job;
 
 /* A window along one axis, cut to the input. */
@@ -38,20 +40,22 @@ static size_t whole_windows(const exint_axis *axis, size_t o) {
     return exint_min((axis->input + axis->pad - exint_axis_reach(axis)) / axis->stride + 1, axis->output) - o;
 }
 
-static void pool_rows(const void *job, size_t first, size_t count) {
+static void pool_items(const void *job, size_t first, size_t count) {
     const pooling_job *j = job;
     const exint_pooling *p = j->pooling;
     const exint_window *w = &p->window;
     size_t size = exint_type_size(p->type), pixel = w->input_pitch * size;
-    exint_pooling_run run = {.channels = p->channels,
-                             .y_step = w->y.dilation * w->x.input * pixel,
+    exint_pooling_run run = {.y_step = w->y.dilation * w->x.input * pixel,
                              .x_step = w->x.dilation * pixel,
                              .window_step = w->x.stride * pixel,
                              .output_step = w->output_pitch * size,
                              .input_zero = p->input_zero,
                              .ratio = p->ratio,
                              .codes = p->codes};
-    for (size_t row = first; row < first + count; row++) {
+    for (size_t item = first; item < first + count; item++) {
+        size_t row = item / j->blocks, channel = item % j->blocks * j->block_channels;
+        const char *input = j->input + channel * size;
+        run.channels = exint_min(j->block_channels, p->channels - channel);
         size_t image = row / w->y.output, oy = row % w->y.output;
         cut_window y = cut(&w->y, oy, p->count_pads, p->trailing_pad_y);
         for (size_t ox = 0; ox < w->x.output; ox += run.pixels) {
@@ -62,8 +66,8 @@ static void pool_rows(const void *job, size_t first, size_t count) {
             run.divisor = exint_max(y.counted * x.counted, 1);
             size_t top = image * w->y.input + (size_t)exint_axis_input(&w->y, oy, y.first_tap);
             size_t corner = top * w->x.input + (size_t)exint_axis_input(&w->x, ox, x.first_tap);
-            run.input = y.taps > 0 && x.taps > 0 ? j->input + corner * pixel : j->input;
-            run.output = j->output + (row * w->x.output + ox) * run.output_step;
+            run.input = y.taps > 0 && x.taps > 0 ? input + corner * pixel : input;
+            run.output = j->output + (row * w->x.output + ox) * run.output_step + channel * size;
             j->kernel(&run);
         }
     }
@@ -72,9 +76,20 @@ static void pool_rows(const void *job, size_t first, size_t count) {
 static void pool(const exint_context *context, const exint_pooling *pooling, exint_pooling_fn *kernel,
                  const void *input, void *output) {
     const exint_window *w = &pooling->window;
-    pooling_job job = {pooling, kernel, input, output};
-    size_t row_bytes = w->y.kernel * w->x.input * pooling->channels * exint_type_size(pooling->type);
-    exint_for_ranges(context, pool_rows, &job, w->batch * w->y.output, row_bytes);
+    size_t size = exint_type_size(pooling->type), rows = w->batch * w->y.output;
+    if (rows == 0 || pooling->channels == 0) return;
+    size_t channel_bytes = w->y.kernel * w->x.input * size; /* that one output row reads */
+
+    /* Where rows are too few for the threads, as in global pooling, channels are cut too, by whole cache lines. */
+    size_t blocks = exint_divide_up(exint_range_count(context, rows, pooling->channels * channel_bytes), rows);
+    size_t block_channels = exint_round_up(exint_divide_up(pooling->channels, blocks), EXINT_CACHE_LINE / size);
+    pooling_job job = {.pooling = pooling,
+                       .kernel = kernel,
+                       .input = input,
+                       .output = output,
+                       .block_channels = exint_min(block_channels, pooling->channels),
+                       .blocks = exint_divide_up(pooling->channels, block_channels)};
+    exint_for_ranges(context, pool_items, &job, rows * job.blocks, job.block_channels * channel_bytes);
 }
 
 void exint_max_pool(const exint_context *context, const exint_pooling *pooling, const void *input, void *output) {

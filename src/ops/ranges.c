@@ -9,24 +9,31 @@ enum { BYTES_PER_CYCLE = 8 };
 typedef struct {
     exint_range_fn *run;
     const void *job;
-    size_t count, step;
+    size_t count, tasks;
+    size_t granule, granules; /* ranges begin at multiples of `granule` items */
 } ranges;
 
 static void run_range(const void *job, size_t task, size_t thread) {
     (void)thread;
     const ranges *r = job;
-    r->run(r->job, task * r->step, exint_min(r->step, r->count - task * r->step));
+    size_t first = exint_share_start(r->granules, r->tasks, task) * r->granule;
+    size_t end = exint_share_start(r->granules, r->tasks, task + 1) * r->granule;
+    r->run(r->job, first, exint_min(end, r->count) - first);
+}
+
+size_t exint_range_count(const exint_context *context, size_t count, size_t item_bytes) {
+    return exint_task_count(context->threads, (double)count * (double)item_bytes / BYTES_PER_CYCLE, SIZE_MAX);
 }
 
 void exint_for_ranges(const exint_context *context, exint_range_fn *run, const void *job, size_t count,
                       size_t item_bytes) {
     if (count == 0) return;
-    size_t tasks = exint_task_count(context->threads, (double)count * (double)item_bytes / BYTES_PER_CYCLE, count);
-    if (tasks == 1) {
+    ranges r = {.run = run, .job = job, .count = count};
+    r.granule = item_bytes < EXINT_CACHE_LINE ? EXINT_CACHE_LINE : 1; /* no two ranges share a cache line */
+    r.granules = exint_divide_up(count, r.granule);
+    r.tasks = exint_min(exint_range_count(context, count, item_bytes), r.granules);
+    if (r.tasks == 1)
         run(job, 0, count);
-        return;
-    }
-    ranges r = {run, job, count, exint_divide_up(count, tasks)};
-    if (item_bytes < EXINT_CACHE_LINE) r.step = exint_round_up(r.step, EXINT_CACHE_LINE); /* no two share a line */
-    exint_pool_run(context->pool, run_range, &r, exint_divide_up(count, r.step));
+    else
+        exint_pool_run(context->pool, run_range, &r, r.tasks);
 }

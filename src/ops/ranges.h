@@ -11,4 +11,7 @@ typedef void exint_range_fn(const void *job, size_t first, size_t count);
 void exint_for_ranges(const exint_context *context, exint_range_fn *run, const void *job, size_t count,
                       size_t item_bytes);
 
+/* How many ranges that loop is worth, at least 1. If it is more than `count`, smaller items would use more threads. */
+size_t exint_range_count(const exint_context *context, size_t count, size_t item_bytes);
+
 #endif

@@ -49,6 +49,21 @@ CHECK(pooling, 280) {
     check_pooling(t, &p, false, input);
 }
 
+/* One or two rows of output, with enough work that threads cut the channels. */
+CHECK(pooling_by_channels, 12) {
+    exint_pooling p = {.channels = check_size(200, 700),
+                       .type = check_one_in(2) ? EXINT_UINT8 : EXINT_FLOAT32,
+                       .input_zero = (int32_t)check_between(0, 255),
+                       .ratio = 1,
+                       .codes = random_codes(EXINT_UINT8)};
+    exint_axis axis = {.input = 24, .output = check_size(1, 2), .kernel = 20, .stride = 5, .dilation = 1, .pad = 1};
+    p.window =
+        (exint_window){.batch = 1, .y = axis, .x = axis, .input_pitch = p.channels + 1, .output_pitch = p.channels + 3};
+    void *input = check_filled(p.type, axis.input * axis.input * p.window.input_pitch - 1, CHECK_RANDOM, 0);
+    check_pooling(t, &p, true, input);
+    check_pooling(t, &p, false, input);
+}
+
 /* This window's sum does not fit 32 bits. */
 CHECK(pooling_a_huge_image, 1) {
     exint_axis all = {2910, 1, 2910, 1, 1, 0};
