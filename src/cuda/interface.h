@@ -5,6 +5,7 @@
 #define EXINT_CUDA_INTERFACE_H
 
 #include "numerics/epilogue.h"
+#include "numerics/functions.h"
 #include "numerics/training.h"
 
 #include <exint/tensor.h>
@@ -12,7 +13,7 @@
 #include <stdbool.h>
 
 /* Grows with every change to this file. The two libraries must agree on it, and on EXINT_VERSION. */
-enum { EXINT_CUDA_INTERFACE = 3 };
+enum { EXINT_CUDA_INTERFACE = 4 };
 
 /* 0, a cudaError_t, or one of the negative codes below. */
 typedef int exint_cuda_result;
@@ -122,7 +123,7 @@ typedef enum {
     EXINT_CUDA_COPY,      /* y = a */
     EXINT_CUDA_FILL,      /* y = the constant, which is 0 unless y is FLOAT32 */
     EXINT_CUDA_LOOK_UP,   /* y = table[a], for bytes */
-    EXINT_CUDA_ADD_CODES, /* y = exint_add_codes(a, b, &add) */
+    EXINT_CUDA_ADD_CODES, /* y = exint_add_codes(a, b, &add), for UINT8 */
 
     /* In float32: operands that are codes are dequantized first, and a result that is one is quantized. */
     EXINT_CUDA_CONVERT,
@@ -150,8 +151,66 @@ typedef struct {
     exint_cuda_view y, a, b;
     float constant;
     exint_add_params add;
-    uint8_t table[256];
+    uint8_t table[256] __attribute__((aligned(16)));
 } exint_cuda_map;
+
+/* A formula's places are its inputs, and then the slots for its partial results. */
+enum { EXINT_CUDA_INPUTS = 3, EXINT_CUDA_SLOTS = 3, EXINT_CUDA_TERMS = 12, EXINT_CUDA_CONSTANT = -1 };
+
+typedef struct {
+    int place; /* or EXINT_CUDA_CONSTANT */
+    float constant;
+} exint_cuda_operand;
+
+/* exint_function_of three operands. */
+typedef struct {
+    exint_function function;
+    exint_cuda_operand operands[3];
+    int result; /* a place; the last term's result is the formula's */
+} exint_cuda_term;
+
+/* Functions of floats, applied in turn to each element. Views are as for EXINT_CUDA_CONVERT. */
+typedef struct {
+    int rank;
+    size_t shape[EXINT_MAX_RANK];
+    exint_cuda_view y, x[EXINT_CUDA_INPUTS]; /* an input that is absent has no data */
+    unsigned term_count;
+    exint_cuda_term terms[EXINT_CUDA_TERMS];
+} exint_cuda_formula;
+
+/* Dense matrices of float32 that are worked on row by row. A row has one element at least. */
+typedef struct {
+    const float *x;
+    float *y; /* may be x, if it has x's shape */
+    size_t rows, columns;
+} exint_cuda_along;
+
+/* As exint_normalization. */
+typedef struct {
+    exint_cuda_along along;
+    bool centres, by_reciprocal;
+    float epsilon;
+    const float *scales, *offsets;
+    float *means, *inverse_deviations;
+} exint_cuda_normalization;
+
+enum { EXINT_CUDA_MOST_REDUCED = 1 << 20 };
+
+/* As exint_reduction, by ADD, MUL, MIN or MAX, of EXINT_CUDA_MOST_REDUCED columns at most. y has one column. */
+typedef struct {
+    exint_cuda_along along;
+    exint_function function;
+} exint_cuda_reduction;
+
+/* As exint_resampling. Without weights, x has y's type, which may be any; with them, x is float32. */
+typedef struct {
+    size_t outer, inputs, outputs, inner, element_size;
+    const void *x;
+    exint_cuda_view y; /* dense, so its strides are not read */
+    unsigned taps;
+    const size_t *places;
+    const float *weights;
+} exint_cuda_resampling;
 
 /* The row quantizer of exint/rows.h. Pitches are in elements. */
 typedef struct {
@@ -253,6 +312,11 @@ typedef struct {
     exint_cuda_result (*transform_output)(const exint_cuda_transform *transform, void *stream);
     exint_cuda_result (*pool)(const exint_cuda_pooling *pooling, void *stream);
     exint_cuda_result (*map)(const exint_cuda_map *map, void *stream);
+    exint_cuda_result (*evaluate)(const exint_cuda_formula *formula, void *stream);
+    exint_cuda_result (*softmax)(const exint_cuda_along *along, void *stream);
+    exint_cuda_result (*normalize)(const exint_cuda_normalization *normalization, void *stream);
+    exint_cuda_result (*reduce)(const exint_cuda_reduction *reduction, void *stream);
+    exint_cuda_result (*resample)(const exint_cuda_resampling *resampling, void *stream);
     exint_cuda_result (*encode_rows)(const exint_cuda_rows *rows, void *stream);
     exint_cuda_result (*decode_rows)(const exint_cuda_rows *rows, void *stream);
     exint_cuda_result (*encode)(const exint_cuda_encoding *encoding, void *stream);

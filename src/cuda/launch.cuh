@@ -51,6 +51,11 @@ exint_cuda_result transform_input(const exint_cuda_transform *transform, void *s
 exint_cuda_result transform_output(const exint_cuda_transform *transform, void *stream);
 exint_cuda_result pool(const exint_cuda_pooling *pooling, void *stream);
 exint_cuda_result map(const exint_cuda_map *map, void *stream);
+exint_cuda_result evaluate(const exint_cuda_formula *formula, void *stream);
+exint_cuda_result softmax(const exint_cuda_along *along, void *stream);
+exint_cuda_result normalize(const exint_cuda_normalization *normalization, void *stream);
+exint_cuda_result reduce(const exint_cuda_reduction *reduction, void *stream);
+exint_cuda_result resample(const exint_cuda_resampling *resampling, void *stream);
 exint_cuda_result encode_rows(const exint_cuda_rows *rows, void *stream);
 exint_cuda_result decode_rows(const exint_cuda_rows *rows, void *stream);
 exint_cuda_result encode(const exint_cuda_encoding *encoding, void *stream);

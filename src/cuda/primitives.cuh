@@ -31,6 +31,8 @@ template <class T> EXINT_DEVICE void store(T *to, const T &value) { *to = value;
 EXINT_DEVICE void atomic_min(uint32_t *to, uint32_t value) { atomicMin(to, value); }
 EXINT_DEVICE void atomic_max(uint32_t *to, uint32_t value) { atomicMax(to, value); }
 
+EXINT_DEVICE uint32_t multiply_high(uint32_t a, uint32_t b) { return __umulhi(a, b); }
+
 EXINT_DEVICE char *shared_memory() {
     extern __shared__ __align__(128) char bytes[];
     return bytes;
@@ -99,6 +101,9 @@ EXINT_DEVICE void mma_16x8x8(float (&c)[4], uint32_t a0, uint32_t a1, uint32_t b
                  : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])
                  : "r"(a0), "r"(a1), "r"(b));
 }
+
+/* The greater of each pair of unsigned 16-bit halves. */
+EXINT_DEVICE uint32_t max_of_halves(uint32_t a, uint32_t b) { return __vmaxu2(a, b); }
 
 EXINT_DEVICE float widen_half(uint16_t half) {
     float x;

@@ -7,13 +7,20 @@
 
 #define EXINT_LN2 0x1.62E42FEFA39EFp-1
 
+/* Unrolling makes a series' coefficients constants. nvcc needs no asking, and does not know this pragma. */
+#ifdef __CUDACC__
+#define EXINT_UNROLL_SERIES
+#else
+#define EXINT_UNROLL_SERIES _Pragma("GCC unroll 13")
+#endif
+
 /* For a positive, finite x: twice the series of atanh, as in log.h. */
 EXINT_NUMERIC double exint_log2_wide(double x) {
     int n;
     double m = frexp(x, &n), sum = 0;
     if (m * m < 0.5) m *= 2, n--;
     double s = (m - 1) / (m + 1);
-#pragma GCC unroll 11
+    EXINT_UNROLL_SERIES
     for (int i = 21; i > 0; i -= 2) sum = sum * (s * s) + 2.0 / i;
     return n + s * sum / EXINT_LN2;
 }
@@ -21,7 +28,7 @@ EXINT_NUMERIC double exint_log2_wide(double x) {
 EXINT_NUMERIC double exint_exp2_wide(double x) {
     if (!(fabs(x) < 2048)) return x < 0 ? 0 : x * INFINITY;
     double n = rint(x), r = (x - n) * EXINT_LN2, sum = 1;
-#pragma GCC unroll 13
+    EXINT_UNROLL_SERIES
     for (int i = 13; i > 0; i--) sum = 1 + sum * (r * (1.0 / i));
     return ldexp(sum, (int)n);
 }

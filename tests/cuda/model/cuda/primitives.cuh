@@ -46,6 +46,8 @@ template <class T> void store(T *to, const T &value) {
 inline void atomic_min(uint32_t *to, uint32_t value) { store(to, value < load(to) ? value : load(to)); }
 inline void atomic_max(uint32_t *to, uint32_t value) { store(to, value > load(to) ? value : load(to)); }
 
+inline uint32_t multiply_high(uint32_t a, uint32_t b) { return (uint32_t)((uint64_t)a * b >> 32); }
+
 char *shared_memory();
 void block_barrier();
 void warp_barrier();
@@ -76,6 +78,10 @@ inline void mma_16x8x16(float (&c)[4], const uint32_t (&a)[4], uint32_t b0, uint
 inline void mma_16x8x8(float (&c)[4], uint32_t a0, uint32_t a1, uint32_t b) {
     const uint32_t a[] = {a0, a1};
     model::multiply({16, 8, 2, true, a, &b, c}, 75);
+}
+
+inline uint32_t max_of_halves(uint32_t a, uint32_t b) {
+    return ((a > b ? a : b) & 0xFFFF0000) | (((uint16_t)a > (uint16_t)b ? a : b) & 0xFFFF);
 }
 
 inline float widen_half(uint16_t half) { return exint_widen_float16(half); }

@@ -1,0 +1,119 @@
+/* Operators along an axis: Softmax, normalization, reductions and Resize. */
+#include "gpu/along.h"
+
+#include "device.h"
+#include "gpu/resample.h"
+#include "ops/functions.h"
+#include "ops/reduce.h"
+
+/* Rows that are short, that fill a team's batch, and that take a block several rounds. */
+static size_t random_columns(const check *t) {
+    static const size_t most[] = {40, 300, 2500};
+    return check_size(1, most[t->index % EXINT_COUNT(most)]);
+}
+
+/* Mostly finite, as one NaN makes a whole row NaN. */
+static float *random_rows(size_t count, float size) {
+    if (check_one_in(5)) return awkward_reals(count, 0.3F, size);
+    float *x = check_filled(EXINT_FLOAT32, count, CHECK_RANDOM, 0);
+    for (size_t i = 0; i < count; i++) x[i] *= size;
+    return x;
+}
+
+static float *floats_to_gpu(const float *x, size_t count) {
+    return to_gpu(x, count * sizeof *x, random_offset(EXINT_FLOAT32));
+}
+
+static float *gpu_floats(size_t count) { return gpu_buffer(count * sizeof(float), random_offset(EXINT_FLOAT32)); }
+
+static void expect_floats(const char *what, const float *want, const float *got, size_t count) {
+    if (want) check_equal(what, EXINT_FLOAT32, want, from_gpu(got, count * sizeof *got), count);
+}
+
+CHECK(softmax, 45) {
+    use_gpu(t);
+    size_t rows = check_size(1, 11), columns = random_columns(t), count = rows * columns;
+    float *x = random_rows(count, check_one_in(2) ? 4 : 90), *want = check_buffer(count * sizeof *want);
+    if (check_one_in(3)) x[check_size(0, count - 1)] = -INFINITY;
+    exint_softmax(t->context, rows, columns, x, want);
+    float *input = floats_to_gpu(x, count), *got = check_one_in(2) ? input : gpu_floats(count);
+    must(exint_gpu_softmax(rows, columns, input, got, NULL, &gpu_error));
+    expect_floats("y", want, got, count);
+}
+
+CHECK(normalization, 45) {
+    use_gpu(t);
+    size_t rows = check_size(1, 11), columns = random_columns(t), count = rows * columns;
+    exint_normalization want = {.rows = rows,
+                                .columns = columns,
+                                .normalizer = {.centres = check_one_in(2),
+                                               .by_reciprocal = check_one_in(2),
+                                               .epsilon = check_real(0, 0.01F),
+                                               .scales = check_one_in(3) ? NULL : random_rows(columns, 2),
+                                               .offsets = check_one_in(3) ? NULL : random_rows(columns, 2)},
+                                .x = random_rows(count, 10),
+                                .y = check_buffer(count * sizeof(float)),
+                                .means = check_one_in(2) ? NULL : check_buffer(rows * sizeof(float)),
+                                .inverse_deviations = check_one_in(2) ? NULL : check_buffer(rows * sizeof(float))};
+    exint_normalization got = want;
+    got.normalizer.scales = floats_to_gpu(want.normalizer.scales, columns);
+    got.normalizer.offsets = floats_to_gpu(want.normalizer.offsets, columns);
+    got.means = floats_to_gpu(want.means, rows);
+    got.inverse_deviations = floats_to_gpu(want.inverse_deviations, rows);
+    got.x = got.y = floats_to_gpu(want.x, count);
+    if (check_one_in(2)) got.y = gpu_floats(count);
+    exint_normalize(t->context, &want);
+    must(exint_gpu_normalize(&got, NULL, &gpu_error));
+    expect_floats("y", want.y, got.y, count);
+    expect_floats("means", want.means, got.means, rows);
+    expect_floats("inverse deviations", want.inverse_deviations, got.inverse_deviations, rows);
+}
+
+CHECK(reductions, 49) {
+    static const exint_function functions[] = {EXINT_FN_ADD, EXINT_FN_MUL, EXINT_FN_MIN, EXINT_FN_MAX};
+    use_gpu(t);
+    exint_function function = functions[t->index % EXINT_COUNT(functions)];
+    size_t rows = check_size(1, 11), columns = random_columns(t) * check_size(1, 4);
+    if (t->index == 48) rows = 1, columns = EXINT_CUDA_MOST_REDUCED - check_size(0, 40);
+    float *x = random_rows(rows * columns, 0.1F), *want = check_buffer(rows * sizeof *want), *got = gpu_floats(rows);
+    bool only_zeros = function != EXINT_FN_ADD && check_one_in(4); /* whose signs show the order of extremes */
+    for (size_t i = 0; i < rows * columns; i++)
+        x[i] = only_zeros ? x[i] * 0 : function == EXINT_FN_MUL ? x[i] + 1 : x[i];
+    exint_reduction reduction = {.rows = rows,
+                                 .columns = columns,
+                                 .element_size = sizeof *x,
+                                 .combine = exint_function_row(t->context, function, EXINT_FLOAT32)};
+    exint_reduce(t->context, &reduction, x, want);
+    must(exint_gpu_reduce(function, rows, columns, floats_to_gpu(x, rows * columns), got, NULL, &gpu_error));
+    expect_floats("y", want, got, rows);
+}
+
+/* Picks elements of any type, or interpolates floats into floats or codes. */
+CHECK(resampling, 60) {
+    use_gpu(t);
+    bool picks = t->index % 2;
+    exint_type type = check_one_in(2) ? EXINT_FLOAT32 : random_code_type(), x_type = picks ? type : EXINT_FLOAT32;
+    exint_resampling r = {.outer = check_size(1, 4),
+                          .inputs = check_size(1, 9),
+                          .outputs = check_size(1, 20),
+                          .inner = check_one_in(2) ? 16 * check_size(1, 2) : check_size(1, 12),
+                          .taps.count = picks ? 1 : check_size(1, 5),
+                          .element_size = exint_type_size(type)};
+    size_t taps = r.outputs * r.taps.count, *places = check_buffer(taps * sizeof *places);
+    for (size_t i = 0; i < taps; i++) places[i] = check_size(0, r.inputs - 1);
+    r.taps.places = places;
+    if (!picks) r.taps.weights = check_filled(EXINT_FLOAT32, taps, CHECK_RANDOM, 0);
+    if (!picks && type != EXINT_FLOAT32)
+        r.coding = (exint_coding){
+            .kernels = exint_codes_kernels_for(t->isa), .type = type, .scale = 0.02F, .codes = random_codes(type)};
+    size_t inputs = r.outer * r.inputs * r.inner, count = r.outer * r.outputs * r.inner, bytes = count * r.element_size;
+    const void *x = picks ? check_filled(type, inputs, CHECK_RANDOM, 0) : random_rows(inputs, 3);
+    void *want = check_buffer(bytes), *got = gpu_buffer(bytes, random_offset(type));
+    exint_resample(t->context, &r, x, want);
+    exint_taps uploaded;
+    must(exint_gpu_taps_upload(&r, &uploaded, &gpu_error));
+    const void *input = to_gpu(x, inputs * exint_type_size(x_type), random_offset(x_type));
+    must(exint_gpu_resample(&r, &uploaded, input, got, NULL, &gpu_error));
+    check_equal("y", type, want, from_gpu(got, bytes), count);
+    exint_gpu_taps_free(&uploaded);
+}
