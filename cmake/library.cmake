@@ -32,5 +32,5 @@ if(EXINT_PACKED_RELOCATIONS)
 endif()
 
 # Packing is plain C that the compiler vectorizes.
-file(GLOB packing_sources src/ops/conv/*.c)
+file(GLOB packing_sources src/ops/conv/*.c src/ops/gemm/*.c)
 set_source_files_properties(${packing_sources} PROPERTIES COMPILE_OPTIONS -O3)

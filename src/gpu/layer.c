@@ -3,7 +3,7 @@
 #include "base/size.h"
 #include "gpu/conv.h"
 #include "gpu/staging.h"
-#include "ops/conv/filter.h"
+#include "ops/gemm/filter.h"
 
 struct exint_device_layer {
     exint_filter *filter;

@@ -28,7 +28,7 @@ typedef struct {
 } exint_scoring;
 
 typedef struct {
-    /* y = d / deviation * scales + offsets, each step rounded, where d = x - sum(x) / count or x itself, and
+    /* y = d / deviation * scales + offsets, each operation rounded, where d = x - sum(x) / count or x itself, and
      * deviation = sqrt(sum(d * d) / count + epsilon). */
     exint_moments (*normalize)(const exint_normalizer *normalizer, size_t count, const float *x, float *y);
 
@@ -37,7 +37,7 @@ typedef struct {
     /* y = e / sum(e), where e = exint_exp(x - max(x)), for rows that are `pitch` elements apart. */
     void (*softmax)(size_t rows, size_t count, size_t pitch, const float *x, float *y);
 
-    /* y[c * width + r] = x[r * pitch + c], and 0 for r from `rows` to `width`, which is in whole vectors. */
+    /* y[c * width + r] = x[r * pitch + c], and 0 for r from `rows` to the end of its vector. */
     void (*transpose)(size_t rows, size_t count, const float *x, ptrdiff_t pitch, size_t width, float *y);
 } exint_along_kernels;
 

@@ -10,7 +10,7 @@
 
 typedef struct {
     /* stacks x stack input rows: the address of each one's pixel 0, or NULL for padding. */
-    const uint8_t *const *rows;
+    const uint8_t *const *input_rows;
     size_t stacks;
     size_t input_width, input_pitch; /* pixels in a row, and bytes from one to the next */
     ptrdiff_t first_column;          /* of the first window; may be in the padding */
@@ -23,7 +23,7 @@ typedef struct {
     const void *weights;
     void *scratch; /* 4 x block bytes for each stack of each column that pixels + EXINT_DEPTHWISE_SPARE windows span */
 
-    exint_tile_output out; /* for the first row, without a residual; a requantizer is for codes only */
+    exint_tile_output out; /* for the first row, without a residual; a fused epilogue is for codes only */
     size_t row_pitch;
 } exint_depthwise_args;
 

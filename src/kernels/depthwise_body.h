@@ -4,7 +4,7 @@
 
 #include "base/size.h"
 #include "kernels/depthwise.h"
-#include "kernels/output_simd.h"
+#include "kernels/fused_epilogue_simd.h"
 
 enum {
     NV = STACK == 4 || VEC_REGISTERS == 32 ? 4 : 2, /* vectors of sums in a block of channels */
@@ -25,8 +25,8 @@ INLINE vi32 multiply_add(vi32 sum, vi32 x, vi32 w) {
     return signed_dot4(sum, x, w);
 #elif STACK == 4
     return dot4(sum, x, w);
-#elif STACK == 2 && defined(VEC_HAS_DOT2_BY_HALVES)
-    return dot2_by_halves(sum, x, w);
+#elif STACK == 2 && defined(VEC_HAS_DOT2_PLANAR)
+    return dot2_planar(sum, x, w);
 #elif STACK == 2
     return dot2(sum, x, w);
 #else
@@ -46,8 +46,8 @@ INLINE void stack_pixels(size_t nv, const uint8_t *const *pixels, size_t count, 
         size_t first = j / 2 * 2 * LANES, some = j / 2 < (nv - 1) / 2 ? 2 * LANES : count - first;
         vi16 x[2];
         EXINT_UNROLLED (i, 2) x[i] = (vi16)vec_order_for_zip((vi32)i16_load_u8(pixels[i] + first, some), 1) ^ flip;
-#ifdef VEC_HAS_DOT2_BY_HALVES
-        to[j] = vec_zip_halves((vi32)x[0], (vi32)x[1], j % 2);
+#ifdef VEC_HAS_DOT2_PLANAR
+        to[j] = i64_zip((vi32)x[0], (vi32)x[1], j % 2);
 #else
         to[j] = (vi32)i16_zip(x[0], x[1], j % 2);
 #endif
@@ -66,11 +66,11 @@ typedef struct {
 
 /* Where a stack's rows have channel c of column x, and how far on the next column is. */
 INLINE void find_pixels(const exint_depthwise_args *d, size_t stack, size_t x, size_t c, const vu8 *padding,
-                        const uint8_t **pixels, size_t *steps) {
+                        const uint8_t **pixels, size_t *pitches) {
     EXINT_UNROLLED (i, STACK) {
-        const uint8_t *row = d->rows[stack * STACK + i];
+        const uint8_t *row = d->input_rows[stack * STACK + i];
         pixels[i] = row ? row + x * d->input_pitch + c * ELEMENT : (const uint8_t *)padding;
-        steps[i] = row ? d->input_pitch : 0;
+        pitches[i] = row ? d->input_pitch : 0;
     }
 }
 
@@ -85,11 +85,11 @@ INLINE void stack_rows(size_t nv, const exint_depthwise_args *d, span columns, s
             EXINT_UNROLLED (j, nv) to[x * nv + j] = stacked_padding;
         if (x < columns.outside) {
             const uint8_t *pixels[STACK];
-            size_t steps[STACK];
-            find_pixels(d, s, (size_t)(d->first_column + (ptrdiff_t)x), c, padding, pixels, steps);
+            size_t pitches[STACK];
+            find_pixels(d, s, (size_t)(d->first_column + (ptrdiff_t)x), c, padding, pixels, pitches);
             for (; x < columns.outside; x++) {
                 stack_pixels(nv, pixels, count, flip, to + x * nv);
-                EXINT_UNROLLED (i, STACK) pixels[i] += steps[i];
+                EXINT_UNROLLED (i, STACK) pixels[i] += pitches[i];
             }
         }
         for (; x < columns.spanned; x++)
@@ -103,7 +103,7 @@ INLINE void convolve_rows(size_t rows, size_t nv, const exint_depthwise_args *d,
     const size_t fit = SUMS / (rows * nv), together = fit >= 4 ? 4 : (fit + 1) / 2 + (fit == 2);
     const vi32 *weights = (const vi32 *)d->weights + c / BLOCK * d->stacks * d->kernel_width * 2 * NV;
     strip s;
-    strip_init(&s, STACK > 1 ? d->out.requantizer : NULL, d->out.channel + c, nv, count);
+    strip_init(&s, STACK > 1 ? d->out.fused : NULL, d->out.channel + c, nv, count);
     for (size_t p = 0; p < d->pixels; p += together) {
         vi32 sums[2][4 * NV];
         EXINT_UNROLLED (r, rows)
@@ -120,7 +120,7 @@ INLINE void convolve_rows(size_t rows, size_t nv, const exint_depthwise_args *d,
         }
         EXINT_UNROLLED (r, rows) {
             uint8_t *to = (uint8_t *)d->out.data + r * d->row_pitch + p * d->out.pitch;
-            if (s.rest)
+            if (s.fused)
                 requantize_tile(&s, together, nv, sums[r], d->pixels - p, to + c, d->out.pitch, false, NULL, 0);
             else
                 store_sums(together, nv, sums[r], d->pixels - p, to + 4 * c, d->out.pitch);
@@ -140,7 +140,7 @@ INLINE void convolve_block(size_t nv, const exint_depthwise_args *d, span column
 /* A stack of rows, read column by column. In the left padding `x` has wrapped, and so is out of range. */
 typedef struct {
     const uint8_t *pixels[STACK];
-    size_t steps[STACK], x, width;
+    size_t pitches[STACK], x, width;
 } column_reader;
 
 INLINE void read_column(size_t rows, size_t nv, column_reader *r, size_t count, vu8 padding, vi32 *column) {
@@ -150,22 +150,22 @@ INLINE void read_column(size_t rows, size_t nv, column_reader *r, size_t count, 
     }
     if (rows == 1) r->pixels[STACK - 1] = r->pixels[STACK / 2]; /* its weights are 0: save the load */
     stack_pixels(nv, r->pixels, count, 0, column);
-    EXINT_UNROLLED (i, STACK) r->pixels[i] += r->steps[i];
+    EXINT_UNROLLED (i, STACK) r->pixels[i] += r->pitches[i];
 }
 
 /* Nearly every depthwise layer has a 3 x 3 window, which can slide along in registers, given 32 of them. */
 INLINE bool can_slide(const exint_depthwise_args *d) {
     bool fits = d->kernel_height <= 3 && d->kernel_width == 3 && d->dilation == 1 && d->stride + d->output_rows == 3;
-    return STACK == 4 && VEC_REGISTERS == 32 && fits && d->out.requantizer && !d->flip;
+    return STACK == 4 && VEC_REGISTERS == 32 && fits && d->out.fused && !d->flip;
 }
 
 INLINE void slide_window(size_t rows, size_t stride, size_t nv, const exint_depthwise_args *d, size_t c, size_t count) {
     const vu8 padding = u8_splat(d->padding);
     const vi32 *weights = (const vi32 *)d->weights + c / BLOCK * 3 * 2 * NV;
     column_reader reader = {.x = (size_t)d->first_column, .width = d->input_width};
-    find_pixels(d, 0, reader.x < reader.width ? reader.x : 0, c, &padding, reader.pixels, reader.steps);
+    find_pixels(d, 0, reader.x < reader.width ? reader.x : 0, c, &padding, reader.pixels, reader.pitches);
     strip s;
-    strip_init(&s, d->out.requantizer, d->out.channel + c, nv, count);
+    strip_init(&s, d->out.fused, d->out.channel + c, nv, count);
     uint8_t *to = (uint8_t *)d->out.data + c;
     vi32 window[3][NV];
     EXINT_UNROLLED (k, 3 - stride) read_column(rows, nv, &reader, count, padding, window[k]);
@@ -203,9 +203,10 @@ static __attribute__((noinline, unused)) void slide(const exint_depthwise_args *
 static __attribute__((noinline)) void convolve_from(const exint_depthwise_args *args, size_t c) {
     const exint_depthwise_args d = *args;
     size_t spanned = (d.pixels - 1) * d.stride + (d.kernel_width - 1) * d.dilation + 1;
-    span columns = {exint_clamp_size(-d.first_column, spanned),
-                    exint_clamp_size((ptrdiff_t)d.input_width - d.first_column, spanned), spanned,
-                    spanned + EXINT_DEPTHWISE_SPARE * d.stride};
+    span columns = {.inside = exint_clamp_size(-d.first_column, spanned),
+                    .outside = exint_clamp_size((ptrdiff_t)d.input_width - d.first_column, spanned),
+                    .spanned = spanned,
+                    .reserved = spanned + EXINT_DEPTHWISE_SPARE * d.stride};
     for (; !d.flip && d.channels - c >= BLOCK; c += BLOCK) convolve_block(NV, &d, columns, c, BLOCK, 0);
     for (; c < d.channels; c += BLOCK) {
         size_t count = vec_left(c, d.channels, BLOCK);
@@ -214,7 +215,15 @@ static __attribute__((noinline)) void convolve_from(const exint_depthwise_args *
     }
 }
 
+INLINE void assert_args(const exint_depthwise_args *d) {
+    assert(d->pixels > 0 && (d->output_rows == 1 || (STACK > 1 && d->output_rows == 2)));
+    assert(d->kernel_height + d->output_rows - 1 <= d->stacks * STACK);
+    assert(!d->out.residual && !d->out.bias && (STACK > 1 || !d->out.fused));
+    (void)d;
+}
+
 static __attribute__((unused)) void run(const exint_depthwise_args *args) {
+    assert_args(args);
     if (can_slide(args))
         slide(args);
     else

@@ -1,35 +1,40 @@
-/* Matrix product kernels. One call multiplies a block of rows by one packed panel of columns. */
+/* The microkernels of the matrix product. One call multiplies a block of rows by one packed panel of columns.
+ * Depths are counted in bytes of one row, whatever the type. ops/gemm/ has the loops around them. */
 #ifndef EXINT_KERNELS_GEMM_H
 #define EXINT_KERNELS_GEMM_H
 
-#include "kernels/output.h"
+#include "kernels/fused_epilogue.h"
 
 #include <stdbool.h>
 
-/* The left operand. Row r is the `depth` bytes at starts[r] + offsets[s], for each segment s in turn: the rows of a
- * convolution's window are its segments, so nothing is copied to make a matrix of an image. */
+/* The left operand. Row r is the `depth` bytes at starts[r] + offsets[s], for each segment s in turn: the lines of a
+ * convolution's window are its segments, so an image needs no im2col. */
 typedef struct {
     size_t count; /* at least 1 */
     const uint8_t *const *starts;
     size_t segments;
     const size_t *offsets;
-    size_t depth; /* a multiple of the kernel's `step_bytes`, unless it `joins_segments` */
-} exint_rows;
+    size_t depth; /* a multiple of the microkernel's `kr_bytes`, unless it `joins_segments` */
+} exint_gemm_rows;
 
 typedef struct {
-    exint_rows rows;
-    const void *prepared; /* for a kernel that prepares its rows */
+    exint_gemm_rows rows;
+    const void *prepared; /* for a microkernel that prepares its rows */
 
-    /* [k / step][width][step], aligned to a cache line. `step` is step_bytes of elements, and `width` is `columns`
-     * rounded up to whole vectors. Weights past the real ones are 0. */
+    /* depth / kr_bytes lines of [width][kr_bytes] bytes, aligned to a vector. `width` is `columns` rounded up to
+     * whole vectors. Weights past the real ones are 0. */
     const void *panel;
     size_t columns; /* 1 to nr */
+
+    /* For floats: NULL, or the sums [rows][nr] of an earlier part of the depth, from which the accumulators go on. The
+     * result may overwrite them. */
+    const float *partial_sums;
 
     /* Memory to fetch into the cache, a little at a time. It is never read, so it need not exist. */
     const void *ahead;
     size_t ahead_bytes;
 
-    exint_tile_output out; /* a requantizer is for kernels on codes only */
+    exint_tile_output out; /* only a microkernel on codes takes a fused epilogue or a bias */
 } exint_gemm_args;
 
 /* What a kernel on codes takes off each code of the left operand before it multiplies. */
@@ -39,21 +44,34 @@ typedef enum { EXINT_LESS_NOTHING, EXINT_LESS_128, EXINT_LESS_ZERO_POINT } exint
  * order of k, from 0. */
 typedef struct {
     size_t mr, nr, lanes;  /* a whole tile's rows and columns, and the columns in a vector */
-    size_t step_bytes;     /* of one column's weights that lie together */
-    size_t depth_multiple; /* a panel's depth in bytes, over all segments, is padded to this */
-    double speed;          /* multiply-adds a cycle, roughly, for the cost model */
+    size_t kr_bytes;       /* of one column's weights that lie together in a panel: 1, 4 or 8 */
+    size_t depth_multiple; /* a panel's depth, over all segments, is padded to this */
     void (*multiply)(const exint_gemm_args *args);
 
+    /* Multiply-adds a cycle, for the cost model: the peak of the instructions on a core with two vector pipes, less
+     * what the kernel spends on widening. */
+    double speed;
+
     /* NULL, or what must be done to a block of rows once, before any panel. `split` allows splitting off outliers. */
-    void (*prepare)(const exint_rows *rows, uint8_t zero, bool split, void *prepared);
+    void (*prepare)(const exint_gemm_rows *rows, uint8_t zero, bool split, void *prepared);
     size_t (*prepared_bytes)(size_t rows, size_t depth);
-    double split_speed;  /* as `speed`, on real activations; 0 if the kernel cannot split */
+    double split_speed;  /* as `speed`, on real activations; 0 if the microkernel cannot split */
     bool joins_segments; /* so that its panels have no padding between them */
     exint_centring centring;
 
     /* NULL, or what a thread must call after its last `multiply`, before it leaves the library. */
     void (*release)(void);
 } exint_gemm_kernel;
+
+/* The rules above, as a microkernel of that shape asserts them. */
+static inline void exint_assert_gemm_args(const exint_gemm_args *args, size_t nr, size_t lanes,
+                                          size_t segment_multiple) {
+    assert(args->rows.count > 0 && args->rows.depth % segment_multiple == 0);
+    assert(args->columns > 0 && args->columns <= nr);
+    assert((uintptr_t)args->panel % (lanes * sizeof(int32_t)) == 0);
+    assert(!args->out.fused || !args->out.bias);
+    (void)args, (void)nr, (void)lanes, (void)segment_multiple;
+}
 
 /* uint8 rows by int8 columns, int16 by int16, and float by float. */
 typedef exint_gemm_kernel exint_gemm_u8_kernels, exint_gemm_i16_kernels, exint_gemm_f32_kernels;

@@ -5,15 +5,15 @@
 #include "kernels/gemm.h"
 #include "kernels/simd.h"
 
-INLINE size_t depth_of(const exint_rows *rows) { return rows->segments * rows->depth; }
+INLINE size_t depth_of(const exint_gemm_rows *rows) { return rows->segments * rows->depth; }
 
 /* Stores a vector of codes that begins at byte k of a row of `depth`. */
 typedef void put_codes_fn(void *prepared, size_t depth, size_t row, size_t k, vu8 codes);
 
 /* Goes through the rows in order, so what a segment's last vector holds beyond the segment is either stored over
  * later, or lands within one vector of codes past the last row. */
-INLINE void gather_rows(const exint_rows *rows, put_codes_fn *put, void *prepared) {
-    const exint_rows a = *rows;
+INLINE void gather_rows(const exint_gemm_rows *rows, put_codes_fn *put, void *prepared) {
+    const exint_gemm_rows a = *rows;
     size_t whole = a.depth / VEC_BYTES * VEC_BYTES, depth = depth_of(&a);
     for (size_t r = 0; r < a.count; r++)
         for (size_t s = 0; s < a.segments; s++) {

@@ -1,5 +1,5 @@
 /* The `multiply` of gemm.h: walks down the rows, tile by tile. A template includes gemm_tile.h, then defines
- *   enum { REQUANTIZES = whether the kernel takes a requantizer };
+ *   enum { FUSES_EPILOGUE = whether the microkernel takes a fused epilogue };
  *   INLINE void accumulate(size_t mr, size_t nv, const exint_gemm_args *g, size_t row, prefetcher *ahead, vi32 *sums);
  * and then includes this. */
 #ifndef EXINT_KERNELS_GEMM_LOOP_H
@@ -12,14 +12,14 @@
 
 INLINE void multiply_tile(size_t mr, size_t nv, const exint_gemm_args *g, const strip *s, size_t row, prefetcher *ahead,
                           vi32 *sums) {
-    EXINT_UNROLLED (i, mr * nv) sums[i] = REQUANTIZES ? s->bias[i % nv] : (vi32){0};
+    EXINT_UNROLLED (i, mr * nv) sums[i] = FUSES_EPILOGUE ? s->bias[i % nv] : (vi32){0};
     accumulate(mr, nv, g, row, ahead, sums);
 }
 
 INLINE void write_rows(size_t nv, const exint_gemm_args *g, const strip *s, size_t row, size_t count,
                        const vi32 *sums) {
     const exint_tile_output *out = &g->out;
-    if (REQUANTIZES)
+    if (FUSES_EPILOGUE)
         write_tile(s, MR, nv, sums, count, out, row * out->pitch, row * out->residual_pitch);
     else
         store_sums(MR, nv, sums, count, (uint8_t *)out->data + row * out->pitch, out->pitch);
@@ -27,8 +27,8 @@ INLINE void write_rows(size_t nv, const exint_gemm_args *g, const strip *s, size
 
 INLINE void multiply_panel(size_t nv, const exint_gemm_args *g) {
     strip s;
-    strip_init(&s, REQUANTIZES ? g->out.requantizer : NULL, g->out.channel, nv, g->columns);
-    strip_take_bias(&s, REQUANTIZES ? g->out.bias : NULL, nv);
+    strip_init(&s, FUSES_EPILOGUE ? g->out.fused : NULL, g->out.channel, nv, g->columns);
+    strip_take_bias(&s, FUSES_EPILOGUE ? g->out.bias : NULL, nv);
     if (LONG_BODY) __asm__ volatile("" ::"r"(&s) : "memory");
     prefetcher ahead = prefetcher_for(g);
 
@@ -59,6 +59,8 @@ static __attribute__((noinline, unused)) void multiply_3(const exint_gemm_args *
 static __attribute__((noinline, unused)) void multiply_4(const exint_gemm_args *g) { multiply_panel(NV, g); }
 
 static void multiply(const exint_gemm_args *g) {
+    exint_assert_gemm_args(g, NR, LANES, KR_BYTES);
+    assert(FUSES_EPILOGUE ? !g->partial_sums : !g->out.fused && !g->out.bias);
     if (NV == 4 && g->columns > 3 * LANES)
         multiply_4(g);
     else if (NV == 4 && g->columns > 2 * LANES)
@@ -70,6 +72,6 @@ static void multiply(const exint_gemm_args *g) {
 }
 
 #define GEMM_KERNEL_FIELDS                                                                                             \
-    .mr = MR, .nr = NR, .lanes = LANES, .step_bytes = TILE_STEP_BYTES, .depth_multiple = 4, .multiply = multiply
+    .mr = MR, .nr = NR, .lanes = LANES, .kr_bytes = KR_BYTES, .depth_multiple = 4, .multiply = multiply
 
 #endif

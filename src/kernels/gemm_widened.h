@@ -14,8 +14,8 @@ INLINE void store_widened(int16_t *to, vi32 codes, int16_t zero) {
     EXINT_UNROLLED (half, 2) vec_store(to + half * 2 * LANES, i32_zip(even, odd, half));
 }
 
-static __attribute__((unused)) void widen_rows(const exint_rows *rows, uint8_t zero, int16_t *to) {
-    const exint_rows a = *rows;
+static __attribute__((unused)) void widen_rows(const exint_gemm_rows *rows, uint8_t zero, int16_t *to) {
+    const exint_gemm_rows a = *rows;
     for (size_t r = 0; r < a.count; r++)
         for (size_t s = 0; s < a.segments; s++, to += a.depth)
             for (size_t k = 0; k < a.depth; k += VEC_BYTES)
@@ -33,7 +33,7 @@ INLINE void accumulate_widened(size_t mr, size_t nv, const exint_gemm_args *g, c
     const int16_t *a = widened + row * depth;
     const uint8_t *b = g->panel;
     for (size_t k = 0; k < depth; k += 4, b += nv * VEC_BYTES) {
-        prefetch_step(ahead);
+        prefetch_for_word(ahead);
         EXINT_UNROLLED (odd, 2) {
             vi32 weights[NV];
             EXINT_UNROLLED (j, nv) weights[j] = widen_weights(vec_load(b + j * VEC_BYTES), odd);

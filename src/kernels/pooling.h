@@ -10,9 +10,9 @@ typedef struct {
     size_t pixels, channels;
     size_t height, width; /* of a window; may be 0 */
     const void *input;    /* the first window's first pixel */
-    size_t y_step, x_step, window_step;
+    size_t y_stride, x_stride, window_stride;
     void *output;
-    size_t output_step;
+    size_t output_stride;
 
     /* For averages. */
     size_t divisor;

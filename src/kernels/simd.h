@@ -114,9 +114,9 @@ INLINE vu8 u8_from_four(const vi32 v[4], vi16 zero) {
 }
 
 /* exint_to_code less its zero point; the bounds are less it too. */
-INLINE vi32 i32_to_steps(vf32 steps, vf32 low, vf32 high, exint_round_mode mode) {
-    steps = f32_min(f32_max(steps, low), high);
-    return mode == EXINT_TO_EVEN ? i32_round(steps) : i32_truncate(steps);
+INLINE vi32 i32_clamp_and_round(vf32 scaled, vf32 low, vf32 high, exint_round_mode mode) {
+    scaled = f32_min(f32_max(scaled, low), high);
+    return mode == EXINT_TO_EVEN ? i32_round(scaled) : i32_truncate(scaled);
 }
 
 /* Stores the low `size` bytes (1 or 2) of the first `count` lanes. */
@@ -128,7 +128,7 @@ INLINE void i32_store_low(void *to, vi32 v, size_t size, size_t count) {
     } else {
         typedef int16_t half __attribute__((vector_size(VEC_BYTES / 2)));
         union {
-            half halves[2];
+            half parts[2];
             vi32 whole;
         } words = {{__builtin_convertvector(v, half)}};
         vec_store_piece(to, words.whole, 0, 2, 2 * count);

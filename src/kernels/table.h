@@ -1,11 +1,13 @@
 /* How kernels are found. Each subject has a header with the contracts of its kernels and a struct `exint_X_kernels` of
  * them, and a template that fills in that struct once for each instruction set (see cmake/kernels.cmake).
- * Kernels neither allocate nor start threads, and touch nothing outside the extents that their contracts give. */
+ * Kernels neither allocate nor start threads, and touch nothing outside the extents that their contracts give.
+ * They assert those contracts, which debug and sanitizer builds check. */
 #ifndef EXINT_KERNELS_TABLE_H
 #define EXINT_KERNELS_TABLE_H
 
 #include "base/cpu.h"
 
+#include <assert.h>
 #include <stddef.h>
 #include <stdint.h>
 

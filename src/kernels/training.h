@@ -12,22 +12,23 @@ typedef struct {
     bool vary;
 } exint_factors;
 
-/* Element i has the counter first_counter + i * counter_step. */
+/* Element i has the counter first_counter + i * counter_stride. */
 typedef struct {
     size_t count;
     const void *x;
     exint_factors scales;
-    uint32_t first_counter, counter_step;
+    uint32_t first_counter, counter_stride;
 } exint_line;
 
-/* output = (sum * row's step) * column's step, + output, + bias. Pitches are in bytes. */
+/* Training's epilogue: output = (sum * row's scale) * column's scale, + output, + bias. Each operation is rounded,
+ * where epilogue.h fuses the last two, so the one cannot serve for the other. Pitches are in bytes. */
 typedef struct {
     size_t rows, columns;
     const void *sums; /* readable in whole vectors, as `excess` is */
     size_t sums_pitch;
     bool has_float_sums;
     const int32_t *excess; /* NULL, or what to take off each column's integer sums, modulo 2^32 */
-    const float *row_steps, *column_steps;
+    const float *row_scales, *column_scales;
     bool columns_first; /* swaps the two multiplications */
     bool accumulates;   /* whether the output is added */
     const float *bias;  /* may be NULL */
@@ -51,7 +52,7 @@ typedef struct {
     /* exint_whole_code + exint_code_fraction. */
     void (*encode_floats)(const exint_scheme *scheme, const exint_line *line, float *codes);
 
-    void (*finish)(const exint_scaled_tile *tile);
+    void (*epilogue)(const exint_scaled_tile *tile);
 } exint_training_kernels;
 
 EXINT_DECLARE_KERNELS(training, EXINT_VECTOR_BUILDS)

@@ -2,7 +2,7 @@
 #ifndef EXINT_KERNELS_WINOGRAD_H
 #define EXINT_KERNELS_WINOGRAD_H
 
-#include "kernels/output.h"
+#include "kernels/fused_epilogue.h"
 
 /* The side of the largest patch: a tile of 4 under a kernel of 7. */
 enum { EXINT_WINOGRAD_MOST = 10 };

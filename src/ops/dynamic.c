@@ -1,12 +1,12 @@
 #include "ops/dynamic.h"
 
-#include "kernels/rows.h"
+#include "kernels/row_quantizer.h"
 #include "numerics/half.h"
 #include "ops/codes.h"
 #include "ops/ranges.h"
 
 typedef struct {
-    const exint_rows_kernels *kernels;
+    const exint_row_quantizer_kernels *kernels;
     const float *x;
     _Atomic uint32_t *reach; /* below and above 0, as bits: those of positive floats are in the floats' order */
 } measuring;
@@ -26,7 +26,8 @@ static void measure(const void *job, size_t first, size_t count) {
 void exint_quantize_dynamically(const exint_context *context, size_t count, const float *x, uint8_t *y, float *scale,
                                 uint8_t *zero) {
     _Atomic uint32_t reach[2] = {0, 0};
-    exint_for_ranges(context, measure, &(measuring){exint_rows_kernels_for(context->isa), x, reach}, count, sizeof *x);
+    exint_for_ranges(context, measure, &(measuring){exint_row_quantizer_kernels_for(context->isa), x, reach}, count,
+                     sizeof *x);
     float below = exint_float_of(reach[0]), range = below + exint_float_of(reach[1]);
     *scale = range == 0 ? 1 : range / UINT8_MAX;
     exint_codes codes = {0, 0, UINT8_MAX};

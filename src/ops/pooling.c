@@ -26,11 +26,11 @@ static cut_window cut(const exint_axis *axis, size_t o, bool count_pads, size_t 
 static void average_huge_windows(const exint_pooling_run *r) {
     for (size_t p = 0; p < r->pixels; p++)
         for (size_t c = 0; c < r->channels; c++) {
-            const uint8_t *window = (const uint8_t *)r->input + p * r->window_step + c;
+            const uint8_t *window = (const uint8_t *)r->input + p * r->window_stride + c;
             int64_t sum = 0;
             for (size_t y = 0; y < r->height; y++)
-                for (size_t x = 0; x < r->width; x++) sum += window[y * r->y_step + x * r->x_step] - r->input_zero;
-            ((uint8_t *)r->output)[p * r->output_step + c] =
+                for (size_t x = 0; x < r->width; x++) sum += window[y * r->y_stride + x * r->x_stride] - r->input_zero;
+            ((uint8_t *)r->output)[p * r->output_stride + c] =
                 (uint8_t)exint_mean_code(sum, (int64_t)r->divisor, r->ratio, r->codes);
         }
 }
@@ -45,10 +45,10 @@ static void pool_items(const void *job, size_t first, size_t count) {
     const exint_pooling *p = j->pooling;
     const exint_window *w = &p->window;
     size_t size = exint_type_size(p->type), pixel = w->input_pitch * size;
-    exint_pooling_run run = {.y_step = w->y.dilation * w->x.input * pixel,
-                             .x_step = w->x.dilation * pixel,
-                             .window_step = w->x.stride * pixel,
-                             .output_step = w->output_pitch * size,
+    exint_pooling_run run = {.y_stride = w->y.dilation * w->x.input * pixel,
+                             .x_stride = w->x.dilation * pixel,
+                             .window_stride = w->x.stride * pixel,
+                             .output_stride = w->output_pitch * size,
                              .input_zero = p->input_zero,
                              .ratio = p->ratio,
                              .codes = p->codes};
@@ -67,7 +67,7 @@ static void pool_items(const void *job, size_t first, size_t count) {
             size_t top = image * w->y.input + (size_t)exint_axis_input(&w->y, oy, y.first_tap);
             size_t corner = top * w->x.input + (size_t)exint_axis_input(&w->x, ox, x.first_tap);
             run.input = y.taps > 0 && x.taps > 0 ? input + corner * pixel : input;
-            run.output = j->output + (row * w->x.output + ox) * run.output_step + channel * size;
+            run.output = j->output + (row * w->x.output + ox) * run.output_stride + channel * size;
             j->kernel(&run);
         }
     }

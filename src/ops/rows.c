@@ -3,7 +3,7 @@
 #include "ops/rows.h"
 
 #include "base/size.h"
-#include "kernels/rows.h"
+#include "kernels/row_quantizer.h"
 #include "ops/backend.h"
 #include "ops/ranges.h"
 
@@ -20,7 +20,7 @@ typedef struct {
 typedef struct rows_job {
     const exint_row_problem *problem;
     exint_isa isa;
-    const exint_rows_kernels *kernels;
+    const exint_row_quantizer_kernels *kernels;
     fault (*run)(const struct rows_job *job, span s);
     float levels;
     unsigned stored_bits;
@@ -158,7 +158,7 @@ static fault run_all(const exint_context *context, const exint_row_problem *p, f
     size_t length = exint_min(exint_round_up(LEAST_SPAN, 8 * p->group_size), p->reals.length);
     rows_job job = {p,
                     context->isa,
-                    exint_rows_kernels_for(context->isa),
+                    exint_row_quantizer_kernels_for(context->isa),
                     run,
                     .levels = (float)((1U << p->bits) - 1),
                     .stored_bits = p->unpacked ? 8 : p->bits,

@@ -1,7 +1,7 @@
 #include "ops/strided.h"
 
 #include "base/size.h"
-#include "kernels/halves.h"
+#include "kernels/float16.h"
 #include "ops/copy.h"
 #include "ops/each.h"
 
@@ -73,7 +73,7 @@ static void move(size_t count, exint_strip from, exint_strip to) {
 }
 
 typedef struct {
-    const exint_halves_kernels *kernels;
+    const exint_float16_kernels *kernels;
     exint_type from, to;
 } conversion;
 
@@ -86,7 +86,7 @@ static void convert_row(size_t count, void *y, const void *const *x, const void 
 }
 
 void exint_copy_strip(exint_isa isa, size_t count, exint_strip from, exint_strip to) {
-    conversion c = {exint_halves_kernels_for(isa), from.type, to.type};
+    conversion c = {exint_float16_kernels_for(isa), from.type, to.type};
     if (from.type == to.type) {
         move(count, from, to);
     } else if (is_dense(from) && is_dense(to)) {
@@ -113,5 +113,5 @@ void exint_copy_strided(const exint_context *context, const exint_strided *from,
         exint_copy(context, &loop, to->data, from->data);
     else
         exint_for_each(context, &loop, (char *[]){to->data, from->data}, convert_row,
-                       &(conversion){exint_halves_kernels_for(context->isa), from->type, to->type});
+                       &(conversion){exint_float16_kernels_for(context->isa), from->type, to->type});
 }

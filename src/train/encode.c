@@ -5,7 +5,7 @@
 
 #include "base/size.h"
 #include "kernels/codes.h"
-#include "kernels/halves.h"
+#include "kernels/float16.h"
 #include "kernels/training.h"
 
 enum { PATCH_ELEMENTS = 1 << 14, LEAST_OUTER = 16, MOST_OUTER = 256, LONGEST_LINE = PATCH_ELEMENTS / LEAST_OUTER };
@@ -63,7 +63,7 @@ static const void *load_line(const encode_job *job, place at, size_t count, floa
     if (type == EXINT_INT8)
         exint_codes_kernels_for(job->isa)->dequantize(count, type, x, 1, 0, buffer);
     else if (type != EXINT_FLOAT32)
-        exint_halves_kernels_for(job->isa)->widen(count, type, x, buffer);
+        exint_float16_kernels_for(job->isa)->widen(count, type, x, buffer);
     if (type != EXINT_FLOAT32) x = buffer;
     if (!e->factors && !e->has_halves) return x;
     exint_factors factors = {&one, false};

@@ -2,7 +2,7 @@
 #include "train/multiply.h"
 
 #include "base/size.h"
-#include "kernels/halves.h"
+#include "kernels/float16.h"
 #include "kernels/training.h"
 
 /* A stretch of one panel, and a block of rows, share the second-level cache. A stretch of bytes cannot overflow int32.
@@ -18,7 +18,7 @@ typedef struct {
     const exint_multiplication *m;
     const exint_gemm_kernel *kernel;
     const exint_training_kernels *kernels;
-    const exint_halves_kernels *halves;
+    const exint_float16_kernels *float16;
     bool is_float;
     bool keeps_totals;  /* sums wait until a shard is complete */
     bool keeps_results; /* results wait in float32 until they are complete */
@@ -39,10 +39,10 @@ static void finish_columns(const multiply_job *job, const block *b, size_t colum
     exint_scaled_tile t = b->tile;
     t.columns = sums.columns, t.sums = sums.sums, t.sums_pitch = sums.sums_pitch;
     t.has_float_sums = sums.has_float_sums, t.excess = sums.excess;
-    t.column_steps += column;
+    t.column_scales += column;
     if (t.bias) t.bias += column;
     t.output = (char *)t.output + column * sizeof(float);
-    job->kernels->finish(&t);
+    job->kernels->epilogue(&t);
 }
 
 static int64_t sum_of_codes(const uint8_t *row, size_t count) {
@@ -56,7 +56,7 @@ static int64_t sum_of_codes(const uint8_t *row, size_t count) {
 
 /* Integer totals are in quarters: 4 (a + 1/2)(b + 1/2) = 4 a b + 2 a + 2 b + 1. This starts them with what depends on
  * the row alone. */
-static void start_totals(const multiply_job *job, const block *b, const exint_rows *rows, bool is_first) {
+static void start_totals(const multiply_job *job, const block *b, const exint_gemm_rows *rows, bool is_first) {
     const exint_multiplication *m = job->m;
     for (size_t r = 0; r < b->rows; r++) {
         int64_t *totals = (int64_t *)(b->scratch + job->totals_at) + r * job->block_columns;
@@ -69,10 +69,10 @@ static void start_totals(const multiply_job *job, const block *b, const exint_ro
 
 static void add_to_totals(const multiply_job *job, const block *b, size_t column, exint_scaled_tile t, bool is_first) {
     if (job->is_float) {
-        t.rows = b->rows, t.row_steps = t.column_steps = job->ones, t.accumulates = !is_first;
+        t.rows = b->rows, t.row_scales = t.column_scales = job->ones, t.accumulates = !is_first;
         t.output = (float *)(b->scratch + job->totals_at) + column;
         t.output_pitch = (ptrdiff_t)(job->block_columns * sizeof(float));
-        job->kernels->finish(&t);
+        job->kernels->epilogue(&t);
         return;
     }
     const int32_t *sums = t.sums;
@@ -100,8 +100,8 @@ static void finish_totals(const multiply_job *job, const block *b) {
         }
         if (exint_type_size(type) != 2) continue;
         uint16_t rounded[MOST_STAGED_COLUMNS];
-        job->halves->narrow(b->columns, type, row, rounded);
-        job->halves->widen(b->columns, type, rounded, row);
+        job->float16->narrow(b->columns, type, row, rounded);
+        job->float16->widen(b->columns, type, rounded, row);
     }
     finish_columns(
         job, b, 0,
@@ -161,8 +161,8 @@ static void multiply_block(const void *argument, size_t task, size_t thread) {
         b.matrix = batch * m->shards + shard;
         b.tile = (exint_scaled_tile){
             .rows = b.rows,
-            .row_steps = m->left.steps + b.matrix * left->outer + b.first_row,
-            .column_steps = m->right.steps + b.matrix * right->outer + b.first_column,
+            .row_scales = m->left.steps + b.matrix * left->outer + b.first_row,
+            .column_scales = m->right.steps + b.matrix * right->outer + b.first_column,
             .columns_first = m->right_step_first,
             .accumulates = shard > 0 || m->accumulates,
             .bias = m->bias && shard + 1 == m->shards ? m->bias + b.first_column : NULL,
@@ -174,8 +174,8 @@ static void multiply_block(const void *argument, size_t task, size_t thread) {
         if (job->keeps_totals) finish_totals(job, &b);
     }
     for (size_t r = 0; job->keeps_results && r < b.rows; r++)
-        job->halves->narrow(b.columns, m->output_type, results + r * job->block_columns,
-                            output + (ptrdiff_t)r * m->row_stride);
+        job->float16->narrow(b.columns, m->output_type, results + r * job->block_columns,
+                             output + (ptrdiff_t)r * m->row_stride);
     if (job->kernel->release) job->kernel->release();
 }
 
@@ -230,7 +230,7 @@ exint_status exint_multiply_packed(exint_work *work, const exint_multiplication 
     const exint_context *context = work->context;
     if (m->batch == 0 || left->outer == 0 || m->right.packed.outer == 0) return EXINT_OK;
     multiply_job job = {m, left->kernel, exint_training_kernels_for(context->isa),
-                        exint_halves_kernels_for(context->isa), .is_float = left->type == EXINT_FLOAT32};
+                        exint_float16_kernels_for(context->isa), .is_float = left->type == EXINT_FLOAT32};
     size_t longest = BYTES_A_STRETCH;
     if (job.is_float) longest = m->sums_in_blocks ? EXINT_FLOATS_A_STRETCH * sizeof(float) : SIZE_MAX;
     job.stretch = exint_max(exint_min(left->depth_bytes, longest), 1);

@@ -10,7 +10,7 @@ exint_status exint_packed_create(exint_work *work, exint_type type, bool is_righ
     exint_isa isa = work->context->isa;
     const exint_gemm_kernel *kernel =
         type == EXINT_INT8 ? exint_gemm_u8_kernels_for(isa) : exint_gemm_f32_kernels_for(isa);
-    size_t bytes = exint_round_up(depth * exint_type_size(type), exint_max(kernel->step_bytes, kernel->depth_multiple));
+    size_t bytes = exint_round_up(depth * exint_type_size(type), exint_max(kernel->kr_bytes, kernel->depth_multiple));
     /* An odd number of cache lines spreads a tile's rows over the cache's sets. */
     size_t pitch =
         bytes < 8 * EXINT_CACHE_LINE ? bytes : (exint_divide_up(bytes, EXINT_CACHE_LINE) | 1) * EXINT_CACHE_LINE;
@@ -42,8 +42,7 @@ static void pack_rows(const exint_packed *p, const exint_patch *patch, size_t by
 /* A panel is the transpose of its columns, taken a step at a time. */
 static void pack_panels(const exint_packed *p, exint_patch patch, size_t bytes, char *matrix, char *spare) {
     const exint_gemm_kernel *kernel = p->kernel;
-    size_t size = exint_type_size(p->type), step = kernel->step_bytes,
-           outer = exint_round_up(patch.outer, kernel->lanes);
+    size_t size = exint_type_size(p->type), step = kernel->kr_bytes, outer = exint_round_up(patch.outer, kernel->lanes);
     bool pads = outer > patch.outer || bytes > patch.depth * size;
     if (pads || (step > size && patch.depth_stride != (ptrdiff_t)size)) {
         if (pads) memset(spare, 0, outer * bytes);

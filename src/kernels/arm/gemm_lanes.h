@@ -1,7 +1,7 @@
-/* The tile of the kernels that multiply by lane: one load brings several steps of a row, and each step multiplies the
- * weights by one lane of it. A kernel defines
- *   enum { ROW_STEP = bytes of a row in a step, COLUMN_STEP = bytes of a column in a step };
- * includes this, and defines multiply_step. Their speeds are those of a core with two vector pipes. */
+/* The tile of the kernels that multiply by lane: one load brings several lanes of a row, and each lane multiplies
+ * one line of the panel. A kernel defines
+ *   enum { ROW_KR_BYTES = bytes of a row in a lane, COLUMN_KR_BYTES = bytes of a column in a line };
+ * includes this, and defines multiply_line. Their speeds are those of a core with two vector pipes. */
 #ifndef EXINT_KERNELS_ARM_GEMM_LANES_H
 #define EXINT_KERNELS_ARM_GEMM_LANES_H
 
@@ -28,8 +28,8 @@
 INLINE vi32 multiply_low(vi32 sum, vi16 w, vi32 x, size_t lane) { BY_LANE("smlal %0.4s, %1.4h, %2.h", "x", 8); }
 INLINE vi32 multiply_high(vi32 sum, vi16 w, vi32 x, size_t lane) { BY_LANE("smlal2 %0.4s, %1.8h, %2.h", "x", 8); }
 
-/* Adds step `step` of each row's x, times the weights at b, to the tile. */
-INLINE void multiply_step(size_t mr, size_t nv, const vi32 *x, size_t step, const uint8_t *b, vi32 *sums);
+/* Adds that lane of each row's x, times the weights at b, to the tile. */
+INLINE void multiply_line(size_t mr, size_t nv, const vi32 *x, size_t lane, const uint8_t *b, vi32 *sums);
 
 /* The same for one element of 16 bits, with weights in vectors of eight columns. */
 INLINE void multiply_words(size_t mr, size_t nv, const vi32 *x, size_t lane, const vi16 *weights, vi32 *sums) {
@@ -55,16 +55,16 @@ INLINE void multiply_lanes(by_lane_fn *multiply, size_t mr, size_t nv, const vi3
 /* Multiplies `bytes` of each row, from k on. Returns the weights that follow. */
 INLINE const uint8_t *accumulate_stretch(size_t mr, size_t nv, const uint8_t *const *a, size_t k, size_t bytes,
                                          const uint8_t *b, prefetcher *ahead, vi32 *sums) {
-    const size_t steps = VEC_BYTES / ROW_STEP, line = nv * LANES * COLUMN_STEP, end = k + bytes;
+    const size_t lanes = VEC_BYTES / ROW_KR_BYTES, line = nv * LANES * COLUMN_KR_BYTES, end = k + bytes;
     vi32 x[MR];
-    for (size_t whole = end - bytes % VEC_BYTES; k != whole; k += VEC_BYTES, b += steps * line) {
+    for (size_t whole = end - bytes % VEC_BYTES; k != whole; k += VEC_BYTES, b += lanes * line) {
         EXINT_UNROLLED (r, mr) x[r] = vec_load(a[r] + k);
-        prefetch_steps(ahead, steps * COLUMN_STEP / 4);
-        EXINT_UNROLLED (step, steps) multiply_step(mr, nv, x, step, b + step * line, sums);
+        prefetch_for_words(ahead, lanes * COLUMN_KR_BYTES / 4);
+        EXINT_UNROLLED (lane, lanes) multiply_line(mr, nv, x, lane, b + lane * line, sums);
     }
-    for (; k != end; k += ROW_STEP, b += line) {
-        EXINT_UNROLLED (r, mr) x[r] = load_piece(a[r] + k, ROW_STEP, ROW_STEP);
-        multiply_step(mr, nv, x, 0, b, sums);
+    for (; k != end; k += ROW_KR_BYTES, b += line) {
+        EXINT_UNROLLED (r, mr) x[r] = load_piece(a[r] + k, ROW_KR_BYTES, ROW_KR_BYTES);
+        multiply_line(mr, nv, x, 0, b, sums);
     }
     return b;
 }
@@ -80,7 +80,7 @@ INLINE void accumulate_in_place(size_t mr, size_t nv, const exint_gemm_args *g, 
 /* For prepared rows that lie one after another. */
 INLINE void accumulate_prepared(size_t mr, size_t nv, const exint_gemm_args *g, size_t row, prefetcher *ahead,
                                 vi32 *sums) {
-    size_t bytes = g->rows.segments * g->rows.depth * (ROW_STEP / COLUMN_STEP);
+    size_t bytes = g->rows.segments * g->rows.depth * (ROW_KR_BYTES / COLUMN_KR_BYTES);
     const uint8_t *a[MR];
     EXINT_UNROLLED (r, mr) a[r] = (const uint8_t *)g->prepared + (row + r) * bytes;
     accumulate_stretch(mr, nv, a, 0, bytes, g->panel, ahead, sums);

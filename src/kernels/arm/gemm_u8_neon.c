@@ -1,7 +1,8 @@
-/* smlal by lane. Rows are widened once; weights stay bytes in memory, a step to a byte, and are widened in registers.
+/* smlal by lane. Rows are widened once; weights stay bytes in memory, one a column in each line, and are widened in
+ * registers.
  */
-enum { ROW_STEP = 2, COLUMN_STEP = 1, REQUANTIZES = 1 };
-#define TILE_STEP_BYTES COLUMN_STEP
+enum { ROW_KR_BYTES = 2, COLUMN_KR_BYTES = 1, FUSES_EPILOGUE = 1 };
+#define KR_BYTES COLUMN_KR_BYTES
 #include "kernels/arm/gemm_lanes.h"
 #include "kernels/gemm_gather.h"
 
@@ -12,16 +13,16 @@ INLINE void put_widened(void *prepared, size_t depth, size_t row, size_t k, vu8 
     EXINT_UNROLLED (half, 2) vec_store(to + half * 2 * LANES, (vi32)u8_zip(codes, (vu8){0}, half));
 }
 
-static void prepare(const exint_rows *rows, uint8_t zero, bool split, void *prepared) {
+static void prepare(const exint_gemm_rows *rows, uint8_t zero, bool split, void *prepared) {
     (void)zero, (void)split;
     gather_rows(rows, put_widened, prepared);
 }
 
-INLINE void multiply_step(size_t mr, size_t nv, const vi32 *x, size_t step, const uint8_t *b, vi32 *sums) {
+INLINE void multiply_line(size_t mr, size_t nv, const vi32 *x, size_t lane, const uint8_t *b, vi32 *sums) {
     vi16 weights[NV / 2];
     EXINT_UNROLLED (j, (nv + 1) / 2)
         weights[j] = vmovl_s8(vcreate_s8(load_bytes(b + 2 * j * LANES, 2 * j + 1 < nv ? 2 * LANES : LANES)));
-    multiply_words(mr, nv, x, step, weights, sums);
+    multiply_words(mr, nv, x, lane, weights, sums);
 }
 
 #define accumulate accumulate_prepared

@@ -110,14 +110,14 @@ INLINE vi32 dot2(vi32 sum, vi32 a, vi32 b) {
 #define DOT2_SPEED LANES
 
 /* The low (0) or high (1) half of a, then that of b. */
-INLINE vi32 vec_zip_halves(vi32 a, vi32 b, size_t half) {
+INLINE vi32 i64_zip(vi32 a, vi32 b, size_t half) {
     return (vi32)(half ? vzip2q_s64((int64x2_t)a, (int64x2_t)b) : vzip1q_s64((int64x2_t)a, (int64x2_t)b));
 }
 
 /* As dot2, where a's low half holds the first of each pair and its high half the second. That takes two instructions
  * for four, and one to part b, which all uses of b share. */
-#define VEC_HAS_DOT2_BY_HALVES
-INLINE vi32 dot2_by_halves(vi32 sum, vi32 a, vi32 b) {
+#define VEC_HAS_DOT2_PLANAR
+INLINE vi32 dot2_planar(vi32 sum, vi32 a, vi32 b) {
     const vu8 parted = {0, 1, 4, 5, 8, 9, 12, 13, 2, 3, 6, 7, 10, 11, 14, 15};
     vi16 x = (vi16)a, w = (vi16)vqtbl1q_u8((vu8)b, parted);
     return vmlal_high_s16(vmlal_s16(sum, vget_low_s16(x), vget_low_s16(w)), x, w);

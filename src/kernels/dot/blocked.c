@@ -67,6 +67,7 @@ static void expand(const exint_panel_form *form, const void *panel, float *w) {
 }
 
 static void multiply_floats(const exint_panel_form *form, const void *panel, const float *x, float *y) {
+    assert(!form->groups);
     dequantize(true, form, panel, x, y);
 }
 
@@ -93,14 +94,15 @@ static void quantize(const exint_panel_form *form, const float *x, uint8_t *row)
         if (count < f.block) memset(row, 0, f.block);
         for (size_t i = 0; i < count; i += LANES) {
             size_t n = vec_left(i, count, LANES);
-            vf32 steps = f32_load_part(x + i, n) / scale;
-            steps = (vf32)((vi32)steps & (steps <= INFINITY)); /* 0 for NaN: the scale tells the rest */
-            vi32 codes = i32_to_steps(steps, f32_splat(-INT8_MAX), f32_splat(INT8_MAX), EXINT_TO_EVEN);
+            vf32 scaled = f32_load_part(x + i, n) / scale;
+            scaled = (vf32)((vi32)scaled & (scaled <= INFINITY)); /* 0 for NaN: the scale tells the rest */
+            vi32 codes = i32_clamp_and_round(scaled, f32_splat(-INT8_MAX), f32_splat(INT8_MAX), EXINT_TO_EVEN);
             sum += f32_from_i32(codes); /* exact */
             i32_store_low(row + i, codes, 1, n);
         }
         for (size_t i = 0; i < f.block; i += 16) order_for_bits(row + i, f.bits);
-        memcpy(row + f.block, &(exint_block_terms){scale[0], f32_sum_of_lanes(sum)[0]}, sizeof(exint_block_terms));
+        memcpy(row + f.block, &(exint_block_terms){.scale = scale[0], .sum = f32_sum_of_lanes(sum)[0]},
+               sizeof(exint_block_terms));
     }
 }
 
@@ -126,7 +128,7 @@ INLINE void multiply_tile(size_t mr, bool are_nibbles, const exint_panel_form *f
     const exint_panel_form f = *form;
     size_t pitch = exint_quantized_row_bytes(&f), bits = are_nibbles ? 4 : f.bits;
     vi32 mask = (vi32)u8_splat((uint8_t)((1 << bits) - 1));
-    vu32 step = (vu32)i32_splat((int32_t)bits);
+    vu32 shift = (vu32)i32_splat((int32_t)bits);
     const uint8_t *line = block_at(&f, panel, 0);
     EXINT_UNROLLED (i, mr * NV) f32_store(y + i * LANES, f32_splat(0));
     for (size_t block = 0; block < f.blocks; block++, x += sizeof(exint_block_terms), line += LINE) {
@@ -141,7 +143,7 @@ INLINE void multiply_tile(size_t mr, bool are_nibbles, const exint_panel_form *f
             EXINT_UNROLLED (j, NV) words[j] = (vu32)vec_load(line + j * VEC_BYTES);
             for (size_t done = 0; done < 8; done += bits, x += 4) {
                 vi32 codes[NV];
-                EXINT_UNROLLED (j, NV) codes[j] = (vi32)words[j] & mask, words[j] >>= step;
+                EXINT_UNROLLED (j, NV) codes[j] = (vi32)words[j] & mask, words[j] >>= shift;
                 EXINT_UNROLLED (i, mr * NV)
                     dots[i] = dot_codes(are_nibbles, dots[i], codes[i % NV], vec_splat_word(x + i / NV * pitch));
             }
@@ -160,6 +162,7 @@ INLINE void multiply_tile(size_t mr, bool are_nibbles, const exint_panel_form *f
 }
 
 static void multiply_bytes(const exint_panel_form *form, const void *panel, size_t rows, const uint8_t *x, float *y) {
+    assert(form->block % 16 == 0 && form->block <= EXINT_LONGEST_BYTE_BLOCK && !form->groups);
     size_t pitch = exint_quantized_row_bytes(form);
     bool are_nibbles = FAVOURS_NIBBLES && form->bits == 4;
     for (size_t row = 0, count; row < rows; row += count) {
@@ -173,4 +176,8 @@ static void multiply_bytes(const exint_panel_form *form, const void *panel, size
     }
 }
 
-const exint_blocked_kernels EXINT_KERNELS(blocked) = {WIDTH, expand, multiply_floats, quantize, multiply_bytes};
+const exint_blocked_kernels EXINT_KERNELS(blocked) = {.width = WIDTH,
+                                                      .expand = expand,
+                                                      .multiply_floats = multiply_floats,
+                                                      .quantize = quantize,
+                                                      .multiply_bytes = multiply_bytes};

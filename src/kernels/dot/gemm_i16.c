@@ -1,6 +1,6 @@
 #include "kernels/gemm_tile.h"
 
-enum { REQUANTIZES = false };
+enum { FUSES_EPILOGUE = false };
 
 INLINE void accumulate(size_t mr, size_t nv, const exint_gemm_args *g, size_t row, prefetcher *ahead, vi32 *sums) {
     accumulate_words(dot2, mr, nv, g, row, ahead, sums);

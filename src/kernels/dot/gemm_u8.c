@@ -1,6 +1,6 @@
 #include "kernels/gemm_tile.h"
 
-enum { REQUANTIZES = true };
+enum { FUSES_EPILOGUE = true };
 
 #if defined(VEC_HAS_DOT4)
 INLINE void accumulate(size_t mr, size_t nv, const exint_gemm_args *g, size_t row, prefetcher *ahead, vi32 *sums) {
@@ -13,7 +13,7 @@ const exint_gemm_kernel EXINT_KERNELS(gemm_u8) = {GEMM_KERNEL_FIELDS, .speed = 8
 #else
 #include "kernels/gemm_widened.h"
 
-static void prepare(const exint_rows *rows, uint8_t zero, bool split, void *prepared) {
+static void prepare(const exint_gemm_rows *rows, uint8_t zero, bool split, void *prepared) {
     (void)split;
     widen_rows(rows, zero, prepared);
 }

@@ -24,12 +24,13 @@ INLINE vf32 normalized(const void *context, size_t i, size_t n) {
 }
 
 static exint_moments normalize(const exint_normalizer *normalizer, size_t count, const float *x, float *y) {
-    normalizing row = {x, .normalizer = *normalizer};
+    assert(count > 0);
+    normalizing row = {.x = x, .normalizer = *normalizer};
     if (normalizer->centres) row.mean = f32_sum_in_order(centred, &row, count) / (float)count;
     float deviation = sqrtf(f32_sum_in_order(squared, &row, count)[0] / (float)count + normalizer->epsilon);
     row.spread = f32_splat(normalizer->by_reciprocal ? 1 / deviation : deviation);
     f32_store_terms(normalized, &row, count, y);
-    return (exint_moments){row.mean[0], deviation};
+    return (exint_moments){.mean = row.mean[0], .deviation = deviation};
 }
 
 typedef struct {
@@ -46,7 +47,7 @@ INLINE vf32 scored(const void *context, size_t i, size_t n) {
 }
 
 static void score(const exint_scoring *scoring, size_t count, float *x) {
-    f32_store_terms(scored, &(scores){x, *scoring}, count, x);
+    f32_store_terms(scored, &(scores){.x = x, .scoring = *scoring}, count, x);
 }
 
 typedef struct {
@@ -80,6 +81,7 @@ INLINE vf32 share(const void *context, size_t i, size_t n) {
 
 /* Each of the three stages waits for the one before, so several rows go through a stage together. */
 static void softmax(size_t rows, size_t count, size_t pitch, const float *x, float *y) {
+    assert(count > 0);
     enum { TOGETHER = 8, CACHED = 4096 };
     size_t most = count * TOGETHER <= CACHED ? TOGETHER : 1;
     for (size_t first = 0; first < rows; first += most, x += most * pitch, y += most * pitch) {
@@ -87,9 +89,10 @@ static void softmax(size_t rows, size_t count, size_t pitch, const float *x, flo
         vf32 by[TOGETHER];
         for (size_t r = 0; r < together; r++) by[r] = largest(count, x + r * pitch);
         for (size_t r = 0; r < together; r++)
-            by[r] = f32_sum_in_order(exponential, &(softening){x + r * pitch, y + r * pitch, by[r]}, count);
+            by[r] =
+                f32_sum_in_order(exponential, &(softening){.x = x + r * pitch, .y = y + r * pitch, .by = by[r]}, count);
         for (size_t r = 0; r < together; r++)
-            f32_store_terms(share, &(softening){NULL, y + r * pitch, by[r]}, count, y + r * pitch);
+            f32_store_terms(share, &(softening){.y = y + r * pitch, .by = by[r]}, count, y + r * pitch);
     }
 }
 
@@ -110,7 +113,8 @@ INLINE void transpose_square(const float *x, ptrdiff_t pitch, float *y, size_t w
 }
 
 static void transpose(size_t rows, size_t count, const float *x, ptrdiff_t pitch, size_t width, float *y) {
-    for (size_t row = 0; row < width; row += LANES) {
+    assert(rows <= width && width % LANES == 0);
+    for (size_t row = 0; row < rows; row += LANES) {
         size_t c = 0;
         for (; row + LANES <= rows && count - c >= LANES; c += LANES)
             transpose_square(x + (ptrdiff_t)row * pitch + c, pitch, y + c * width + row, width);
@@ -121,4 +125,5 @@ static void transpose(size_t rows, size_t count, const float *x, ptrdiff_t pitch
     }
 }
 
-const exint_along_kernels EXINT_KERNELS(along) = {normalize, score, softmax, transpose};
+const exint_along_kernels EXINT_KERNELS(along) = {
+    .normalize = normalize, .score = score, .softmax = softmax, .transpose = transpose};

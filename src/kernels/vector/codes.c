@@ -12,8 +12,8 @@ INLINE code_range range_of(exint_codes codes) {
                         i32_splat(codes.zero)};
 }
 
-INLINE vi32 to_code(vf32 steps, code_range range) {
-    return i32_to_steps(steps, range.low, range.high, EXINT_TO_EVEN) + range.zero;
+INLINE vi32 to_code(vf32 scaled, code_range range) {
+    return i32_clamp_and_round(scaled, range.low, range.high, EXINT_TO_EVEN) + range.zero;
 }
 
 /* Four vectors of codes, signed or not, as bytes. */
@@ -23,6 +23,7 @@ INLINE void store_four(uint8_t *to, const vi32 codes[4], bool is_signed) {
 }
 
 static void quantize(size_t count, const float *x, float scale, exint_codes codes, size_t size, void *y) {
+    assert(size == 1 || size == 2);
     code_range range = range_of(codes);
     size_t i = 0;
     for (; size == 1 && count - i >= VEC_BYTES; i += VEC_BYTES) {
@@ -81,6 +82,7 @@ INLINE vf32 dequantize_lanes(size_t count, size_t size, const uint8_t *x, int32_
 }
 
 static void dequantize(size_t count, exint_type type, const void *x, float scale, int32_t zero, float *y) {
+    assert(type == EXINT_UINT8 || type == EXINT_INT8 || type == EXINT_UINT16 || type == EXINT_INT16);
     size_t size = type == EXINT_UINT8 || type == EXINT_INT8 ? 1 : 2, i = 0;
     int32_t flip = type == EXINT_INT8 || type == EXINT_INT16 ? 1 << (8 * size - 1) : 0;
     const uint8_t *bytes = x;
@@ -131,4 +133,9 @@ static void gather(size_t rows, size_t count, const uint8_t *x, size_t pitch, ui
     }
 }
 
-const exint_codes_kernels EXINT_KERNELS(codes) = {quantize, quantize_planes, dequantize, add, look_up, gather};
+const exint_codes_kernels EXINT_KERNELS(codes) = {.quantize = quantize,
+                                                  .quantize_planes = quantize_planes,
+                                                  .dequantize = dequantize,
+                                                  .add = add,
+                                                  .look_up = look_up,
+                                                  .gather = gather};

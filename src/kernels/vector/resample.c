@@ -21,10 +21,11 @@ INLINE void blend_taps(size_t outputs, size_t width, size_t count, const size_t 
 }
 
 static void blend(size_t outputs, size_t width, exint_taps taps, const float *x, size_t pitch, float *y) {
+    assert(taps.count > 0);
     if (taps.count == 2)
         blend_taps(outputs, width, 2, taps.places, taps.weights, x, pitch, y);
     else
         blend_taps(outputs, width, taps.count, taps.places, taps.weights, x, pitch, y);
 }
 
-const exint_resample_kernels EXINT_KERNELS(resample) = {blend};
+const exint_resample_kernels EXINT_KERNELS(resample) = {.blend = blend};

@@ -45,14 +45,14 @@ static void scale(size_t count, const void *x, float addend, exint_factors facto
 
 INLINE vu32 counters_of_lanes(const exint_line *line) {
     static const uint32_t lanes[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
-    return (vu32)vec_load(lanes) * line->counter_step + line->first_counter;
+    return (vu32)vec_load(lanes) * line->counter_stride + line->first_counter;
 }
 
 /* exint_whole_code, but for rounding to the nearest. */
 INLINE vf32 unrounded(const exint_scheme *c, const exint_line *line, vu32 counters, size_t i, size_t n) {
     vf32 y = load_at(line->x, i, n) * factors_at(line->scales, i, n);
     if (c->noise_unit != 0) {
-        counters += (uint32_t)i * line->counter_step;
+        counters += (uint32_t)i * line->counter_stride;
         EXINT_SCRAMBLE(counters, c->keys);
         y += f32_from_i32((vi32)(counters >> c->noise_shift)) * c->noise_unit + c->noise_offset;
     }
@@ -89,23 +89,28 @@ static void encode_floats(const exint_scheme *scheme, const exint_line *given, f
     }
 }
 
-INLINE void finish_vector(const exint_scaled_tile *t, size_t row, char *to, size_t i, size_t n) {
+INLINE void scale_sums(const exint_scaled_tile *t, size_t row, char *to, size_t i, size_t n) {
     vu32 sums = (vu32)vec_load((const char *)t->sums + row * t->sums_pitch + 4 * i);
     if (t->excess) sums -= (vu32)vec_load(t->excess + i);
-    vf32 y = t->has_float_sums ? (vf32)sums : f32_from_i32((vi32)sums), steps = load_at(t->column_steps, i, n);
-    y = t->columns_first ? y * steps * t->row_steps[row] : y * t->row_steps[row] * steps;
+    vf32 y = t->has_float_sums ? (vf32)sums : f32_from_i32((vi32)sums), scales = load_at(t->column_scales, i, n);
+    y = t->columns_first ? y * scales * t->row_scales[row] : y * t->row_scales[row] * scales;
     if (t->accumulates) y += load_at(to, i, n);
     if (t->bias) y += load_at(t->bias, i, n);
     store_at(to, i, n, y);
 }
 
-static void finish(const exint_scaled_tile *tile) {
+static void epilogue(const exint_scaled_tile *tile) {
+    assert(!tile->has_float_sums || !tile->excess);
     const exint_scaled_tile t = *tile;
     for (size_t row = 0; row < t.rows; row++) {
         char *to = (char *)t.output + (ptrdiff_t)row * t.output_pitch;
-        FOR_VECTORS(i, n, t.columns, finish_vector(&t, row, to, i, n));
+        FOR_VECTORS(i, n, t.columns, scale_sums(&t, row, to, i, n));
     }
 }
 
-const exint_training_kernels EXINT_KERNELS(training) = {largest,      raise_each,    scale,
-                                                        encode_bytes, encode_floats, finish};
+const exint_training_kernels EXINT_KERNELS(training) = {.largest = largest,
+                                                        .raise = raise_each,
+                                                        .scale = scale,
+                                                        .encode_bytes = encode_bytes,
+                                                        .encode_floats = encode_floats,
+                                                        .epilogue = epilogue};

@@ -42,15 +42,17 @@ INLINE void output_patch(size_t side, const exint_winograd_output *t) {
 }
 
 static void input(const exint_winograd_input *args) {
+    assert(args->form->side >= 4 && args->form->side <= MOST);
     const exint_winograd_input t = *args;
     EXINT_UNROLLED (side, MOST + 1)
         if (side >= 4 && side == t.form->side) input_patch(side, &t);
 }
 
 static void output(const exint_winograd_output *args) {
+    assert(args->height <= args->form->tile && args->width <= args->form->tile && !args->out.fused);
     const exint_winograd_output t = *args;
     EXINT_UNROLLED (side, MOST + 1)
         if (side >= 4 && side == t.form->side) output_patch(side, &t);
 }
 
-const exint_winograd_kernel EXINT_KERNELS(winograd_f32) = {input, output};
+const exint_winograd_kernel EXINT_KERNELS(winograd_f32) = {.input = input, .output = output};

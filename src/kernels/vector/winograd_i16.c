@@ -1,19 +1,19 @@
-#include "kernels/output_simd.h"
+#include "kernels/fused_epilogue_simd.h"
 #include "kernels/winograd.h"
 
 /* B^T along one axis, in place. No value passes 100 x 255. */
-INLINE void input_line(size_t tile, vi16 *d, size_t step) {
-    vi16 d0 = d[0], d1 = d[step], d2 = d[2 * step], d3 = d[3 * step];
+INLINE void input_line(size_t tile, vi16 *d, size_t stride) {
+    vi16 d0 = d[0], d1 = d[stride], d2 = d[2 * stride], d3 = d[3 * stride];
     if (tile == 2) {
-        d[0] = d0 - d2, d[step] = d1 + d2, d[2 * step] = d2 - d1, d[3 * step] = d1 - d3;
+        d[0] = d0 - d2, d[stride] = d1 + d2, d[2 * stride] = d2 - d1, d[3 * stride] = d1 - d3;
         return;
     }
-    vi16 d4 = d[4 * step], d5 = d[5 * step];
+    vi16 d4 = d[4 * stride], d5 = d[5 * stride];
     vi16 even_at_1 = d4 - d2 * 4, odd_at_1 = d3 - d1 * 4, even_at_2 = d4 - d2, odd_at_2 = (d3 - d1) * 2;
     d[0] = (d0 - d2) * 4 + even_at_2;
-    d[step] = even_at_1 + odd_at_1, d[2 * step] = even_at_1 - odd_at_1;
-    d[3 * step] = even_at_2 + odd_at_2, d[4 * step] = even_at_2 - odd_at_2;
-    d[5 * step] = d5 - d3 - odd_at_2 * 2;
+    d[stride] = even_at_1 + odd_at_1, d[2 * stride] = even_at_1 - odd_at_1;
+    d[3 * stride] = even_at_2 + odd_at_2, d[4 * stride] = even_at_2 - odd_at_2;
+    d[5 * stride] = d5 - d3 - odd_at_2 * 2;
 }
 
 INLINE void input_channels(size_t tile, const exint_winograd_input *t, const uint8_t *const *pixels, size_t from,
@@ -48,6 +48,7 @@ INLINE void input_tile(size_t tile, const exint_winograd_input *args) {
 }
 
 static void input(const exint_winograd_input *args) {
+    assert((args->form->tile == 2 || args->form->tile == 4) && args->form->side == args->form->tile + 2);
     if (args->form->tile == 2)
         input_tile(2, args);
     else
@@ -55,17 +56,17 @@ static void input(const exint_winograd_input *args) {
 }
 
 /* A^T along one axis, modulo 2^32. For tiles of 4, it restores the factor 4 that the weights' last row lacks. */
-INLINE void output_line(size_t tile, const vu32 *m, vu32 *y, size_t step) {
+INLINE void output_line(size_t tile, const vu32 *m, vu32 *y, size_t stride) {
     vu32 even_at_1 = m[1] + m[2], odd_at_1 = m[1] - m[2];
     if (tile == 2) {
-        y[0] = m[0] + even_at_1, y[step] = odd_at_1 - m[3];
+        y[0] = m[0] + even_at_1, y[stride] = odd_at_1 - m[3];
         return;
     }
     vu32 even_at_2 = m[3] + m[4], odd_at_2 = (m[3] - m[4]) * 2;
     y[0] = m[0] + even_at_1 + even_at_2;
-    y[step] = odd_at_1 + odd_at_2;
-    y[2 * step] = even_at_1 + even_at_2 * 4;
-    y[3 * step] = odd_at_1 + (odd_at_2 + m[5]) * 4;
+    y[stride] = odd_at_1 + odd_at_2;
+    y[2 * stride] = even_at_1 + even_at_2 * 4;
+    y[3 * stride] = odd_at_1 + (odd_at_2 + m[5]) * 4;
 }
 
 /* The transforms yield 4, or 576 = 9 x 64, times the sum. */
@@ -85,7 +86,7 @@ INLINE void output_channels(size_t tile, size_t nv, const exint_winograd_output 
             output_line(tile, m, half_done + j * side + x, nv * side);
         }
     strip s;
-    strip_init(&s, t->out.requantizer, t->out.channel + c, nv, count);
+    strip_init(&s, t->out.fused, t->out.channel + c, nv, count);
     for (size_t y = 0; y < t->height; y++) {
         vi32 sums[4 * 4];
         EXINT_UNROLLED (j, nv) {
@@ -93,7 +94,7 @@ INLINE void output_channels(size_t tile, size_t nv, const exint_winograd_output 
             output_line(tile, half_done + (y * nv + j) * side, scaled, 1);
             EXINT_UNROLLED (x, tile) sums[x * nv + j] = i32_add_wrapping(unscale(tile, scaled[x]), s.bias[j]);
         }
-        write_tile(&s, tile, nv, sums, t->width, &t->out, y * t->row_pitch + (s.rest ? c : 4 * c),
+        write_tile(&s, tile, nv, sums, t->width, &t->out, y * t->row_pitch + (s.fused ? c : 4 * c),
                    y * t->residual_row_pitch + c);
     }
 }
@@ -107,10 +108,11 @@ INLINE void output_tile(size_t tile, const exint_winograd_output *args) {
 }
 
 static void output(const exint_winograd_output *args) {
+    assert(args->height <= args->form->tile && args->width <= args->form->tile);
     if (args->form->tile == 2)
         output_tile(2, args);
     else
         output_tile(4, args);
 }
 
-const exint_winograd_kernel EXINT_KERNELS(winograd_i16) = {input, output};
+const exint_winograd_kernel EXINT_KERNELS(winograd_i16) = {.input = input, .output = output};

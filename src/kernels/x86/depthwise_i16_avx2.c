@@ -7,7 +7,7 @@ enum { ROWS = 2 * STACK };
 
 typedef struct {
     const uint8_t *pixels[ROWS];
-    size_t steps[ROWS];
+    size_t pitches[ROWS];
     size_t x, width; /* in the left padding `x` has wrapped, and so is out of range */
     vi32 padding;
     const vi32 *weights;
@@ -36,7 +36,7 @@ INLINE void next_column(size_t rows, slider *s, vi32 column[2][NV]) {
         column[stack][0] = (vi32)_mm256_cvtepu8_epi16(_mm_unpacklo_epi8(upper, lower));
         column[stack][1] = (vi32)_mm256_cvtepu8_epi16(_mm_unpackhi_epi8(upper, lower));
     }
-    EXINT_UNROLLED (i, rows + 2) s->pixels[i] += s->steps[i];
+    EXINT_UNROLLED (i, rows + 2) s->pixels[i] += s->pitches[i];
 }
 
 /* Adds a column, as column k of its window, to the sum of one output row and vector of channels. */
@@ -54,10 +54,11 @@ INLINE void slide_sums(size_t rows, const exint_depthwise_args *d, size_t c) {
                 .padding = (vi32)i16_splat(d->padding),
                 .weights = (const vi32 *)d->weights + c / BLOCK * 2 * 3 * 2 * NV};
     EXINT_UNROLLED (stack, 2)
-        find_pixels(d, stack, s.x < s.width ? s.x : 0, c, &padding, s.pixels + STACK * stack, s.steps + STACK * stack);
+        find_pixels(d, stack, s.x < s.width ? s.x : 0, c, &padding, s.pixels + STACK * stack,
+                    s.pitches + STACK * stack);
     strip out;
-    strip_init(&out, d->out.requantizer, d->out.channel + c, NV, BLOCK);
-    uint8_t *to = (uint8_t *)d->out.data + (out.rest ? c : 4 * c);
+    strip_init(&out, d->out.fused, d->out.channel + c, NV, BLOCK);
+    uint8_t *to = (uint8_t *)d->out.data + (out.fused ? c : 4 * c);
 
     vi32 column[2][NV], of_one[2 * NV], of_two[2 * NV], whole[2 * NV]; /* sums over that many columns */
     EXINT_UNROLLED (k, rows) {
@@ -81,7 +82,7 @@ INLINE void slide_sums(size_t rows, const exint_depthwise_args *d, size_t c) {
                 if (rows == 2) of_two[i] = add_column(of_one[i], &s, column, 1, row, j);
                 of_one[i] = add_column(out.bias[j], &s, column, 0, row, j);
             }
-        if (out.rest)
+        if (out.fused)
             requantize_tile(&out, rows, NV, whole, d->output_rows, to, d->row_pitch, false, NULL, 0);
         else
             store_sums(rows, NV, whole, d->output_rows, to, d->row_pitch);
@@ -89,6 +90,7 @@ INLINE void slide_sums(size_t rows, const exint_depthwise_args *d, size_t c) {
 }
 
 static void slide_or_run(const exint_depthwise_args *args) {
+    assert_args(args);
     const exint_depthwise_args d = *args;
     bool slides =
         d.kernel_height == 3 && d.kernel_width == 3 && d.dilation == 1 && d.stride + d.output_rows <= 3 && !d.flip;

@@ -1,7 +1,7 @@
-/* As dot/gemm_i16.c. Without VNNI the core's width is the limit, so whole panels take four steps a turn. */
+/* As dot/gemm_i16.c. Without VNNI the core's width is the limit, so whole panels take four words a turn. */
 #include "kernels/gemm_tile.h"
 
-enum { REQUANTIZES = false, STEPS_A_TURN = 4, TURN_BYTES = 4 * STEPS_A_TURN };
+enum { FUSES_EPILOGUE = false, WORDS_A_TURN = 4, TURN_BYTES = 4 * WORDS_A_TURN };
 
 /* The spare registers are named: left to choose them, the compiler moves the sums about. */
 INLINE void multiply_word(vi32 *sums, const uint8_t *word, const vi32 *weights) {
@@ -22,12 +22,12 @@ INLINE void accumulate(size_t mr, size_t nv, const exint_gemm_args *g, size_t ro
     const vi32 *b = g->panel;
     EXINT_UNROLLED (r, mr) a[r] = g->rows.starts[row + r];
     for (size_t k = g->rows.offsets[0], end = k + g->rows.depth; k != end; k += TURN_BYTES) {
-        EXINT_UNROLLED (step, STEPS_A_TURN) {
-            const vi32 weights[NV] = {b[step * NV], b[step * NV + 1]};
-            if (mr < MR - 1 || step % 2 == 0) prefetch_steps(ahead, mr < MR - 1 ? 1 : 2);
-            EXINT_UNROLLED (r, mr) multiply_word(sums + r * NV, a[r] + k + 4 * step, weights);
+        EXINT_UNROLLED (word, WORDS_A_TURN) {
+            const vi32 weights[NV] = {b[word * NV], b[word * NV + 1]};
+            if (mr < MR - 1 || word % 2 == 0) prefetch_for_words(ahead, mr < MR - 1 ? 1 : 2);
+            EXINT_UNROLLED (r, mr) multiply_word(sums + r * NV, a[r] + k + 4 * word, weights);
         }
-        b += STEPS_A_TURN * NV;
+        b += WORDS_A_TURN * NV;
     }
 }
 

@@ -44,12 +44,12 @@ INLINE void copy_in_moves(uint8_t *to, const uint8_t *from, size_t bytes, size_t
     memcpy(to + bytes - move, from + bytes - move, move);
 }
 
-INLINE void copy_segment(const exint_rows *a, size_t offset, size_t move, uint8_t *to, size_t pitch) {
+INLINE void copy_segment(const exint_gemm_rows *a, size_t offset, size_t move, uint8_t *to, size_t pitch) {
     for (size_t r = 0; r < a->count; r++, to += pitch) copy_in_moves(to, a->starts[r] + offset, a->depth, move);
 }
 
 /* Makes each row one segment of whole slices, padded with the zero point. */
-static exint_rows join_segments(exint_rows a, uint8_t zero, const uint8_t **starts, uint8_t *to) {
+static exint_gemm_rows join_segments(exint_gemm_rows a, uint8_t zero, const uint8_t **starts, uint8_t *to) {
     static const size_t no_offset = 0;
     size_t pitch = exint_round_up(a.segments * a.depth, SLICE);
     for (size_t r = 0; r < a.count; r++) {
@@ -61,14 +61,14 @@ static exint_rows join_segments(exint_rows a, uint8_t zero, const uint8_t **star
             size_t move = SLICE >> i;
             if (a.depth >= move && (i == 0 || a.depth < 2 * move)) copy_segment(&a, a.offsets[s], move, to, pitch);
         }
-    return (exint_rows){a.count, starts, 1, &no_offset, pitch};
+    return (exint_gemm_rows){.count = a.count, .starts = starts, .segments = 1, .offsets = &no_offset, .depth = pitch};
 }
 
 typedef struct {
     const uint8_t *starts[2];
 } row_pair;
 
-INLINE row_pair pair_at(const exint_rows *a, size_t row) {
+INLINE row_pair pair_at(const exint_gemm_rows *a, size_t row) {
     return (row_pair){{a->starts[row], a->starts[row + (row + 1 < a->count)]}};
 }
 
@@ -76,8 +76,12 @@ INLINE vu8 load_pair(row_pair pair, size_t k) {
     return (vu8)_mm256_loadu2_m128i((const void *)(pair.starts[1] + k), (const void *)(pair.starts[0] + k));
 }
 
-/* By the instructions that a quad of one row takes in one panel, in tenths. */
-INLINE size_t choose_group(const exint_rows *a, vu8 zero, bool swapped) {
+/* How many quads to add up in int16 before widening. A larger group takes fewer instructions, but overflows more often,
+ * and each outlier is dear. So this counts, in a sample of the rows, the outliers that each size would leave, and takes
+ * the size with the fewest instructions in all. The constants are the instructions of gemm_u8_avx2.c's loops for one
+ * quad of one row against one panel, in tenths. The sample's period is prime, lest it keep to one column of an image.
+ */
+INLINE size_t choose_group(const exint_gemm_rows *a, vu8 zero, bool swapped) {
     enum { IN_FOURS = 63, IN_TWOS = 68, IN_ONES = 78, IN_WORDS = 110, OUTLIER = 340, SAMPLE_EVERY = 23 };
     size_t quads = 0, fours = 0, twos = 0, ones = 0;
     for (size_t row = (a->count - 1) / 2 % SAMPLE_EVERY; row < a->count; row += SAMPLE_EVERY) {
@@ -107,7 +111,7 @@ INLINE outlier *note_outliers(unsigned bits, row_pair pair, size_t k, size_t row
     return next;
 }
 
-INLINE void split_rows(const exint_rows *a, uint8_t zero, bool swapped, size_t group, sliced_block *block) {
+INLINE void split_rows(const exint_gemm_rows *a, uint8_t zero, bool swapped, size_t group, sliced_block *block) {
     const size_t pitch = block->pitch;
     const vu8 zeros = u8_splat(zero);
     outlier *next = block->outliers;
@@ -133,14 +137,14 @@ INLINE void split_rows(const exint_rows *a, uint8_t zero, bool swapped, size_t g
     next->row = UINT32_MAX;
 }
 
-INLINE void prepare_as(bool swapped, const exint_rows *a, uint8_t zero, sliced_block *block) {
+INLINE void prepare_as(bool swapped, const exint_gemm_rows *a, uint8_t zero, sliced_block *block) {
     block->group = choose_group(a, u8_splat(zero), swapped);
     block->swapped = swapped && block->group != WIDENED;
     EXINT_UNROLLED (i, 3)
         if (block->group == 1U << i) split_rows(a, zero, swapped, 1U << i, block);
 }
 
-INLINE void widen_slices(const exint_rows *a, uint8_t zero, sliced_block *block) {
+INLINE void widen_slices(const exint_gemm_rows *a, uint8_t zero, sliced_block *block) {
     static const uint8_t orders[2][16] = {{0, 128, 2, 128, 1, 128, 3, 128, 4, 128, 6, 128, 5, 128, 7, 128},
                                           {8, 128, 10, 128, 9, 128, 11, 128, 12, 128, 14, 128, 13, 128, 15, 128}};
     const size_t pitch = block->pitch;
@@ -158,15 +162,18 @@ INLINE void widen_slices(const exint_rows *a, uint8_t zero, sliced_block *block)
     block->outliers->row = UINT32_MAX;
 }
 
-static void prepare(const exint_rows *rows, uint8_t zero, bool split, void *prepared) {
+static void prepare(const exint_gemm_rows *rows, uint8_t zero, bool split, void *prepared) {
     block_layout at = lay_out_block(rows->count, rows->segments * rows->depth);
     char *base = prepared;
     sliced_block *block = prepared;
-    *block = (sliced_block){WIDENED, false, slice_pitch(rows->count), (int32_t *)(base + at.corrections_at),
-                            (outlier *)(base + at.outliers_at)};
-    const exint_rows a = rows->depth % SLICE == 0 ? *rows
-                                                  : join_segments(*rows, zero, (const uint8_t **)(base + at.starts_at),
-                                                                  (uint8_t *)base + at.joined_at);
+    *block = (sliced_block){.group = WIDENED,
+                            .pitch = slice_pitch(rows->count),
+                            .corrections = (int32_t *)(base + at.corrections_at),
+                            .outliers = (outlier *)(base + at.outliers_at)};
+    const exint_gemm_rows a =
+        rows->depth % SLICE == 0
+            ? *rows
+            : join_segments(*rows, zero, (const uint8_t **)(base + at.starts_at), (uint8_t *)base + at.joined_at);
     if (split && a.count * a.segments * a.depth < MOST_SPLIT_BYTES) {
         if (zero == 0)
             prepare_as(false, &a, 0, block);

@@ -1,7 +1,7 @@
-/* tdpbusd, on 2 x 2 tiles of 16 x 16 sums. Sixteen steps of a panel are a tile of weights as they lie, so VNNI reads
+/* tdpbusd, on 2 x 2 tiles of 16 x 16 sums. Sixteen lines of a panel are a tile of weights as they lie, so VNNI reads
  * the same panels, and blocks too small to repay the tiles go to its kernel. */
+#include "kernels/fused_epilogue_simd.h"
 #include "kernels/gemm_gather.h"
-#include "kernels/output_simd.h"
 
 enum { TILE_ROWS = 16, TILE_BYTES = 64, MR = 2 * TILE_ROWS, NR = 2 * LANES };
 
@@ -20,8 +20,8 @@ typedef struct {
 /* The shapes belong to the thread, and another library may have changed them. Reading them is far quicker than
  * loading them. */
 static void claim_tiles(void) {
-    static const tile_shapes whole = {1, .row_bytes = {64, 64, 64, 64, 64, 64, 64, 64},
-                                      .rows = {16, 16, 16, 16, 16, 16, 16, 16}};
+    static const tile_shapes whole = {
+        .palette = 1, .row_bytes = {64, 64, 64, 64, 64, 64, 64, 64}, .rows = {16, 16, 16, 16, 16, 16, 16, 16}};
     tile_shapes current;
     __asm__ volatile("sttilecfg %0" : "=m"(current));
     if (_mm512_cmpneq_epi32_mask((native)vec_load(&current), (native)vec_load(&whole)))
@@ -35,9 +35,10 @@ static size_t count_of(size_t total, size_t each) { return (total + each - 1) / 
 
 /* Compares cycles for a panel, from Intel's published figures: 16 for a tdpbusd against a half for a vpdpbusd. Sums in
  * tiles must also pass through memory, and the first of them come late. */
-static bool tiles_pay(const exint_rows *rows) {
-    enum { STEP_CYCLES = 2 * 16, THROUGH_MEMORY_CYCLES = 96, LATENCY_CYCLES = 200 };
-    size_t depth = depth_of(rows), tile_cycles = count_of(depth, TILE_BYTES) * STEP_CYCLES + THROUGH_MEMORY_CYCLES;
+static bool tiles_pay(const exint_gemm_rows *rows) {
+    enum { DEPTH_TILE_CYCLES = 2 * 16, THROUGH_MEMORY_CYCLES = 96, LATENCY_CYCLES = 200 };
+    size_t depth = depth_of(rows),
+           tile_cycles = count_of(depth, TILE_BYTES) * DEPTH_TILE_CYCLES + THROUGH_MEMORY_CYCLES;
     return count_of(rows->count, TILE_ROWS) * tile_cycles + LATENCY_CYCLES < rows->count * (depth / 4);
 }
 
@@ -53,13 +54,13 @@ INLINE void put_codes(void *prepared, size_t depth, size_t row, size_t k, vu8 co
     vec_store((uint8_t *)prepared + row * pitch_for(depth) + k, (vi32)codes);
 }
 
-static void prepare(const exint_rows *rows, uint8_t zero, bool split, void *prepared) {
+static void prepare(const exint_gemm_rows *rows, uint8_t zero, bool split, void *prepared) {
     (void)zero, (void)split;
     if (tiles_pay(rows)) gather_rows(rows, put_codes, prepared);
 }
 
 /* Tiles 0 to 3 are sums, 4 and 5 rows, and 6 and 7 weights. */
-INLINE void multiply_step(bool is_tall, size_t nv, const uint8_t *a, size_t pitch, const uint8_t *b) {
+INLINE void multiply_tiles(bool is_tall, size_t nv, const uint8_t *a, size_t pitch, const uint8_t *b) {
     TILE_LOAD(4, a, pitch);
     TILE_LOAD(6, b, nv * VEC_BYTES);
     TILE_MULTIPLY(0, 4, 6);
@@ -99,15 +100,15 @@ INLINE size_t write_rows(size_t nv, const strip *s, const exint_tile_output *out
 }
 
 /* The vector units would idle while the tiles multiply. So sums wait in memory, and go through the epilogue a few rows
- * at each step of the next rows' product. */
+ * at each turn of the next rows' product. */
 INLINE void multiply_panel(size_t nv, const exint_gemm_args *g) {
     const exint_tile_output out = g->out;
-    const size_t rows = g->rows.count, steps = count_of(depth_of(&g->rows), TILE_BYTES);
-    const size_t pitch = pitch_for(depth_of(&g->rows)), rows_a_step = count_of(MR, steps);
-    const size_t fetches_a_step = count_of(g->ahead_bytes, TILE_BYTES * steps * count_of(rows, MR));
+    const size_t rows = g->rows.count, turns = count_of(depth_of(&g->rows), TILE_BYTES);
+    const size_t pitch = pitch_for(depth_of(&g->rows)), rows_a_turn = count_of(MR, turns);
+    const size_t fetches_a_turn = count_of(g->ahead_bytes, TILE_BYTES * turns * count_of(rows, MR));
     const char *ahead = g->ahead;
     strip s;
-    strip_init(&s, out.requantizer, out.channel, nv, g->columns);
+    strip_init(&s, out.fused, out.channel, nv, g->columns);
     strip_take_bias(&s, out.bias, nv);
     vi32 waiting[MR * 2];
     size_t written = 0;
@@ -115,10 +116,10 @@ INLINE void multiply_panel(size_t nv, const exint_gemm_args *g) {
         const uint8_t *a = (const uint8_t *)g->prepared + row * pitch, *b = g->panel;
         bool is_tall = rows - row > TILE_ROWS;
         clear_sums(is_tall, nv);
-        for (size_t step = 0, due = written; step < steps; step++, a += TILE_BYTES, b += TILE_ROWS * nv * VEC_BYTES) {
-            multiply_step(is_tall, nv, a, pitch, b);
-            for (size_t i = 0; i < fetches_a_step; i++, ahead += TILE_BYTES) __builtin_prefetch(ahead, 0, 2);
-            written = write_rows(nv, &s, &out, waiting, written, due += rows_a_step, row);
+        for (size_t turn = 0, due = written; turn < turns; turn++, a += TILE_BYTES, b += TILE_ROWS * nv * VEC_BYTES) {
+            multiply_tiles(is_tall, nv, a, pitch, b);
+            for (size_t i = 0; i < fetches_a_turn; i++, ahead += TILE_BYTES) __builtin_prefetch(ahead, 0, 2);
+            written = write_rows(nv, &s, &out, waiting, written, due += rows_a_turn, row);
         }
         store_tiles(is_tall, nv, waiting);
     }
@@ -126,6 +127,8 @@ INLINE void multiply_panel(size_t nv, const exint_gemm_args *g) {
 }
 
 static void multiply(const exint_gemm_args *g) {
+    exint_assert_gemm_args(g, NR, LANES, 4);
+    assert(g->prepared && !g->partial_sums);
     if (!tiles_pay(&g->rows)) {
         exint_gemm_u8_kernels_for(EXINT_ISA_AVX512VNNI)->multiply(g);
         return;
@@ -141,7 +144,7 @@ static void multiply(const exint_gemm_args *g) {
 const exint_gemm_kernel EXINT_KERNELS(gemm_u8) = {.mr = MR,
                                                   .nr = NR,
                                                   .lanes = LANES,
-                                                  .step_bytes = 4,
+                                                  .kr_bytes = 4,
                                                   .depth_multiple = TILE_BYTES,
                                                   .speed = 512,
                                                   .multiply = multiply,

@@ -94,7 +94,7 @@ INLINE void multiply_run(size_t nv, size_t quads, const sliced_block *block, run
 }
 
 INLINE void start_sums(size_t nv, const exint_tile_output *out, const int32_t *corrections, size_t rows, vi32 *sums) {
-    const int32_t *bias = out->bias ? out->bias : out->requantizer ? out->requantizer->bias + out->channel : NULL;
+    const int32_t *bias = out->bias ? out->bias : out->fused ? out->fused->bias + out->channel : NULL;
     vi32 first[NV];
     EXINT_UNROLLED (j, nv) first[j] = bias ? vec_load(bias + j * LANES) : (vi32){0};
     for (size_t row = 0; row < rows; row += ROWS_A_TURN, sums += ROWS_A_TURN * nv) {
@@ -111,12 +111,12 @@ INLINE void write_run(size_t nv, const exint_gemm_args *g, size_t row, size_t en
     const exint_tile_output out = g->out;
     strip s;
     if (nv == NV && g->columns == NR) {
-        strip_init(&s, out.requantizer, out.channel, nv, NR);
+        strip_init(&s, out.fused, out.channel, nv, NR);
         for (; end - row >= ROWS_A_TURN; row += ROWS_A_TURN, sums += ROWS_A_TURN * nv)
             write_tile(&s, ROWS_A_TURN, nv, sums, ROWS_A_TURN, &out, row * out.pitch, row * out.residual_pitch);
     }
     if (row == end) return;
-    strip_init(&s, out.requantizer, out.channel, nv, g->columns);
+    strip_init(&s, out.fused, out.channel, nv, g->columns);
     for (size_t together = rows_together(nv); row < end; row += together, sums += together * nv)
         write_tile(&s, together, nv, sums, end - row, &out, row * out.pitch, row * out.residual_pitch);
 }
@@ -128,7 +128,11 @@ INLINE void multiply_panel(size_t nv, const exint_gemm_args *g) {
     const size_t length = exint_round_up(exint_divide_up(rows, runs), ROWS_A_TURN);
     const size_t lines = exint_divide_up(g->ahead_bytes, EXINT_CACHE_LINE * exint_max(runs * passes, 1));
     vi32 sums[MOST_RUN * NV];
-    run r = {.weights = g->panel, block->pitch, .sums = sums, (uintptr_t)g->ahead, exint_min(lines, length / 2)};
+    run r = {.weights = g->panel,
+             .pitch = block->pitch,
+             .sums = sums,
+             .ahead = (uintptr_t)g->ahead,
+             .lines_a_pass = exint_min(lines, length / 2)};
     const outlier *o = block->outliers;
     for (size_t row = 0; row < rows; row += length, r.ahead += passes * r.lines_a_pass * EXINT_CACHE_LINE) {
         r.codes = block->slices + row * SLICE;
@@ -143,12 +147,16 @@ INLINE void multiply_panel(size_t nv, const exint_gemm_args *g) {
 static __attribute__((noinline)) void multiply_1(const exint_gemm_args *g) { multiply_panel(1, g); }
 static __attribute__((noinline)) void multiply_2(const exint_gemm_args *g) { multiply_panel(2, g); }
 
-static void multiply(const exint_gemm_args *g) { (g->columns > LANES ? multiply_2 : multiply_1)(g); }
+static void multiply(const exint_gemm_args *g) {
+    exint_assert_gemm_args(g, NR, LANES, 1);
+    assert(g->prepared && !g->partial_sums);
+    (g->columns > LANES ? multiply_2 : multiply_1)(g);
+}
 
 const exint_gemm_kernel EXINT_KERNELS(gemm_u8) = {.mr = 2 * ROWS_A_TURN,
                                                   .nr = NR,
                                                   .lanes = LANES,
-                                                  .step_bytes = 4,
+                                                  .kr_bytes = 4,
                                                   .depth_multiple = 4,
                                                   .speed = DOT2_SPEED,
                                                   .multiply = multiply,

@@ -3,7 +3,7 @@
 
 #define LONG_BODY true
 
-enum { REQUANTIZES = true };
+enum { FUSES_EPILOGUE = true };
 
 typedef struct {
     uint32_t first_outlier;
@@ -28,15 +28,18 @@ static size_t prepared_bytes(size_t rows, size_t depth) {
 }
 
 /* Copies a row's segments together, and fills its last vector with the zero point. */
-INLINE void gather_row(const exint_rows *a, size_t row, vu8 zero, uint8_t *to) {
+INLINE void gather_row(const exint_gemm_rows *a, size_t row, vu8 zero, uint8_t *to) {
     for (size_t s = 0; s < a->segments; s++, to += a->depth)
         for (size_t k = 0; k < a->depth; k += VEC_BYTES)
             vec_store(to + k, vec_load_part(a->starts[row] + a->offsets[s] + k, vec_left(k, a->depth, VEC_BYTES)));
     vec_store(to, (vi32)zero);
 }
 
-/* By the instructions that a quad takes against one vector of weights, in quarters. */
-INLINE size_t choose_group(const exint_rows *a, vu8 zero, bool swapped, size_t pitch, uint8_t *spare) {
+/* How many quads to add up in int16 before widening, or 0 to widen the rows. A larger group takes fewer instructions
+ * but leaves more outliers, so this counts those in a sample of the rows, and takes the size with the fewest
+ * instructions in all. The constants are the instructions of the loops below for one quad against one vector, in
+ * quarters. */
+INLINE size_t choose_group(const exint_gemm_rows *a, vu8 zero, bool swapped, size_t pitch, uint8_t *spare) {
     enum { IN_FOURS = 10, IN_TWOS = 12, WIDENED = 15, OUTLIER = 56, SAMPLE_EVERY = 11 };
     size_t quads = 0, fours = 0, twos = 0;
     for (size_t row = a->count / 2 % SAMPLE_EVERY; row < a->count; row += SAMPLE_EVERY) {
@@ -58,7 +61,7 @@ INLINE int32_t sum_of_lanes(vi32 v) {
     return sum;
 }
 
-INLINE void split_rows(const exint_rows *a, uint8_t zero, bool swapped, size_t group, split_block *block) {
+INLINE void split_rows(const exint_gemm_rows *a, uint8_t zero, bool swapped, size_t group, split_block *block) {
     const size_t pitch = block->pitch;
     const vu8 zeros = u8_splat(zero);
     outlier *next = block->outliers;
@@ -82,8 +85,8 @@ INLINE void split_rows(const exint_rows *a, uint8_t zero, bool swapped, size_t g
     block->notes[a->count].first_outlier = (uint32_t)(next - block->outliers);
 }
 
-INLINE void prepare_as(bool swapped, const exint_rows *rows, uint8_t zero, split_block *block) {
-    const exint_rows a = *rows;
+INLINE void prepare_as(bool swapped, const exint_gemm_rows *rows, uint8_t zero, split_block *block) {
+    const exint_gemm_rows a = *rows;
     block->swapped = swapped;
     block->pitch = split_pitch(a.segments * a.depth);
     block->notes = (row_note *)(block->rows + a.count * block->pitch + VEC_BYTES);
@@ -93,7 +96,7 @@ INLINE void prepare_as(bool swapped, const exint_rows *rows, uint8_t zero, split
     if (block->group == 2) split_rows(&a, zero, swapped, 2, block);
 }
 
-static void prepare(const exint_rows *rows, uint8_t zero, bool split, void *prepared) {
+static void prepare(const exint_gemm_rows *rows, uint8_t zero, bool split, void *prepared) {
     split_block *block = prepared;
     block->group = 0;
     if (split && rows->count * rows->segments * rows->depth < MOST_SPLIT_BYTES) {
@@ -134,10 +137,10 @@ INLINE void multiply_groups(size_t mr, size_t nv, bool swapped, const exint_gemm
         const uint8_t *group_end = (size_t)(end - a) < group_bytes ? end : a + group_bytes;
         vi32 partial[MR * NV];
         multiply_quad(mr, nv, swapped, true, a, pitch, b, partial);
-        prefetch_step(ahead);
+        prefetch_for_word(ahead);
         for (a += 4, b += nv * VEC_BYTES; a != group_end; a += 4, b += nv * VEC_BYTES) {
             multiply_quad(mr, nv, swapped, false, a, pitch, b, partial);
-            prefetch_step(ahead);
+            prefetch_for_word(ahead);
         }
         static const int32_t ones = 0x10001;
         vi32 one = vec_splat_word(&ones);

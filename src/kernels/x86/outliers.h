@@ -22,9 +22,10 @@ typedef struct {
 } outlier;
 
 INLINE outlier make_outlier(size_t row, size_t quad, const uint8_t *q, uint8_t zero) {
-    return (outlier){(uint32_t)row,
-                     (uint32_t)quad,
-                     {(int16_t)(q[0] - zero), (int16_t)(q[2] - zero), (int16_t)(q[1] - zero), (int16_t)(q[3] - zero)}};
+    return (outlier){
+        .row = (uint32_t)row,
+        .quad = (uint32_t)quad,
+        .codes = {(int16_t)(q[0] - zero), (int16_t)(q[2] - zero), (int16_t)(q[1] - zero), (int16_t)(q[3] - zero)}};
 }
 
 /* Adds its products with a panel of `nv` vectors to its row's sums. */

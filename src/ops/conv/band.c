@@ -22,14 +22,14 @@ exint_grid exint_cut_output(const exint_window *window, size_t pixels, size_t gr
         g.x_parts = count_parts(granules, pixels / granule, images * height, threads);
     }
     g.count = g.image_parts * g.y_parts * g.x_parts;
-    g.largest = (exint_block){.images = exint_divide_up(images, g.image_parts),
-                              .height = exint_divide_up(height, g.y_parts),
-                              .width = exint_min(exint_divide_up(granules, g.x_parts) * granule, width)};
+    g.largest = (exint_pixel_block){.images = exint_divide_up(images, g.image_parts),
+                                    .height = exint_divide_up(height, g.y_parts),
+                                    .width = exint_min(exint_divide_up(granules, g.x_parts) * granule, width)};
     return g;
 }
 
-exint_block exint_block_at(const exint_window *window, const exint_grid *grid, size_t index) {
-    exint_block b;
+exint_pixel_block exint_block_at(const exint_window *window, const exint_grid *grid, size_t index) {
+    exint_pixel_block b;
     exint_cut_part(window->x.output, grid->granule, grid->x_parts, index % grid->x_parts, &b.x, &b.width);
     index /= grid->x_parts;
     exint_cut_part(window->y.output, 1, grid->y_parts, index % grid->y_parts, &b.y, &b.height);
@@ -37,7 +37,7 @@ exint_block exint_block_at(const exint_window *window, const exint_grid *grid, s
     return b;
 }
 
-exint_band exint_lay_out_band(const exint_window *window, const exint_block *largest, size_t pixel_bytes) {
+exint_band exint_lay_out_band(const exint_window *window, const exint_pixel_block *largest, size_t pixel_bytes) {
     const exint_axis *y = &window->y, *x = &window->x;
     exint_band b = {pixel_bytes, exint_checked_mul(exint_axis_span(x, largest->width), pixel_bytes),
                     .rows = exint_axis_span(y, largest->height)};
@@ -57,7 +57,7 @@ exint_band exint_lay_out_band(const exint_window *window, const exint_block *lar
 }
 
 /* `row` is the input's, or NULL for one in the padding. */
-static void fill_columns(const exint_axis *x, const exint_block *block, const exint_band_source *source,
+static void fill_columns(const exint_axis *x, const exint_pixel_block *block, const exint_band_source *source,
                          const uint8_t *row, size_t pixel, uint8_t *line) {
     ptrdiff_t left = exint_axis_input(x, block->x, 0);
     size_t columns = exint_axis_span(x, block->width), inside = exint_clamp_size(-left, columns);
@@ -69,7 +69,7 @@ static void fill_columns(const exint_axis *x, const exint_block *block, const ex
     memset(line + outside * pixel, source->padding, (columns - outside) * pixel);
 }
 
-static void fill_windows(const exint_axis *x, const exint_block *block, const exint_band_source *source,
+static void fill_windows(const exint_axis *x, const exint_pixel_block *block, const exint_band_source *source,
                          const uint8_t *row, size_t pixel, uint8_t *line) {
     for (size_t o = block->x; o < block->x + block->width; o++)
         for (size_t k = 0; k < x->kernel; k++, line += pixel) {
@@ -81,7 +81,7 @@ static void fill_windows(const exint_axis *x, const exint_block *block, const ex
         }
 }
 
-void exint_fill_band(const exint_window *window, const exint_band *band, const exint_block *block,
+void exint_fill_band(const exint_window *window, const exint_band *band, const exint_pixel_block *block,
                      const exint_band_source *source, uint8_t *to) {
     const exint_axis *y = &window->y, *x = &window->x;
     size_t rows = band->rows_a_tap ? band->rows : exint_axis_span(y, block->height);

@@ -11,17 +11,17 @@
 /* Whole images, or whole rows of one image, or part of one row: so its pixels are consecutive in the output. */
 typedef struct {
     size_t image, images, y, height, x, width;
-} exint_block;
+} exint_pixel_block;
 
 typedef struct {
     size_t image_parts, y_parts, x_parts, count;
-    size_t granule;      /* parts of a row are multiples of this */
-    exint_block largest; /* bounds the size of every block */
+    size_t granule;            /* parts of a row are multiples of this */
+    exint_pixel_block largest; /* bounds the size of every block */
 } exint_grid;
 
 /* Cuts the output into nearly equal blocks of about `pixels`, and if it can, into a multiple of `threads` of them. */
 exint_grid exint_cut_output(const exint_window *window, size_t pixels, size_t granule, size_t threads);
-exint_block exint_block_at(const exint_window *window, const exint_grid *grid, size_t index);
+exint_pixel_block exint_block_at(const exint_window *window, const exint_grid *grid, size_t index);
 
 /* Distances in bytes, in a band or in the input itself. */
 typedef struct {
@@ -37,7 +37,7 @@ typedef struct {
     size_t bytes; /* with room to read a little past the last pixel */
 } exint_band;
 
-exint_band exint_lay_out_band(const exint_window *window, const exint_block *largest, size_t pixel_bytes);
+exint_band exint_lay_out_band(const exint_window *window, const exint_pixel_block *largest, size_t pixel_bytes);
 
 /* Where the pixels come from: they are `pitch` bytes apart, and each byte is to be xor'ed with `flip`. */
 typedef struct {
@@ -47,7 +47,7 @@ typedef struct {
     const exint_codes_kernels *kernels;
 } exint_band_source;
 
-void exint_fill_band(const exint_window *window, const exint_band *band, const exint_block *block,
+void exint_fill_band(const exint_window *window, const exint_band *band, const exint_pixel_block *block,
                      const exint_band_source *source, uint8_t *to);
 
 #endif

@@ -63,11 +63,11 @@ static exint_status find_packed(exint_conv *conv, exint_error *error) {
     exint_filter *filter = conv->filter;
     exint_status status = EXINT_OK;
     exint_lock(&filter->lock);
-    conv->packed = filter->forms[conv->form];
+    conv->packed = filter->packed[conv->packing];
     if (!conv->packed) {
         status = exint_allocate(&conv->context->heap, conv->packed_bytes, 1, (void *)&conv->packed, error);
         if (status == EXINT_OK && filter->weights.data) exint_conv_repack(conv);
-        filter->forms[conv->form] = conv->packed;
+        filter->packed[conv->packing] = conv->packed;
     }
     exint_unlock(&filter->lock);
     return status;
@@ -77,14 +77,14 @@ static exint_status create(const exint_conv_method *method, size_t threads, exin
                            const exint_conv_problem *problem, exint_conv **conv, exint_error *error) {
     exint_conv *made;
     size_t bytes = exint_round_up(sizeof *made, EXINT_CACHE_LINE), plan_at = exint_reserve(&bytes, method->plan_bytes);
-    size_t tables_at = exint_reserve(&bytes, exint_last_stage_bytes(filter->weights.outputs));
+    size_t tables_at = exint_reserve(&bytes, exint_packed_epilogue_bytes(filter->weights.outputs));
     EXINT_TRY(exint_allocate_zeroed(&filter->context->heap, 1, bytes, (void *)&made, error));
     *made = (exint_conv){filter->context,
                          filter,
                          *problem,
                          method,
                          threads,
-                         .stage.tables = (char *)made + tables_at,
+                         .epilogue.tables = (char *)made + tables_at,
                          .plan = (char *)made + plan_at};
     exint_status status = EXINT_OK;
     if (exint_output_pixels(&problem->window) > 0) status = method->plan(made, error);
@@ -136,7 +136,7 @@ size_t exint_conv_scratch_bytes(const exint_conv *conv) { return conv->scratch_b
 void exint_conv_set_epilogue(exint_conv *conv, const exint_epilogue *epilogue) {
     if (exint_output_pixels(&conv->problem.window) == 0) return;
     conv->has_residual = epilogue->has_residual;
-    exint_last_stage_set(&conv->stage, conv->filter, conv->sums, conv->problem.input_type, epilogue);
+    exint_pack_epilogue(&conv->epilogue, conv->filter, conv->sums, conv->problem.input_type, epilogue);
     if (conv->method->set_epilogue) conv->method->set_epilogue(conv, epilogue);
 }
 
@@ -147,7 +147,7 @@ void exint_conv_run(const exint_conv *conv, const exint_conv_io *io) {
 }
 
 void exint_conv_run_tasks(const exint_conv *conv, const exint_conv_io *io, exint_task_fn *run, size_t count) {
-    exint_conv_job job = {conv, io, conv->stage.can_requantize && !io->row_scales ? &conv->stage.requantizer : NULL};
+    exint_conv_job job = {conv, io, conv->epilogue.can_fuse && !io->row_scales ? &conv->epilogue.fused : NULL};
     run_tasks(conv, run, &job, count);
 }
 
@@ -159,14 +159,14 @@ exint_region exint_next_weights(const exint_conv_job *job, size_t thread) {
                           exint_min(next->first_bytes, next->packed_bytes - offset)};
 }
 
-void exint_conv_finish(const exint_conv_job *job, size_t pixel, exint_finish_tile tile) {
+void exint_conv_apply_epilogue(const exint_conv_job *job, size_t pixel, exint_epilogue_tile tile) {
     const exint_conv *conv = job->conv;
     const exint_conv_io *io = job->io;
-    size_t size = conv->stage.output_size;
+    size_t size = conv->epilogue.output_size;
     tile.output_pitch = conv->problem.window.output_pitch * size;
     tile.output = (char *)io->output + pixel * tile.output_pitch + tile.channel * size;
     tile.residual_pitch = io->residual_pitch * size;
     if (io->residual) tile.residual = (const char *)io->residual + pixel * tile.residual_pitch + tile.channel * size;
     if (io->row_scales) tile.row_scales = io->row_scales + pixel;
-    exint_finish_kernels_for(conv->context->isa)->finish(&conv->stage.finisher, &tile);
+    exint_epilogue_kernels_for(conv->context->isa)->apply(&conv->epilogue.params, &tile);
 }

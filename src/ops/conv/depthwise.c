@@ -65,7 +65,7 @@ static exint_status plan_depthwise(exint_conv *conv, exint_error *error) {
 
     plan->block_bytes = w->x.kernel * 2 * column_bytes;
     conv->sums = (exint_sums_kind){kernel->stack == 1, .centring = kernel->centring};
-    conv->form = kernel->stack == 4 ? EXINT_STACKS_OF_BYTES : EXINT_STACKS_OF_WORDS;
+    conv->packing = kernel->stack == 4 ? EXINT_STACKS_OF_BYTES : EXINT_STACKS_OF_WORDS;
     conv->parts = channels / kernel->block;
     conv->packed_bytes = exint_checked_mul(conv->parts, plan->block_bytes);
     return EXINT_OK;
@@ -110,7 +110,7 @@ static void find_rows(const exint_conv_job *job, size_t image, size_t y, size_t 
         bool is_read = row >= 0 && (size_t)row < w->y.input && i < w->y.kernel + args->output_rows - 1;
         rows[i] = is_read ? input + (image * w->y.input + (size_t)row) * w->x.input * args->input_pitch : NULL;
     }
-    args->rows = rows;
+    args->input_rows = rows;
     args->weights = (const char *)job->conv->packed + channel / plan->kernel->block * plan->block_bytes;
 }
 
@@ -119,10 +119,10 @@ static void convolve_pixels(const exint_conv_job *job, size_t image, size_t y, s
     const depthwise_plan *plan = job->conv->plan;
     const exint_window *w = &job->conv->problem.window;
     size_t pixel = (image * w->y.output + y) * w->x.output + x, channels = job->conv->filter->weights.outputs;
-    if (job->requantizer && !job->io->residual) {
+    if (job->fused && !job->io->residual) {
         find_rows(job, image, y, 0, args, scratch);
         args->channels = channels;
-        args->out = exint_requantized_output(job, pixel, 0);
+        args->out = exint_fused_output(job, pixel, 0);
         args->row_pitch = w->x.output * args->out.pitch;
         plan->kernel->run(args);
         return;
@@ -134,10 +134,10 @@ static void convolve_pixels(const exint_conv_job *job, size_t image, size_t y, s
         args->channels = exint_min(plan->sums_pitch / 4, channels - c);
         plan->kernel->run(args);
         for (size_t r = 0; r < args->output_rows; r++)
-            exint_conv_finish(job, pixel + r * w->x.output,
-                              (exint_finish_tile){args->pixels, args->channels, c,
-                                                  (char *)args->out.data + r * args->row_pitch,
-                                                  .sums_pitch = plan->sums_pitch});
+            exint_conv_apply_epilogue(job, pixel + r * w->x.output,
+                                      (exint_epilogue_tile){args->pixels, args->channels, c,
+                                                            (char *)args->out.data + r * args->row_pitch,
+                                                            .sums_pitch = plan->sums_pitch});
     }
 }
 
@@ -152,7 +152,7 @@ static void run_task(const void *argument, size_t task, size_t thread) {
                                  .input_width = w->x.input,
                                  .input_pitch = w->input_pitch * exint_type_size(conv->problem.input_type),
                                  .flip = flip,
-                                 .padding = conv->stage.zero ^ flip,
+                                 .padding = conv->epilogue.zero ^ flip,
                                  .kernel_height = w->y.kernel,
                                  .kernel_width = w->x.kernel,
                                  .stride = w->x.stride,

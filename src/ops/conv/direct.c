@@ -1,7 +1,7 @@
 /* Direct convolution: a matrix product whose rows are windows, read where they lie in the input or in a band of it. */
 #include "ops/conv/band.h"
 #include "ops/conv/method.h"
-#include "ops/conv/panels.h"
+#include "ops/gemm/panels.h"
 
 typedef struct {
     exint_window window;
@@ -81,7 +81,7 @@ static void cut_into_tasks(const exint_conv *conv, direct_plan *plan) {
 
 static void lay_out_scratch(exint_conv *conv, direct_plan *plan) {
     const exint_gemm_kernel *kernel = plan->panels.kernel;
-    const exint_block *largest = &plan->grid.largest;
+    const exint_pixel_block *largest = &plan->grid.largest;
     size_t rows = largest->images * largest->height * largest->width, bytes = 0;
     plan->sums_pitch = (kernel->nr + (conv->filter->fits_bytes ? 0 : kernel->lanes)) * sizeof(int32_t);
     plan->starts_at = exint_reserve(&bytes, rows * sizeof(uint8_t *));
@@ -118,7 +118,7 @@ static exint_status plan_direct(exint_conv *conv, exint_error *error) {
     lay_out_scratch(conv, plan);
 
     conv->sums = (exint_sums_kind){w->type == EXINT_FLOAT32, kernel->centring, .of_packed_bytes = true};
-    conv->form = by_row && !whole_steps ? EXINT_PANELS_BY_ROW : EXINT_PANELS_BY_TAP; /* else they are the same */
+    conv->packing = by_row && !whole_steps ? EXINT_PANELS_BY_ROW : EXINT_PANELS_BY_TAP; /* else they are the same */
     conv->packed_bytes = exint_checked_mul(w->groups, plan->panels.group_bytes);
     conv->parts = w->groups * plan->panels.count;
     conv->first_bytes = kernel->nr * plan->panels.column_bytes;
@@ -138,7 +138,8 @@ static void pack(const exint_conv *conv, size_t part, void *packed) {
     exint_pack_panel(conv->filter, p, part / p->count, part % p->count, packed);
 }
 
-static exint_rows find_rows(const exint_conv_job *job, size_t group, const exint_block *block, char *scratch) {
+static exint_gemm_rows find_rows(const exint_conv_job *job, size_t group, const exint_pixel_block *block,
+                                 char *scratch) {
     const exint_conv *conv = job->conv;
     const direct_plan *plan = conv->plan;
     const exint_strides s = plan->strides;
@@ -146,7 +147,7 @@ static exint_rows find_rows(const exint_conv_job *job, size_t group, const exint
     if (plan->uses_band) {
         exint_type type = conv->problem.input_type;
         exint_band_source source = {corner, plan->window.input_pitch * exint_type_size(type),
-                                    type == EXINT_INT8 ? 0x80 : 0, conv->stage.zero,
+                                    type == EXINT_INT8 ? 0x80 : 0, conv->epilogue.zero,
                                     exint_codes_kernels_for(conv->context->isa)};
         exint_fill_band(&plan->window, &plan->band, block, &source, (uint8_t *)scratch + plan->band_at);
         corner = (uint8_t *)scratch + plan->band_at;
@@ -157,8 +158,8 @@ static exint_rows find_rows(const exint_conv_job *job, size_t group, const exint
     for (size_t image = 0; image < block->images; image++)
         for (size_t y = 0, width = block->width; y < block->height; y++)
             for (size_t x = 0; x < width; x++) *next++ = corner + image * s.image + y * s.row + x * s.pixel;
-    return (exint_rows){(size_t)(next - starts), starts, plan->panels.segments, conv->owned,
-                        plan->panels.segment_bytes};
+    return (exint_gemm_rows){(size_t)(next - starts), starts, plan->panels.segments, conv->owned,
+                             plan->panels.segment_bytes};
 }
 
 static size_t task_count(const exint_conv *conv) {
@@ -175,7 +176,7 @@ static exint_region next_input(const exint_conv_job *job, const exint_task *task
         task->block + 1 == plan->tasks.blocks ||
         w->batch * w->y.input * row <= 2 * EXINT_CACHE_BYTES * job->conv->threads)
         return (exint_region){0};
-    exint_block next = exint_block_at(w, &plan->grid, task->block + 1);
+    exint_pixel_block next = exint_block_at(w, &plan->grid, task->block + 1);
     size_t first = next.y == 0 ? 0 : (size_t)(exint_axis_input(&w->y, next.y - 1, w->y.kernel - 1) + 1);
     size_t end = (size_t)(exint_axis_input(&w->y, next.y + next.height - 1, w->y.kernel - 1) + 1);
     if (first >= end || first >= w->y.input) return (exint_region){0}; /* only padding */
@@ -201,10 +202,11 @@ static exint_region region_ahead(const exint_conv_job *job, size_t index, size_t
     exint_region input = job->io->residual ? (exint_region){0} : next_input(job, task);
     size_t share = input.bytes / p->count;
     if (share > 0) return (exint_region){(const char *)input.start + panel * share, share};
-    const exint_block *largest = &plan->grid.largest;
+    const exint_pixel_block *largest = &plan->grid.largest;
     size_t pixels =
         exint_min(largest->images * largest->height * largest->width, exint_output_pixels(&plan->window) - next_pixel);
-    size_t pitch = (job->io->residual ? job->io->residual_pitch : plan->window.output_pitch) * conv->stage.output_size;
+    size_t pitch =
+        (job->io->residual ? job->io->residual_pitch : plan->window.output_pitch) * conv->epilogue.output_size;
     const char *rows = job->io->residual ? job->io->residual : job->io->output;
     size_t bytes = pixels * pitch / p->count;
     return pixels == 0 ? (exint_region){0} : (exint_region){rows + next_pixel * pitch + panel * bytes, bytes};
@@ -212,7 +214,7 @@ static exint_region region_ahead(const exint_conv_job *job, size_t index, size_t
 
 /* Sums that only need their bias go straight to the output, where the stores hide behind the next tile's arithmetic. */
 static bool writes_sums_in_place(const exint_conv_job *job, size_t pixel, size_t channel, exint_gemm_args *args) {
-    const exint_finisher *f = &job->conv->stage.finisher;
+    const exint_epilogue_params *f = &job->conv->epilogue.params;
     const direct_plan *plan = job->conv->plan;
     if (f->output_type != EXINT_INT32 || f->float_sums || f->weight_zeros || args->columns % plan->panels.kernel->lanes)
         return false;
@@ -232,15 +234,15 @@ static void run_task(const void *argument, size_t index, size_t thread) {
     char *scratch = exint_thread_scratch(job, thread);
     size_t groups = conv->filter->weights.groups, group = index % groups; /* a block's groups share its cache lines */
     exint_task task = exint_task_at(&plan->tasks, index / groups);
-    exint_block block = exint_block_at(&plan->window, &plan->grid, task.block);
+    exint_pixel_block block = exint_block_at(&plan->window, &plan->grid, task.block);
     size_t pixel = (block.image * plan->window.y.output + block.y) * plan->window.x.output + block.x;
 
     exint_gemm_args args = {find_rows(job, group, &block, scratch), .prepared = scratch + plan->prepared_at};
     if (kernel->prepare)
-        kernel->prepare(&args.rows, conv->stage.zero, conv->problem.choice.algorithm == EXINT_CONV_SPLIT,
+        kernel->prepare(&args.rows, conv->epilogue.zero, conv->problem.choice.algorithm == EXINT_CONV_SPLIT,
                         scratch + plan->prepared_at);
     int32_t *sums = (int32_t *)(scratch + plan->sums_at), *row_sums = sums + kernel->nr;
-    if (conv->stage.finisher.weight_zeros) {
+    if (conv->epilogue.params.weight_zeros) {
         args.panel = (const char *)conv->packed + group * p->group_bytes + p->ones_at;
         args.columns = 1;
         args.out = (exint_tile_output){.data = row_sums, .pitch = plan->sums_pitch};
@@ -253,14 +255,14 @@ static void run_task(const void *argument, size_t index, size_t thread) {
         exint_region ahead = region_ahead(job, index, thread, &task, group, panel, pixel + args.rows.count);
         args.ahead = ahead.start;
         args.ahead_bytes = ahead.bytes;
-        args.out = job->requantizer ? exint_requantized_output(job, pixel, channel)
-                                    : (exint_tile_output){.data = sums, .pitch = plan->sums_pitch};
-        bool is_final = job->requantizer || writes_sums_in_place(job, pixel, channel, &args);
+        args.out = job->fused ? exint_fused_output(job, pixel, channel)
+                              : (exint_tile_output){.data = sums, .pitch = plan->sums_pitch};
+        bool is_final = job->fused || writes_sums_in_place(job, pixel, channel, &args);
         kernel->multiply(&args);
         if (!is_final)
-            exint_conv_finish(job, pixel,
-                              (exint_finish_tile){args.rows.count, args.columns, channel, sums, row_sums,
-                                                  .sums_pitch = plan->sums_pitch});
+            exint_conv_apply_epilogue(job, pixel,
+                                      (exint_epilogue_tile){args.rows.count, args.columns, channel, sums, row_sums,
+                                                            .sums_pitch = plan->sums_pitch});
     }
     if (kernel->release) kernel->release();
 }

@@ -4,7 +4,7 @@
 
 #include "base/size.h"
 #include "ops/conv.h"
-#include "ops/conv/last_stage.h"
+#include "ops/gemm/epilogue.h"
 
 /* What the cost model and the blocking assume of a core's second-level cache. */
 enum { EXINT_CACHE_BYTES = 512 << 10 };
@@ -51,12 +51,12 @@ struct exint_conv {
     const exint_conv_method *method;
     size_t threads;
     void *packed;
-    exint_last_stage stage;
+    exint_packed_epilogue epilogue;
     bool has_residual;
 
     /* Set by the method's plan. */
     exint_sums_kind sums;
-    exint_form form;
+    exint_packing packing;
     size_t packed_bytes, parts;
     size_t first_bytes; /* of the packed form that a thread needs at once, */
     bool parts_columns; /* and whether each thread starts on its own share of it */
@@ -84,7 +84,7 @@ bool exint_needs_planes(const exint_filter *filter, const exint_conv_problem *pr
 typedef struct {
     const exint_conv *conv;
     const exint_conv_io *io;
-    const exint_requantizer *requantizer; /* NULL if the sums must go through exint_conv_finish */
+    const exint_fused_epilogue *fused; /* NULL if the sums must go through exint_conv_apply_epilogue */
 } exint_conv_job;
 
 void exint_conv_run_tasks(const exint_conv *conv, const exint_conv_io *io, exint_task_fn *run, size_t count);
@@ -96,14 +96,14 @@ static inline char *exint_thread_scratch(const exint_conv_job *job, size_t threa
 }
 
 /* Where a kernel that requantizes puts the tile that starts at that output pixel and channel. */
-static inline exint_tile_output exint_requantized_output(const exint_conv_job *job, size_t pixel, size_t channel) {
+static inline exint_tile_output exint_fused_output(const exint_conv_job *job, size_t pixel, size_t channel) {
     const exint_conv_io *io = job->io;
     size_t pitch = job->conv->problem.window.output_pitch;
     const uint8_t *residual =
         io->residual ? (const uint8_t *)io->residual + pixel * io->residual_pitch + channel : NULL;
-    return (exint_tile_output){
-        job->requantizer,   channel, (uint8_t *)io->output + pixel * pitch + channel, pitch, residual,
-        io->residual_pitch, NULL};
+    return (exint_tile_output){job->fused, channel,  (uint8_t *)io->output + pixel * pitch + channel,
+                               pitch,      residual, io->residual_pitch,
+                               NULL};
 }
 
 /* Memory for a kernel to fetch while it works. */
@@ -117,7 +117,7 @@ exint_region exint_next_weights(const exint_conv_job *job, size_t thread);
 
 /* Applies the epilogue to a tile whose size, channel and sums are filled in, and whose rows are the output's pixels
  * from `pixel` on. */
-void exint_conv_finish(const exint_conv_job *job, size_t pixel, exint_finish_tile tile);
+void exint_conv_apply_epilogue(const exint_conv_job *job, size_t pixel, exint_epilogue_tile tile);
 
 static inline size_t exint_output_pixels(const exint_window *w) { return w->batch * w->y.output * w->x.output; }
 

@@ -123,7 +123,7 @@ static void add_two_planes(const exint_conv_job *job, size_t pixel, size_t chann
 }
 
 static void finish_tile(const exint_conv_job *job, size_t pixel, size_t rows, size_t channel, size_t columns) {
-    bool wants_sums = job->conv->stage.finisher.output_type == EXINT_INT32;
+    bool wants_sums = job->conv->epilogue.params.output_type == EXINT_INT32;
     union {
         float reals[EXINT_WIDEST];
         uint32_t wrapped[EXINT_WIDEST];
@@ -139,7 +139,8 @@ static void finish_tile(const exint_conv_job *job, size_t pixel, size_t rows, si
         for (size_t c = 0; wants_sums && c < columns; c++) tile[r].wrapped[c] = (uint32_t)(int64_t)totals[c];
         for (size_t c = 0; !wants_sums && c < columns; c++) tile[r].reals[c] = (float)totals[c];
     }
-    exint_conv_finish(job, pixel, (exint_finish_tile){rows, columns, channel, tile, .sums_pitch = sizeof tile[0]});
+    exint_conv_apply_epilogue(job, pixel,
+                              (exint_epilogue_tile){rows, columns, channel, tile, .sums_pitch = sizeof tile[0]});
 }
 
 static void finish_planes(const void *argument, size_t task, size_t thread) {

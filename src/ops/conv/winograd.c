@@ -99,7 +99,7 @@ static exint_status plan_winograd(exint_conv *conv, exint_error *error) {
     plan->m_row = gemm->nr * 4;
 
     /* For one filter, the reach settles the dilations. */
-    conv->form = (exint_form)(EXINT_WINOGRAD_FORMS + 2 * (exint_axis_reach(&w->y) - 3) + (tile == 4));
+    conv->packing = (exint_packing)(EXINT_WINOGRAD_PACKINGS + 2 * (exint_axis_reach(&w->y) - 3) + (tile == 4));
     conv->sums = (exint_sums_kind){is_float(filter), .centring = EXINT_LESS_128};
     conv->packed_bytes =
         exint_checked_mul(exint_round_up(filter->weights.outputs, gemm->lanes), elements * plan->depth);
@@ -187,7 +187,7 @@ static void transform_inputs(const exint_conv_job *job, const block *b, char *sc
     const uint8_t *pixels[EXINT_WINOGRAD_MOST * EXINT_WINOGRAD_MOST];
     exint_winograd_input args = {&plan->matrices.form, pixels, conv->filter->weights.inputs,
                                  conv->problem.input_type == EXINT_INT8 ? 0x80 : 0, .v_pitch = plan->v_pitch};
-    const uint8_t *padding = memset(scratch + plan->padding_at, conv->stage.zero ^ args.flip, args.channels * size);
+    const uint8_t *padding = memset(scratch + plan->padding_at, conv->epilogue.zero ^ args.flip, args.channels * size);
     const uint8_t *input = job->io->input;
     for (size_t t = 0, height = w->y.input, width = w->x.input; t < b->first_of[KINDS]; t++) {
         corner at = b->corners[t];
@@ -241,7 +241,7 @@ static void transform_outputs(const exint_conv_job *job, const exint_winograd_pa
                                   .m_pitch = plan->m_pitch,
                                   .channels = panel->columns,
                                   .out = {.data = sums, .pitch = plan->m_row},
-                                  .row_pitch = job->requantizer ? w->x.output * w->output_pitch : tile * plan->m_row,
+                                  .row_pitch = job->fused ? w->x.output * w->output_pitch : tile * plan->m_row,
                                   .residual_row_pitch = w->x.output * job->io->residual_pitch};
     for (size_t t = 0; t < b->first_of[KINDS]; t++) {
         corner at = b->corners[t];
@@ -249,12 +249,12 @@ static void transform_outputs(const exint_conv_job *job, const exint_winograd_pa
         args.m = scratch + plan->m_at + t * plan->m_row;
         args.height = exint_min(tile, w->y.output - at.y);
         args.width = exint_min(tile, w->x.output - at.x);
-        if (job->requantizer) args.out = exint_requantized_output(job, pixel, panel->first);
+        if (job->fused) args.out = exint_fused_output(job, pixel, panel->first);
         plan->transforms->output(&args);
-        for (size_t y = 0; !job->requantizer && y < args.height; y++)
-            exint_conv_finish(job, pixel + y * w->x.output,
-                              (exint_finish_tile){args.width, panel->columns, panel->first, sums + y * args.row_pitch,
-                                                  .sums_pitch = plan->m_row});
+        for (size_t y = 0; !job->fused && y < args.height; y++)
+            exint_conv_apply_epilogue(job, pixel + y * w->x.output,
+                                      (exint_epilogue_tile){args.width, panel->columns, panel->first,
+                                                            sums + y * args.row_pitch, .sums_pitch = plan->m_row});
     }
 }
 
@@ -273,7 +273,7 @@ static void find_images(const exint_conv_job *job, size_t first, size_t count, e
     const exint_window *w = &conv->problem.window;
     size_t input_bytes =
         w->batch * w->y.input * w->x.input * w->input_pitch * exint_type_size(conv->problem.input_type);
-    size_t output_pitch = (io->residual ? io->residual_pitch : w->output_pitch) * conv->stage.output_size;
+    size_t output_pitch = (io->residual ? io->residual_pitch : w->output_pitch) * conv->epilogue.output_size;
     images[0] = region_beyond(conv->plan, io->input, input_bytes, first, count);
     images[1] = region_beyond(conv->plan, io->residual ? io->residual : io->output,
                               exint_output_pixels(w) * output_pitch, first, count);

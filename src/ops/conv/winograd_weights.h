@@ -4,7 +4,7 @@
 
 #include "kernels/gemm.h"
 #include "kernels/winograd.h"
-#include "ops/conv/filter.h"
+#include "ops/gemm/filter.h"
 
 enum { EXINT_WINOGRAD_MOST_REACH = 7 };
 

@@ -1,7 +1,7 @@
 /* What a filter knows of its weights, on which every proof against overflow rests. */
 #include "check.h"
 
-#include "ops/conv/filter.h"
+#include "ops/gemm/filter.h"
 
 #include <stdlib.h>
 

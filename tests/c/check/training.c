@@ -55,7 +55,7 @@ CHECK(training_codes, 300) {
     int8_t *want_bytes = check_buffer(count), *got_bytes = check_buffer(count);
     bool are_bytes = exint_train_codes_type(&format) == EXINT_INT8;
     for (size_t i = 0; i < count; i++) {
-        uint32_t counter = line.first_counter + (uint32_t)i * line.counter_step;
+        uint32_t counter = line.first_counter + (uint32_t)i * line.counter_stride;
         float code = exint_whole_code(&scheme, x[i], scales[vary ? i : 0], counter);
         want[i] = code + exint_code_fraction(&scheme);
         if (are_bytes) want_bytes[i] = (int8_t)code;

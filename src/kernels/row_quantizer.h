@@ -1,6 +1,6 @@
 /* Kernels of the min/max row quantizer. Arrays of float32 need no alignment. */
-#ifndef EXINT_KERNELS_ROWS_H
-#define EXINT_KERNELS_ROWS_H
+#ifndef EXINT_KERNELS_ROW_QUANTIZER_H
+#define EXINT_KERNELS_ROW_QUANTIZER_H
 
 #include "kernels/table.h"
 #include "numerics/rows.h"
@@ -19,8 +19,8 @@ typedef struct {
      * and both arrays have that many bytes. */
     void (*pack)(size_t count, const uint8_t *codes, unsigned bits, uint8_t *packed);
     void (*unpack)(size_t count, const uint8_t *packed, unsigned bits, uint8_t *codes);
-} exint_rows_kernels;
+} exint_row_quantizer_kernels;
 
-EXINT_DECLARE_KERNELS(rows, EXINT_VECTOR_BUILDS)
+EXINT_DECLARE_KERNELS(row_quantizer, EXINT_VECTOR_BUILDS)
 
 #endif

@@ -1,4 +1,4 @@
-#include "ops/conv/filter.h"
+#include "ops/gemm/filter.h"
 
 #include "base/size.h"
 
@@ -150,7 +150,7 @@ exint_status exint_filter_create(exint_context *context, const exint_weights *we
 
 void exint_filter_destroy(exint_filter *filter) {
     if (!filter) return;
-    for (size_t form = 0; form < EXINT_FORM_COUNT; form++) exint_free(&filter->context->heap, filter->forms[form]);
+    for (size_t form = 0; form < EXINT_PACKING_COUNT; form++) exint_free(&filter->context->heap, filter->packed[form]);
     if (filter->device_forms) filter->free_device_forms(filter);
     (void)pthread_mutex_destroy(&filter->lock);
     exint_free(&filter->context->heap, filter);

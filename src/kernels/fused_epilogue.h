@@ -1,7 +1,7 @@
 /* Where a product's kernel puts a tile of sums: as they are, or through the common case of the epilogue while they
- * are still in registers. finish.h has the epilogue in full. */
-#ifndef EXINT_KERNELS_OUTPUT_H
-#define EXINT_KERNELS_OUTPUT_H
+ * are still in registers. epilogue.h has the epilogue in full. */
+#ifndef EXINT_KERNELS_FUSED_EPILOGUE_H
+#define EXINT_KERNELS_FUSED_EPILOGUE_H
 
 #include "kernels/table.h"
 
@@ -11,7 +11,7 @@
 typedef struct {
     const int32_t *bias;
     const float *scales, *offsets;
-    const uint8_t *lows, *highs; /* these two and `zero` are those of the last stage */
+    const uint8_t *lows, *highs; /* these two and `zero` are those of the Add, if there is a residual */
     int16_t zero;
     uint8_t flip;        /* 0x80 to write int8 */
     bool only_saturates; /* promises bounds of 0 and 255, and 0 for `zero` and `flip`, as is usual after a ReLU */
@@ -19,18 +19,17 @@ typedef struct {
     /* With a residual: the first stage's bounds less its zero point, and the rest of exint_add_params. */
     float first_low, first_high, ratio, residual_ratio;
     int32_t residual_zero;
-} exint_requantizer;
+} exint_fused_epilogue;
 
 typedef struct {
     /* NULL: the 32-bit sums are written, in whole vectors. */
-    const exint_requantizer *requantizer;
+    const exint_fused_epilogue *fused;
     size_t channel; /* of the tile's first column */
     void *data;
     size_t pitch;            /* bytes from one row of the tile to the next */
     const uint8_t *residual; /* may be NULL */
     size_t residual_pitch;
-    const int32_t
-        *bias; /* NULL, or added to written sums, from the tile's first column; only gemm.h's codes take one */
+    const int32_t *bias; /* NULL, or added to written sums, from the tile's first column */
 } exint_tile_output;
 
 #endif

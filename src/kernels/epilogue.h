@@ -1,6 +1,6 @@
-/* The epilogue of numerics/epilogue.h in full, on a tile of sums in memory. */
-#ifndef EXINT_KERNELS_FINISH_H
-#define EXINT_KERNELS_FINISH_H
+/* The epilogue of numerics/epilogue.h in full, on a tile of sums in memory. fused_epilogue.h has its common case. */
+#ifndef EXINT_KERNELS_EPILOGUE_H
+#define EXINT_KERNELS_EPILOGUE_H
 
 #include "kernels/table.h"
 #include "numerics/epilogue.h"
@@ -22,7 +22,7 @@ typedef struct {
     int32_t zero;
     exint_add_params add;
     float add_low, add_high;
-} exint_finisher;
+} exint_epilogue_params;
 
 /* Pitches are in bytes. The sums are readable in whole vectors. */
 typedef struct {
@@ -35,12 +35,12 @@ typedef struct {
     size_t output_pitch;
     const void *residual; /* may be NULL; for 8-bit and float outputs */
     size_t residual_pitch;
-} exint_finish_tile;
+} exint_epilogue_tile;
 
 typedef struct {
-    void (*finish)(const exint_finisher *finisher, const exint_finish_tile *tile);
-} exint_finish_kernels;
+    void (*apply)(const exint_epilogue_params *params, const exint_epilogue_tile *tile);
+} exint_epilogue_kernels;
 
-EXINT_DECLARE_KERNELS(finish, EXINT_VECTOR_BUILDS)
+EXINT_DECLARE_KERNELS(epilogue, EXINT_VECTOR_BUILDS)
 
 #endif

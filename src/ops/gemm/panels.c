@@ -1,4 +1,4 @@
-#include "ops/conv/panels.h"
+#include "ops/gemm/panels.h"
 
 #include <string.h>
 
@@ -44,7 +44,7 @@ static size_t depth_of_tap(const exint_panels *p, size_t tap, size_t tap_bytes) 
 static void pack_bytes(const exint_filter *filter, const exint_panels *p, size_t first, size_t columns, size_t width,
                        uint8_t *to) {
     const exint_weights *w = &filter->weights;
-    size_t step = p->kernel->step_bytes, stretch = filter->taps == 1 ? 256 : 64;
+    size_t step = p->kernel->kr_bytes, stretch = filter->taps == 1 ? 256 : 64;
     for (size_t input = 0; input < w->inputs; input += stretch)
         for (size_t tap = 0; tap < filter->taps; tap++) {
             size_t k = depth_of_tap(p, tap, w->inputs) + input, count = exint_min(stretch, w->inputs - input);
@@ -81,7 +81,7 @@ static void pack_floats(const exint_filter *filter, size_t first, size_t columns
 
 static void pack_ones(const exint_filter *filter, const exint_panels *p, uint8_t *to) {
     static const uint8_t one = 1;
-    size_t step = p->kernel->step_bytes, lanes = p->kernel->lanes;
+    size_t step = p->kernel->kr_bytes, lanes = p->kernel->lanes;
     memset(to, 0, lanes * p->column_bytes);
     for (size_t s = 0; s < p->segments; s++)
         scatter_bytes(to, lanes * step, step, s * p->segment_bytes, &one, 0, p->taps_a_segment * filter->weights.inputs,

@@ -1,4 +1,4 @@
-#include "kernels/rows.h"
+#include "kernels/row_quantizer.h"
 
 #include "kernels/simd.h"
 
@@ -19,7 +19,7 @@ INLINE float greatest_lane(vf32 v) {
     uint8_t blocks[VEC_BYTES / 16][16];
     vec_store(blocks, (vi32)v);
     EXINT_UNROLLED (b, VEC_BYTES / 16) v = f32_max(v, (vf32)u8_repeat_piece(blocks[b], VEC_BYTES / 16));
-    EXINT_UNROLLED (step, 2) v = f32_max((vf32)i32_zip((vi32)v, (vi32)v, 0), (vf32)i32_zip((vi32)v, (vi32)v, 1));
+    EXINT_UNROLLED (level, 2) v = f32_max((vf32)i32_zip((vi32)v, (vi32)v, 0), (vf32)i32_zip((vi32)v, (vi32)v, 1));
     return v[0];
 }
 
@@ -35,6 +35,7 @@ INLINE void take_in(survey *s, vf32 x) {
 }
 
 static exint_extremes measure(size_t count, const void *x) {
+    assert(count > 0);
     survey s = {f32_splat(INFINITY), f32_splat(-INFINITY), {0}};
     if (count < LANES) {
         for (size_t i = 0; i < count; i++) take_in(&s, f32_splat(float_at(x, i)));
@@ -60,8 +61,8 @@ static void encode(size_t count, const void *x, exint_extremes extremes, float l
     }
     for (; i < count; i += LANES) {
         size_t n = vec_left(i, count, LANES);
-        vf32 steps = (floats_at(x, i, n) - min) * levels / range; /* the lanes past n may not fit an integer */
-        i32_store_low(codes + i, i32_to_steps(steps, f32_splat(0), f32_splat(levels), EXINT_TO_EVEN), 1, n);
+        vf32 scaled = (floats_at(x, i, n) - min) * levels / range; /* the lanes past n may not fit an integer */
+        i32_store_low(codes + i, i32_clamp_and_round(scaled, f32_splat(0), f32_splat(levels), EXINT_TO_EVEN), 1, n);
     }
 }
 
@@ -83,34 +84,37 @@ static void decode(size_t count, const uint8_t *codes, exint_extremes extremes, 
 }
 
 /* Packing closes the gap in each pair of codes, then in each pair of pairs, then between the two fours of a lane.
- * These are the bits of the lower half of each pair at that step. */
-INLINE uint64_t lower_fields(size_t step, unsigned bits) {
+ * These are the bits of the lower half of each pair at that level. */
+INLINE uint64_t lower_fields(size_t level, unsigned bits) {
     static const uint64_t starts[] = {0x0001000100010001, 0x0000000100000001, 1};
-    return starts[step] * ((UINT64_C(1) << (bits << step)) - 1);
+    return starts[level] * ((UINT64_C(1) << (bits << level)) - 1);
 }
 
 static void pack(size_t count, const uint8_t *codes, unsigned bits, uint8_t *packed) {
+    assert(count % EXINT_WIDEST == 0 && bits > 0 && bits < 8);
     for (size_t i = 0; i < count; i += VEC_BYTES) {
         octets v = (octets)vec_load(codes + i);
-        EXINT_UNROLLED (step, 3) {
-            uint64_t lower = lower_fields(step, bits);
-            v = (v & lower) | (v & ~lower) >> ((8 - bits) << step);
+        EXINT_UNROLLED (level, 3) {
+            uint64_t lower = lower_fields(level, bits);
+            v = (v & lower) | (v & ~lower) >> ((8 - bits) << level);
         }
         EXINT_UNROLLED (lane, VEC_BYTES / 8) memcpy(packed + (i / 8 + lane) * bits, &(uint64_t){v[lane]}, 8);
     }
 }
 
 static void unpack(size_t count, const uint8_t *packed, unsigned bits, uint8_t *codes) {
+    assert(count % EXINT_WIDEST == 0 && bits > 0 && bits < 8);
     for (size_t i = 0; i < count; i += 8) memcpy(codes + i, packed + i / 8 * bits, 8);
     for (size_t i = 0; i < count; i += VEC_BYTES) {
         octets v = (octets)vec_load(codes + i);
         EXINT_UNROLLED (back, 3) {
-            size_t step = 2 - back;
-            uint64_t lower = lower_fields(step, bits);
-            v = (v & lower) | (v << ((8 - bits) << step) & lower << (8 << step));
+            size_t level = 2 - back;
+            uint64_t lower = lower_fields(level, bits);
+            v = (v & lower) | (v << ((8 - bits) << level) & lower << (8 << level));
         }
         vec_store(codes + i, (vi32)v);
     }
 }
 
-const exint_rows_kernels EXINT_KERNELS(rows) = {measure, encode, decode, pack, unpack};
+const exint_row_quantizer_kernels EXINT_KERNELS(row_quantizer) = {
+    .measure = measure, .encode = encode, .decode = decode, .pack = pack, .unpack = unpack};

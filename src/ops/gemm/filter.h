@@ -1,6 +1,6 @@
 /* The inside of a filter: what is known of its weights, and the forms in which they have been packed. */
-#ifndef EXINT_OPS_CONV_FILTER_H
-#define EXINT_OPS_CONV_FILTER_H
+#ifndef EXINT_OPS_GEMM_FILTER_H
+#define EXINT_OPS_GEMM_FILTER_H
 
 #include "ops/filter.h"
 
@@ -11,9 +11,9 @@ typedef enum {
     EXINT_PANELS_BY_TAP, /* the same with each tap as one */
     EXINT_STACKS_OF_BYTES,
     EXINT_STACKS_OF_WORDS,
-    EXINT_WINOGRAD_FORMS, /* and on: one for each of 2 tile sizes and 5 reaches */
-    EXINT_FORM_COUNT = EXINT_WINOGRAD_FORMS + 2 * 5
-} exint_form;
+    EXINT_WINOGRAD_PACKINGS, /* and on: one for each of 2 tile sizes and 5 reaches */
+    EXINT_PACKING_COUNT = EXINT_WINOGRAD_PACKINGS + 2 * 5
+} exint_packing;
 
 struct exint_filter {
     exint_context *context;
@@ -29,7 +29,7 @@ struct exint_filter {
     bool fits_bytes;
 
     pthread_mutex_t lock;
-    void *forms[EXINT_FORM_COUNT];
+    void *packed[EXINT_PACKING_COUNT];
     void *device_forms; /* a back end's, which sets the next with them */
     void (*free_device_forms)(exint_filter *filter);
 };

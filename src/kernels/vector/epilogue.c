@@ -1,4 +1,4 @@
-#include "kernels/finish.h"
+#include "kernels/epilogue.h"
 
 #include "kernels/simd.h"
 #include "kernels/tanh_simd.h"
@@ -11,19 +11,19 @@ static __attribute__((noinline)) vf32 add_without_wrapping(vi32 sums, const int3
     return totals;
 }
 
-INLINE vi32 add_residual(const exint_finisher *f, vi32 codes, const uint8_t *residual, size_t count) {
+INLINE vi32 add_residual(const exint_epilogue_params *f, vi32 codes, const uint8_t *residual, size_t count) {
     const exint_add_params *p = &f->add;
     int32_t flip = f->output_type == EXINT_INT8 ? 0x80 : 0;
-    vf32 steps = f32_from_i32(codes - p->a_zero) * p->a_ratio +
-                 f32_from_i32((i32_load_u8(residual, count) ^ flip) - (p->b_zero + flip)) * p->b_ratio;
+    vf32 scaled = f32_from_i32(codes - p->a_zero) * p->a_ratio +
+                  f32_from_i32((i32_load_u8(residual, count) ^ flip) - (p->b_zero + flip)) * p->b_ratio;
     vf32 low = f32_splat((float)(p->codes.low - p->codes.zero)),
          high = f32_splat((float)(p->codes.high - p->codes.zero));
-    return i32_to_steps(steps, low, high, EXINT_TO_EVEN) + p->codes.zero;
+    return i32_clamp_and_round(scaled, low, high, EXINT_TO_EVEN) + p->codes.zero;
 }
 
 /* One vector of columns, down all rows. `is_simple` promises no weight zero points, late bias or tanh. */
-INLINE void finish_columns(output_kind kind, bool is_simple, const exint_finisher *f, const exint_finish_tile *t,
-                           size_t column, size_t count) {
+INLINE void apply_to_columns(output_kind kind, bool is_simple, const exint_epilogue_params *f,
+                             const exint_epilogue_tile *t, size_t column, size_t count) {
     size_t c = t->channel + column, size = kind == TO_BYTES ? 1 : 4;
     if (kind == TO_WORDS) size = 2;
     vi32 bias = vec_load(f->bias + c), weight_zeros = f->weight_zeros ? vec_load(f->weight_zeros + c) : (vi32){0};
@@ -56,7 +56,7 @@ INLINE void finish_columns(output_kind kind, bool is_simple, const exint_finishe
                 x = f32_clamp(x + f32_load_part(residual, count), f32_splat(f->add_low), f32_splat(f->add_high));
             f32_store_part((float *)to, x, count);
         } else {
-            vi32 codes = i32_to_steps(x, lows, highs, f->rounding) + f->zero;
+            vi32 codes = i32_clamp_and_round(x, lows, highs, f->rounding) + f->zero;
             if (kind == TO_BYTES && residual) codes = add_residual(f, codes, residual, count);
             i32_store_low(to, codes, size, count);
         }
@@ -64,7 +64,7 @@ INLINE void finish_columns(output_kind kind, bool is_simple, const exint_finishe
 }
 
 /* A whole vector of bytes in each row: four of the above at once, if they are simple and have no residual. */
-INLINE void finish_bytes(const exint_finisher *f, const exint_finish_tile *t, size_t column) {
+INLINE void apply_to_bytes(const exint_epilogue_params *f, const exint_epilogue_tile *t, size_t column) {
     vi32 bias[4];
     vf32 scales[4], offsets[4], lows[4], highs[4], floor = f32_splat(f->act == EXINT_ACT_RELU ? 0 : -INFINITY);
     EXINT_UNROLLED (j, 4) {
@@ -76,19 +76,19 @@ INLINE void finish_bytes(const exint_finisher *f, const exint_finish_tile *t, si
     uint8_t flip = f->output_type == EXINT_INT8 ? 0x80 : 0;
     for (size_t row = 0; row < t->rows; row++) {
         const int32_t *sums = (const int32_t *)((const char *)t->sums + row * t->sums_pitch) + column;
-        vi32 steps[4];
+        vi32 scaled[4];
         EXINT_UNROLLED (j, 4) {
             vf32 total = f32_from_i32(i32_add_wrapping(vec_load(sums + j * LANES), bias[j]));
             vf32 x = f32_max(floor, f32_fma(total, scales[j], offsets[j])) * f->post_scale;
-            steps[j] = i32_to_steps(x, lows[j], highs[j], f->rounding);
+            scaled[j] = i32_clamp_and_round(x, lows[j], highs[j], f->rounding);
         }
-        vu8 codes = u8_from_four(steps, i16_splat((int16_t)(f->zero + flip))) ^ flip;
+        vu8 codes = u8_from_four(scaled, i16_splat((int16_t)(f->zero + flip))) ^ flip;
         vec_store((char *)t->output + row * t->output_pitch + column, (vi32)codes);
     }
 }
 
 /* The same for floats, which go along each row: they take four times the memory, and are seldom in the cache. */
-INLINE void finish_floats(const exint_finisher *f, const exint_finish_tile *t, size_t column) {
+INLINE void apply_to_floats(const exint_epilogue_params *f, const exint_epilogue_tile *t, size_t column) {
     enum { VECTORS = VEC_REGISTERS / 8, ROWS_AHEAD = 6 };
     vi32 bias[VECTORS];
     vf32 scales[VECTORS], offsets[VECTORS], lows[VECTORS], highs[VECTORS];
@@ -115,30 +115,33 @@ INLINE void finish_floats(const exint_finisher *f, const exint_finish_tile *t, s
     }
 }
 
-INLINE void finish_as(output_kind kind, const exint_finisher *finisher, const exint_finish_tile *tile) {
-    const exint_finisher f = *finisher; /* copies, which stores to the output cannot change */
-    const exint_finish_tile t = *tile;
+INLINE void apply_as(output_kind kind, const exint_epilogue_params *params, const exint_epilogue_tile *tile) {
+    const exint_epilogue_params f = *params; /* copies, which stores to the output cannot change */
+    const exint_epilogue_tile t = *tile;
     bool is_simple = !f.weight_zeros && !f.late_bias && f.act != EXINT_ACT_TANH;
     size_t column = 0;
     if (kind == TO_BYTES && is_simple && !f.float_sums && !t.row_scales && !t.residual)
-        for (; t.columns - column >= VEC_BYTES; column += VEC_BYTES) finish_bytes(&f, &t, column);
+        for (; t.columns - column >= VEC_BYTES; column += VEC_BYTES) apply_to_bytes(&f, &t, column);
     if (kind == TO_FLOATS && is_simple && !f.float_sums && !t.row_scales && f.act == EXINT_ACT_NONE &&
         f.post_scale == 1)
         for (; t.columns - column >= VEC_REGISTERS / 8 * LANES; column += VEC_REGISTERS / 8 * LANES)
-            finish_floats(&f, &t, column);
-    for (; is_simple && t.columns - column >= LANES; column += LANES) finish_columns(kind, true, &f, &t, column, LANES);
+            apply_to_floats(&f, &t, column);
+    for (; is_simple && t.columns - column >= LANES; column += LANES)
+        apply_to_columns(kind, true, &f, &t, column, LANES);
     for (; column < t.columns; column += LANES)
-        finish_columns(kind, false, &f, &t, column, vec_left(column, t.columns, LANES));
+        apply_to_columns(kind, false, &f, &t, column, vec_left(column, t.columns, LANES));
 }
 
-static void finish(const exint_finisher *finisher, const exint_finish_tile *tile) {
-    switch (finisher->output_type) {
-    case EXINT_INT32: finish_as(TO_SUMS, finisher, tile); break;
-    case EXINT_FLOAT32: finish_as(TO_FLOATS, finisher, tile); break;
+static void apply(const exint_epilogue_params *params, const exint_epilogue_tile *tile) {
+    assert(!params->weight_zeros || tile->row_sums);
+    assert(!params->late_bias || params->output_type != EXINT_INT32);
+    switch (params->output_type) {
+    case EXINT_INT32: apply_as(TO_SUMS, params, tile); break;
+    case EXINT_FLOAT32: apply_as(TO_FLOATS, params, tile); break;
     case EXINT_UINT8:
-    case EXINT_INT8: finish_as(TO_BYTES, finisher, tile); break;
-    default: finish_as(TO_WORDS, finisher, tile); break;
+    case EXINT_INT8: apply_as(TO_BYTES, params, tile); break;
+    default: apply_as(TO_WORDS, params, tile); break;
     }
 }
 
-const exint_finish_kernels EXINT_KERNELS(finish) = {finish};
+const exint_epilogue_kernels EXINT_KERNELS(epilogue) = {.apply = apply};

@@ -1,5 +1,5 @@
 /* The functions of numerics/half.h, with selects for their branches. */
-#include "kernels/halves.h"
+#include "kernels/float16.h"
 
 #include "kernels/simd.h"
 
@@ -10,8 +10,9 @@ INLINE vi32 widen_lanes(exint_type type, const char *from, size_t count) {
     return (top & INT32_MIN) | vec_select(rest >= 0x0F800000, rest | 0x7F800000, (vi32)((vf32)rest * 0x1p112F));
 }
 
-static void widen(size_t count, exint_type type, const void *halves, void *floats) {
-    const char *from = halves;
+static void widen(size_t count, exint_type type, const void *shorts, void *floats) {
+    assert(type == EXINT_FLOAT16 || type == EXINT_BFLOAT16);
+    const char *from = shorts;
     char *to = floats;
     size_t i = 0;
     for (; count - i >= 2 * LANES; i += LANES) vec_store(to + 4 * i, widen_lanes(type, from + 2 * i, 2 * LANES));
@@ -31,12 +32,13 @@ INLINE vi32 narrow_lanes(exint_type type, vu32 x) {
     return half | (vi32)(x >> 16 & 0x8000);
 }
 
-static void narrow(size_t count, exint_type type, const void *floats, void *halves) {
+static void narrow(size_t count, exint_type type, const void *floats, void *shorts) {
+    assert(type == EXINT_FLOAT16 || type == EXINT_BFLOAT16);
     for (size_t i = 0; i < count; i += LANES) {
         size_t n = vec_left(i, count, LANES);
         vi32 x = vec_load_part((const char *)floats + 4 * i, 4 * n);
-        i32_store_low((char *)halves + 2 * i, narrow_lanes(type, (vu32)x), 2, n);
+        i32_store_low((char *)shorts + 2 * i, narrow_lanes(type, (vu32)x), 2, n);
     }
 }
 
-const exint_halves_kernels EXINT_KERNELS(halves) = {widen, narrow};
+const exint_float16_kernels EXINT_KERNELS(float16) = {.widen = widen, .narrow = narrow};

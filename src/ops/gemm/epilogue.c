@@ -1,4 +1,4 @@
-#include "ops/conv/last_stage.h"
+#include "ops/gemm/epilogue.h"
 
 #include "base/size.h"
 
@@ -6,7 +6,7 @@ typedef struct {
     int32_t *bias, *late_bias, *weight_zeros;
     float *scales, *offsets, *lows, *highs;
 
-    /* The requantizer's. */
+    /* For the fused epilogue. */
     int32_t *fused_bias;
     float *fused_scales, *fused_offsets;
     uint8_t *low_codes, *high_codes;
@@ -16,7 +16,7 @@ enum { WORD_TABLES = 10, BYTE_TABLES = 2 };
 
 static size_t padded(size_t channels) { return exint_round_up(channels, EXINT_WIDEST) + EXINT_WIDEST; }
 
-size_t exint_last_stage_bytes(size_t channels) { return padded(channels) * (WORD_TABLES * 4 + BYTE_TABLES); }
+size_t exint_packed_epilogue_bytes(size_t channels) { return padded(channels) * (WORD_TABLES * 4 + BYTE_TABLES); }
 
 static void *take(char **next, size_t bytes) { return (*next += bytes) - bytes; }
 
@@ -69,7 +69,7 @@ static void set_scales_and_bounds(const tables *t, size_t channels, const exint_
 static double most_sum(const exint_filter *filter, size_t c) { return UINT8_MAX * (double)filter->magnitudes[c]; }
 
 /* A kernel that took `centre` off the codes is short of the true sum by (centre - zero) times the weights' sum. */
-static void set_bias(exint_last_stage *stage, const tables *t, const exint_filter *filter, exint_sums_kind sums,
+static void set_bias(exint_packed_epilogue *stage, const tables *t, const exint_filter *filter, exint_sums_kind sums,
                      const exint_epilogue *e) {
     size_t channels = filter->weights.outputs;
     for (size_t c = 0; c < channels; c++) t->late_bias[c] = e->bias ? e->bias[c] : 0;
@@ -84,23 +84,23 @@ static void set_bias(exint_last_stage *stage, const tables *t, const exint_filte
         t->bias[c] = may_wrap ? (int32_t)correction : t->fused_bias[c];
         t->weight_zeros[c] = filter->zeros[c] - filter->shifts[c];
     }
-    if (may_wrap) stage->finisher.late_bias = t->late_bias;
-    if (sums.of_packed_bytes && !filter->fits_bytes) stage->finisher.weight_zeros = t->weight_zeros;
+    if (may_wrap) stage->params.late_bias = t->late_bias;
+    if (sums.of_packed_bytes && !filter->fits_bytes) stage->params.weight_zeros = t->weight_zeros;
 }
 
-/* Half of what the requantizer's values must stay below, which leaves room for the roundings on the way. */
-static const double most_steps = 0x1p30;
+/* Half of what the fused epilogue's values must stay below, which leaves room for the roundings on the way. */
+static const double most_scaled = 0x1p30;
 
-static bool is_common_case(const exint_finisher *f, const exint_epilogue *e) {
+static bool is_common_case(const exint_epilogue_params *f, const exint_epilogue *e) {
     if (exint_type_size(e->output_type) != 1 || f->weight_zeros || e->act == EXINT_ACT_TANH || e->post_scale != 1 ||
         e->rounding != EXINT_TO_EVEN)
         return false;
     return !e->has_residual ||
            (e->output_type == EXINT_UINT8 && !e->lows && !e->highs && e->add.a_zero == e->codes.zero &&
-            UINT8_MAX * ((double)fabsf(e->add.a_ratio) + fabsf(e->add.b_ratio)) < most_steps);
+            UINT8_MAX * ((double)fabsf(e->add.a_ratio) + fabsf(e->add.b_ratio)) < most_scaled);
 }
 
-static float steps_for(const tables *t, size_t c, double total) {
+static float code_for(const tables *t, size_t c, double total) {
     exint_codes codes = {0, (int32_t)t->lows[c], (int32_t)t->highs[c]};
     return (float)exint_to_code(fmaf((float)total, t->scales[c], t->offsets[c]), codes, EXINT_TO_EVEN);
 }
@@ -111,13 +111,13 @@ static bool fit_channel(const tables *t, const exint_filter *filter, size_t c) {
     double bias = t->late_bias[c], sum = most_sum(filter, c), total = sum + fabs(bias);
     t->fused_scales[c] = t->scales[c];
     t->fused_offsets[c] = t->offsets[c];
-    if (total <= INT32_MAX && total * fabsf(t->scales[c]) + fabsf(t->offsets[c]) < most_steps) return true;
+    if (total <= INT32_MAX && total * fabsf(t->scales[c]) + fabsf(t->offsets[c]) < most_scaled) return true;
     t->fused_scales[c] = 0;
-    t->fused_offsets[c] = steps_for(t, c, bias - sum);
-    return isfinite(t->scales[c]) && t->fused_offsets[c] == steps_for(t, c, bias + sum);
+    t->fused_offsets[c] = code_for(t, c, bias - sum);
+    return isfinite(t->scales[c]) && t->fused_offsets[c] == code_for(t, c, bias + sum);
 }
 
-static void set_requantizer(exint_requantizer *r, const tables *t, size_t channels, const exint_epilogue *e) {
+static void set_fused(exint_fused_epilogue *r, const tables *t, size_t channels, const exint_epilogue *e) {
     int flip = e->output_type == EXINT_INT8 ? 0x80 : 0;
     float floor = e->act == EXINT_ACT_RELU ? 0 : -INFINITY;
     int zero = (e->has_residual ? e->add.codes.zero : e->codes.zero) + flip;
@@ -128,45 +128,45 @@ static void set_requantizer(exint_requantizer *r, const tables *t, size_t channe
         t->high_codes[c] = (uint8_t)(e->has_residual ? e->add.codes.high : high);
         only_saturates &= t->low_codes[c] == 0 && t->high_codes[c] == UINT8_MAX;
     }
-    *r = (exint_requantizer){.bias = t->fused_bias,
-                             .scales = t->fused_scales,
-                             .offsets = t->fused_offsets,
-                             .lows = t->low_codes,
-                             .highs = t->high_codes,
-                             .zero = (int16_t)zero,
-                             .flip = (uint8_t)flip,
-                             .only_saturates = only_saturates,
-                             .first_low = exint_clamp(floor, t->lows[0], t->highs[0]),
-                             .first_high = t->highs[0],
-                             .ratio = e->add.a_ratio,
-                             .residual_ratio = e->add.b_ratio,
-                             .residual_zero = e->add.b_zero};
+    *r = (exint_fused_epilogue){.bias = t->fused_bias,
+                                .scales = t->fused_scales,
+                                .offsets = t->fused_offsets,
+                                .lows = t->low_codes,
+                                .highs = t->high_codes,
+                                .zero = (int16_t)zero,
+                                .flip = (uint8_t)flip,
+                                .only_saturates = only_saturates,
+                                .first_low = exint_clamp(floor, t->lows[0], t->highs[0]),
+                                .first_high = t->highs[0],
+                                .ratio = e->add.a_ratio,
+                                .residual_ratio = e->add.b_ratio,
+                                .residual_zero = e->add.b_zero};
 }
 
-void exint_last_stage_set(exint_last_stage *stage, const exint_filter *filter, exint_sums_kind sums,
-                          exint_type input_type, const exint_epilogue *epilogue) {
+void exint_pack_epilogue(exint_packed_epilogue *stage, const exint_filter *filter, exint_sums_kind sums,
+                         exint_type input_type, const exint_epilogue *epilogue) {
     const exint_epilogue *e = epilogue;
     size_t channels = filter->weights.outputs;
     tables t = tables_in(stage->tables, channels);
     stage->zero = (uint8_t)(e->input_zero + (input_type == EXINT_INT8 ? 0x80 : 0));
     stage->output_size = exint_type_size(e->output_type);
-    stage->finisher = (exint_finisher){.float_sums = sums.are_floats,
-                                       .bias = t.bias,
-                                       .scales = t.scales,
-                                       .offsets = t.offsets,
-                                       .lows = t.lows,
-                                       .highs = t.highs,
-                                       .act = e->act,
-                                       .post_scale = e->post_scale,
-                                       .rounding = e->rounding,
-                                       .output_type = e->output_type,
-                                       .zero = e->codes.zero,
-                                       .add = e->add,
-                                       .add_low = e->add_low,
-                                       .add_high = e->add_high};
+    stage->params = (exint_epilogue_params){.float_sums = sums.are_floats,
+                                            .bias = t.bias,
+                                            .scales = t.scales,
+                                            .offsets = t.offsets,
+                                            .lows = t.lows,
+                                            .highs = t.highs,
+                                            .act = e->act,
+                                            .post_scale = e->post_scale,
+                                            .rounding = e->rounding,
+                                            .output_type = e->output_type,
+                                            .zero = e->codes.zero,
+                                            .add = e->add,
+                                            .add_low = e->add_low,
+                                            .add_high = e->add_high};
     set_scales_and_bounds(&t, channels, e);
     if (!sums.are_floats) set_bias(stage, &t, filter, sums, e);
-    stage->can_requantize = !sums.are_floats && is_common_case(&stage->finisher, e);
-    for (size_t c = 0; stage->can_requantize && c < channels; c++) stage->can_requantize = fit_channel(&t, filter, c);
-    if (stage->can_requantize) set_requantizer(&stage->requantizer, &t, channels, e);
+    stage->can_fuse = !sums.are_floats && is_common_case(&stage->params, e);
+    for (size_t c = 0; stage->can_fuse && c < channels; c++) stage->can_fuse = fit_channel(&t, filter, c);
+    if (stage->can_fuse) set_fused(&stage->fused, &t, channels, e);
 }

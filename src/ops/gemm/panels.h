@@ -1,10 +1,10 @@
 /* Weights packed for the kernels of kernels/gemm.h. */
-#ifndef EXINT_OPS_CONV_PANELS_H
-#define EXINT_OPS_CONV_PANELS_H
+#ifndef EXINT_OPS_GEMM_PANELS_H
+#define EXINT_OPS_GEMM_PANELS_H
 
 #include "base/size.h"
 #include "kernels/gemm.h"
-#include "ops/conv/filter.h"
+#include "ops/gemm/filter.h"
 
 /* Each group has whole panels, then perhaps a narrower one, then perhaps one column of ones, which sums the rows. */
 typedef struct {
@@ -17,7 +17,7 @@ typedef struct {
 } exint_panels;
 
 static inline size_t exint_segment_multiple(const exint_gemm_kernel *kernel) {
-    return kernel->joins_segments ? 1 : kernel->step_bytes;
+    return kernel->joins_segments ? 1 : kernel->kr_bytes;
 }
 
 exint_panels exint_lay_out_panels(const exint_filter *filter, const exint_gemm_kernel *kernel, size_t taps_a_segment);
