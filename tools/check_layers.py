@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-LAYERS = "base numerics kernels cuda ops train gpu graph onnx nodes passes runtime quantizer api".split()  # noqa: SIM905
+LAYERS = "base numerics kernels cuda ops train gpu graph onnx plan steps nodes fuse passes runtime quantizer api".split()  # noqa: SIM905
 FRONTS = ["include", "cli", "python", "examples", "bench"]
 INSIDERS = {"bench/scaling.c": ["base"]}  # it stands in for the thread pool
 INCLUDE = re.compile(r'^\s*#\s*include\s*["<]([^">]+)[">]', re.MULTILINE)

@@ -46,14 +46,14 @@ def _on_codes(signature: str, traits: str, kind: str, kinds: str) -> str:
         return "moves them"
     if signature.endswith('"b'):  # a bool is no code
         return "table"
-    has_route = re.search(rf"exint_{kind}_kind = \{{(\w+, \w+|[^}}]*\.prepare_codes)", kinds) or re.search(
+    has_route = re.search(rf"exint_{kind}_kind = \{{[^}}]*\.prepare_codes", kinds) or re.search(
         "[8q]", signature
     )
     return ", ".join(["table"] * ("ELEMENTWISE" in traits) + ["own route"] * bool(has_route))
 
 
 def tables() -> str:
-    kinds = "".join(source.read_text() for source in ROOT.glob("src/nodes/*.c"))
+    kinds = "".join(source.read_text() for source in ROOT.glob("src/nodes/*/*.c"))
     ids = re.findall(r"^OP\((\w+),.* (\w+)\)$", (ROOT / "src/graph/operators.def").read_text(), re.MULTILINE)
     rows = re.findall(
         rf'\{{"(\w+)", "([^"]*", "[^"]*)", {TEXT}, ([\w |]+)\}}', _expanded(ROOT / "src/graph/operators.c")

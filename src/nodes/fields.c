@@ -1,6 +1,8 @@
 #include "nodes/fields.h"
 
 #include "base/limits.h"
+#include "steps/convert.h"
+#include "steps/copy.h"
 
 #include <inttypes.h>
 

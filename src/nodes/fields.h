@@ -2,8 +2,8 @@
 #ifndef EXINT_NODES_FIELDS_H
 #define EXINT_NODES_FIELDS_H
 
-#include "nodes/tools.h"
 #include "ops/fields.h"
+#include "plan/call.h"
 
 /* Makes the view plain and row-major, and says how to read it; its data is set only if it is known. A byte holds
  * codes of `bits` bits, unless the view's own type is one of 4 bits. */

@@ -3,7 +3,7 @@
 #ifndef EXINT_NODES_KINDS_H
 #define EXINT_NODES_KINDS_H
 
-#include "nodes/tools.h"
+#include "plan/call.h"
 
 typedef exint_status exint_prepare_fn(exint_call *call);
 

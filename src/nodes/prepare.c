@@ -2,6 +2,8 @@
 #include "nodes/prepare.h"
 
 #include "nodes/tabulate.h"
+#include "steps/convert.h"
+#include "steps/copy.h"
 
 #include <string.h>
 
@@ -71,16 +73,6 @@ static exint_status prepare_plainly(exint_call *call) {
     return settle_outputs(call);
 }
 
-exint_status exint_prepare_part(exint_call *call, const exint_node_kind *kind, exint_view *in, size_t count,
-                                exint_view *result) {
-    exint_view out = {.form = exint_plain(EXINT_FLOAT32)};
-    exint_call part = {call->builder, call->node, in, &out, count, 1, call->why_float, .error = call->error};
-    exint_status status = kind->prepare(&part);
-    call->deferred = part.deferred;
-    *result = out;
-    return status;
-}
-
 static exint_status prepare_quantized(exint_call *call) {
     const exint_node_kind *kind = kinds[call->node->op];
     if (!kind->prepare_codes) return exint_decline(call, "exint has no integer form of this operator");
@@ -137,7 +129,13 @@ static exint_status prepare(exint_call *call) {
 
 exint_status exint_prepare_node(exint_builder *builder, const exint_node *node, exint_view *in, exint_view *out,
                                 bool *deferred, exint_error *error) {
-    exint_call call = {builder, node, in, out, node->input_count, node->output_count, .error = error};
+    exint_call call = {.builder = builder,
+                       .node = node,
+                       .in = in,
+                       .out = out,
+                       .in_count = node->input_count,
+                       .out_count = node->output_count,
+                       .error = error};
     exint_status status = prepare(&call);
     *deferred = call.deferred;
     return status == EXINT_OK || call.deferred ? EXINT_OK : exint_fail_at(node, error, status);

@@ -2,7 +2,7 @@
 #ifndef EXINT_NODES_PREPARE_H
 #define EXINT_NODES_PREPARE_H
 
-#include "nodes/builder.h"
+#include "plan/builder.h"
 
 /* `in` holds a view of each input that is no constant. `out` receives one of each output, without a quant. If the node
  * needs contents that are not known yet, it sets *deferred instead. */

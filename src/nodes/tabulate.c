@@ -1,5 +1,9 @@
 #include "nodes/tabulate.h"
 
+#include "steps/convert.h"
+#include "steps/copy.h"
+#include "steps/each.h"
+
 enum { CASE_COUNT = 256 };
 
 static bool is_same_tensor(const exint_view *a, const exint_view *b) {
@@ -33,7 +37,7 @@ static const exint_view *common_source(const exint_call *call) {
 /* Puts an input's 256 cases in its place. */
 static exint_status substitute(exint_call *call, exint_view *view, exint_node_link *link) {
     const exint_cases *earlier = cases_of(view);
-    exint_form form = view->form;
+    exint_element_form form = view->form;
     if (earlier) {
         *view = earlier->values;
         link->next = earlier->chain;

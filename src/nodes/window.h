@@ -2,13 +2,7 @@
 #ifndef EXINT_NODES_WINDOW_H
 #define EXINT_NODES_WINDOW_H
 
-#include "nodes/builder.h"
-
-typedef struct {
-    exint_window window; /* without its pitches */
-    size_t trailing_pad_y, trailing_pad_x;
-    exint_shape output; /* with as many channels as the input */
-} exint_geometry;
+#include "steps/pooling.h"
 
 /* For an NCW or NCHW input. The kernel's size comes from the weights' shape, or if that is NULL from kernel_shape. */
 exint_status exint_read_geometry(const exint_call *call, const exint_shape *input, const exint_shape *weights,

@@ -15,7 +15,7 @@ void exint_formula_row(size_t count, void *y, const void *const *x, const void *
             for (size_t i = 0; i < term->count; i++)
                 operands[i] = term->operands[i].constant ? term->operands[i].constant : places[term->operands[i].place];
             float *result = t + 1 == formula->count ? (float *)y + done : slots[term->slot];
-            term->row(exint_min(EXINT_CHUNK, count - done), result, operands, term->params);
+            term->row(exint_min(EXINT_CHUNK, count - done), result, operands, &term->coefficients);
         }
     }
 }

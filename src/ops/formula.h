@@ -13,9 +13,10 @@ typedef struct {
 } exint_term_operand;
 
 typedef struct {
-    exint_row_fn *row;
-    const void *params;
-    size_t count;
+    exint_function function;
+    exint_coefficients coefficients;
+    exint_row_fn *row; /* the function's */
+    size_t count;      /* of its operands */
     exint_term_operand operands[EXINT_FORMULA_INPUTS];
     size_t slot; /* for its result; the last term's is the formula's own */
 } exint_term;

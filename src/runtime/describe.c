@@ -8,7 +8,8 @@ static exint_status describe_views(exint_arena *arena, const exint_view *views, 
                                    exint_error *error) {
     char text[1024] = "", *copy;
     for (size_t i = 0; i < count; i++) {
-        exint_form form = views[i].form;
+        if (!views[i].buffer) continue;
+        exint_element_form form = views[i].form;
         exint_append(text, sizeof text, "%s%s%s", i ? ", " : "",
                      exint_type_name(form.quant ? form.quant->type : exint_form_type(form)),
                      exint_shape_text(&views[i].shape).text);
@@ -50,7 +51,7 @@ static exint_status describe_step(exint_arena *arena, const exint_step *step, ex
                               .is_integer = is_integer,
                               .why_float = is_integer ? NULL : step->why_float,
                               .multiply_adds = step->multiply_adds,
-                              .device = step->gpu ? EXINT_DEVICE_CUDA : EXINT_DEVICE_CPU};
+                              .device = step->offloaded ? EXINT_DEVICE_CUDA : EXINT_DEVICE_CPU};
     EXINT_TRY(describe_views(arena, step->in, step->in_count, &info->inputs, error));
     EXINT_TRY(describe_views(arena, step->out, step->out_count, &info->outputs, error));
     /* The steps that only bring a node's operands into shape do not stand for its fused nodes. */

@@ -2,7 +2,7 @@
 
 #include "base/size.h"
 #include "gpu/device.h"
-#include "nodes/offload.h"
+#include "runtime/offload.h"
 
 /* Bits of a buffer's `copies`. It has neither until it is written. */
 enum { ON_HOST = 1, ON_GPU = 2 };
@@ -23,8 +23,8 @@ static bool is_constant(const exint_buffer *buffer) { return buffer->kind >= EXI
 static exint_status upload_constants(const exint_step *step, exint_error *error) {
     for (size_t i = 0; i < step->in_count; i++) {
         exint_buffer *buffer = step->in[i].buffer;
-        if (is_constant(buffer) && !buffer->gpu_data && exint_offloaded_reads(step, i))
-            EXINT_TRY(exint_gpu_upload(buffer->data, buffer->bytes, (void *)&buffer->gpu_data, error));
+        if (buffer && is_constant(buffer) && !buffer->device_data && exint_offloaded_reads(step, i))
+            EXINT_TRY(exint_gpu_upload(buffer->data, buffer->bytes, (void *)&buffer->device_data, error));
     }
     return EXINT_OK;
 }
@@ -36,7 +36,7 @@ exint_status exint_gpu_plan_create(exint_plan *plan, exint_error *error) {
     for (size_t i = 0; i < plan->graph->input_count; i++)
         plan->inputs[i].buffer->offset = exint_reserve(&plan->gpu->bytes, plan->inputs[i].buffer->bytes);
     for (size_t i = 0; i < plan->step_count; i++)
-        if (plan->steps[i]->gpu) EXINT_TRY(upload_constants(plan->steps[i], error));
+        if (plan->steps[i]->offloaded) EXINT_TRY(upload_constants(plan->steps[i], error));
     return EXINT_OK;
 }
 
@@ -48,9 +48,9 @@ static void forget_graphs(const exint_plan *plan) {
 void exint_gpu_plan_destroy(exint_plan *plan) {
     if (plan->gpu) forget_graphs(plan);
     for (exint_step *step = plan->builder.first; step; step = step->next)
-        if (step->gpu) exint_offloaded_destroy(step);
+        if (step->offloaded) exint_offloaded_destroy(step);
     for (exint_buffer *buffer = plan->builder.buffers; buffer; buffer = buffer->next)
-        if (is_constant(buffer)) exint_gpu_free(buffer->gpu_data);
+        if (is_constant(buffer)) exint_gpu_free(buffer->device_data);
 }
 
 static exint_gpu_queue *queue_of(const exint_plan *plan) { return plan->builder.options.queue; }
@@ -63,7 +63,7 @@ static exint_status bind(const exint_plan *plan, exint_error *error) {
     plan->gpu->memory = queue->memory;
     forget_graphs(plan);
     for (exint_buffer *buffer = plan->builder.buffers; buffer; buffer = buffer->next)
-        if (!is_constant(buffer)) buffer->gpu_data = queue->memory + buffer->offset;
+        if (!is_constant(buffer)) buffer->device_data = queue->memory + buffer->offset;
     return EXINT_OK;
 }
 
@@ -76,15 +76,16 @@ exint_status exint_gpu_plan_begin(const exint_plan *plan, exint_error *error) {
 static exint_status bring(const exint_plan *plan, exint_buffer *buffer, unsigned side, exint_error *error) {
     if (!buffer->copies || buffer->copies & side) return EXINT_OK;
     buffer->copies |= side;
-    char *to = side == ON_GPU ? buffer->gpu_data : buffer->data,
-         *from = side == ON_GPU ? buffer->data : buffer->gpu_data;
+    char *to = side == ON_GPU ? buffer->device_data : buffer->data,
+         *from = side == ON_GPU ? buffer->data : buffer->device_data;
     return exint_gpu_call(copy, error, to, from, buffer->bytes, queue_of(plan)->stream);
 }
 
 /* Its outputs too, as other steps may have written parts of them. */
 static exint_status bring_operands(const exint_plan *plan, const exint_step *step, exint_error *error) {
-    unsigned side = step->gpu ? ON_GPU : ON_HOST;
-    for (size_t i = 0; i < step->in_count; i++) EXINT_TRY(bring(plan, step->in[i].buffer, side, error));
+    unsigned side = step->offloaded ? ON_GPU : ON_HOST;
+    for (size_t i = 0; i < step->in_count; i++)
+        if (exint_slot(step, i)) EXINT_TRY(bring(plan, step->in[i].buffer, side, error));
     for (size_t i = 0; i < step->out_count; i++) {
         EXINT_TRY(bring(plan, step->out[i].buffer, side, error));
         step->out[i].buffer->copies = side;
@@ -108,7 +109,7 @@ static exint_status capture(const exint_plan *plan, const exint_step *first, voi
     void *stream = queue_of(plan)->stream, *made = NULL;
     exint_status status = EXINT_OK;
     EXINT_TRY(exint_gpu_call(graph_begin, error, stream));
-    for (const exint_step *step = first; status == EXINT_OK && step && step->gpu; step = step->next)
+    for (const exint_step *step = first; status == EXINT_OK && step && step->offloaded; step = step->next)
         status = queue_step(plan, step, error);
     exint_cuda_result ended = exint_gpu()->graph_end(stream, &made);
     if (status == EXINT_OK) status = exint_gpu_status(ended, error);
@@ -123,16 +124,17 @@ static exint_status capture(const exint_plan *plan, const exint_step *first, voi
 static exint_status replay(const exint_plan *plan, size_t index, exint_error *error) {
     void **graph = &plan->gpu->graphs[index];
     if (!*graph) EXINT_TRY(capture(plan, plan->steps[index], graph, error));
-    for (const exint_step *step = plan->steps[index]; step && step->gpu; step = step->next)
+    for (const exint_step *step = plan->steps[index]; step && step->offloaded; step = step->next)
         EXINT_TRY(bring_operands(plan, step, error));
     return exint_gpu_call(graph_run, error, *graph, queue_of(plan)->stream);
 }
 
 exint_status exint_gpu_plan_advance(const exint_plan *plan, size_t index, bool timed, exint_error *error) {
     const exint_step *step = plan->steps[index];
-    if (step->gpu && !timed) return step->previous && step->previous->gpu ? EXINT_OK : replay(plan, index, error);
+    if (step->offloaded && !timed)
+        return step->previous && step->previous->offloaded ? EXINT_OK : replay(plan, index, error);
     EXINT_TRY(bring_operands(plan, step, error));
-    if (!step->gpu) EXINT_TRY(exint_gpu_call(stream_wait, error, queue_of(plan)->stream));
+    if (!step->offloaded) EXINT_TRY(exint_gpu_call(stream_wait, error, queue_of(plan)->stream));
     return exint_plan_run_step(plan, index, error);
 }
 

@@ -63,7 +63,7 @@ static exint_buffer *reusable_input(const exint_step *step, size_t index) {
     if (!step->in_place || out->buffer->writer != step) return NULL;
     for (size_t i = 0; i < step->in_count; i++) {
         exint_buffer *buffer = step->in[i].buffer;
-        bool fits = buffer->placed && buffer->last_step == index && buffer->bytes == out->buffer->bytes;
+        bool fits = buffer && buffer->placed && buffer->last_step == index && buffer->bytes == out->buffer->bytes;
         for (size_t j = 0; j < step->in_count; j++)
             if (step->in[j].buffer == buffer) fits &= (step->in_place >> j & 1) && step->in[j].offset == out->offset;
         if (fits) return buffer;
@@ -81,7 +81,7 @@ static void place_step(free_space *space, const exint_step *step, size_t index) 
     }
     for (size_t i = 0; i < step->in_count + step->out_count; i++) {
         exint_buffer *buffer = (i < step->in_count ? &step->in[i] : &step->out[i - step->in_count])->buffer;
-        if (!buffer->placed || buffer->last_step != index) continue;
+        if (!buffer || !buffer->placed || buffer->last_step != index) continue;
         vacate(space, (span){buffer->offset, buffer->offset + padded_bytes(buffer)});
         buffer->placed = false;
     }
@@ -93,11 +93,13 @@ void exint_plan_lay_out(exint_plan *plan) {
         const exint_step *step = plan->steps[index];
         for (size_t i = 0; i < step->in_count + step->out_count; i++) {
             exint_buffer *buffer = (i < step->in_count ? &step->in[i] : &step->out[i - step->in_count])->buffer;
-            buffer->last_step = exint_max(buffer->last_step, index);
+            if (buffer) buffer->last_step = index;
         }
         scratch_bytes = exint_max(scratch_bytes, step->scratch_bytes);
     }
-    free_space space = {{{0, SIZE_MAX}}, .count = 1};
+    for (exint_buffer *buffer = plan->builder.buffers; buffer; buffer = buffer->next)
+        if (buffer->outlives_run) buffer->last_step = SIZE_MAX;
+    free_space space = {.gaps = {{.start = 0, .end = SIZE_MAX}}, .count = 1};
     for (size_t index = 0; index < plan->step_count; index++) place_step(&space, plan->steps[index], index);
     plan->memory_bytes = space.peak;
     plan->scratch_offset = exint_reserve(&plan->memory_bytes, scratch_bytes);

@@ -1,8 +1,10 @@
 /* Making a plan. */
 #include "runtime/plan.h"
 
+#include "fuse/fusion.h"
 #include "nodes/prepare.h"
 #include "runtime/gpu.h"
+#include "runtime/offload.h"
 
 static exint_status take(exint_plan *plan, size_t count, size_t size, void *result, exint_error *error) {
     return exint_arena_take(&plan->builder.arena, count, size, result, error);
@@ -35,7 +37,7 @@ static exint_status defer(exint_plan *plan, const exint_node *node, exint_node_l
     *end = &(**end)->next;
     for (size_t i = 0; i < node->input_count; i++) {
         const exint_view *view = exint_input(node, i) ? plan->values[node->inputs[i].value->id] : NULL;
-        if (view) view->buffer->needed = true;
+        if (view) view->buffer->outlives_run = true;
     }
     return EXINT_OK;
 }
@@ -94,7 +96,7 @@ static exint_status add_outputs(exint_plan *plan, exint_error *error) {
         if (elsewhere) continue;
         exint_status status = exint_prepare_delivery(&plan->builder, &port->operand, &plan->outputs[i], error);
         if (status != EXINT_OK) return exint_fail_in(error, status, "output '%s'", port->info.name);
-        plan->outputs[i].buffer->needed = true;
+        plan->outputs[i].buffer->outlives_run = true;
     }
     return EXINT_OK;
 }
@@ -113,15 +115,6 @@ static exint_status add_inputs(exint_plan *plan, const exint_shape *shapes, exin
         set_value(plan, value, view);
     }
     return EXINT_OK;
-}
-
-static void drop_unneeded_steps(exint_builder *builder) {
-    for (exint_step *step = builder->last; step; step = step->previous) {
-        bool needed = false;
-        for (size_t i = 0; i < step->out_count; i++) needed |= step->out[i].buffer->needed;
-        if (!needed) exint_builder_drop(builder, step);
-        for (size_t i = 0; needed && i < step->in_count; i++) step->in[i].buffer->needed = true;
-    }
 }
 
 static exint_status list_steps(exint_plan *plan, exint_error *error) {
@@ -143,18 +136,16 @@ static exint_status build(exint_plan *plan, const exint_shape *inputs, exint_err
         EXINT_TRY(add_node(plan, node, &deferred_end, error));
     }
     EXINT_TRY(add_outputs(plan, error));
-    /* What is needed so far must outlive the run. */
-    for (exint_buffer *buffer = builder->buffers; buffer; buffer = buffer->next)
-        if (buffer->needed) buffer->last_step = SIZE_MAX;
-    drop_unneeded_steps(builder);
+    EXINT_TRY(exint_fuse_steps(builder, error));
     EXINT_TRY(list_steps(plan, error));
     for (size_t i = 0; i < plan->step_count; i++) {
         exint_step *step = plan->steps[i];
-        bool offloads = builder->options.queue && step->class->offload;
+        bool offloads = builder->options.queue;
         if (!step->class->finish && !offloads) continue;
         EXINT_TRY(exint_report_progress(context, "packing weights", i, plan->step_count, error));
-        exint_status status = offloads ? step->class->offload(step, builder, error) : EXINT_OK;
-        if (status == EXINT_OK && !step->gpu && step->class->finish) status = step->class->finish(step, builder, error);
+        exint_status status = offloads ? exint_offload_step(step, builder, error) : EXINT_OK;
+        if (status == EXINT_OK && !step->offloaded && step->class->finish)
+            status = step->class->finish(step, builder, error);
         if (status != EXINT_OK) return step->node ? exint_fail_at(step->node, error, status) : status;
     }
     exint_plan_lay_out(plan);

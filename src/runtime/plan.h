@@ -5,7 +5,7 @@
 #ifndef EXINT_RUNTIME_PLAN_H
 #define EXINT_RUNTIME_PLAN_H
 
-#include "nodes/builder.h"
+#include "plan/builder.h"
 
 #include <exint/session.h>
 

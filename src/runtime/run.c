@@ -3,7 +3,7 @@
 
 exint_status exint_plan_run_step(const exint_plan *plan, size_t index, exint_error *error) {
     const exint_step *step = plan->steps[index];
-    if (step->gpu) return exint_gpu_plan_run_step(plan, step, error);
+    if (step->offloaded) return exint_gpu_plan_run_step(plan, step, error);
     exint_run run = {plan->builder.options.context, plan->memory + plan->scratch_offset, error,
                      plan->memory_bytes - plan->scratch_offset};
     exint_status status = step->class->run(step, &run);

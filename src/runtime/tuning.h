@@ -4,7 +4,7 @@
 #define EXINT_RUNTIME_TUNING_H
 
 #include "base/map.h"
-#include "nodes/builder.h"
+#include "plan/builder.h"
 
 typedef struct exint_tuned_layer {
     exint_conv_choice choice;

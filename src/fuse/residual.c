@@ -1,0 +1,45 @@
+/* An Add of a product's output and another tensor becomes the second stage of the product's epilogue. Exact: that stage
+ * begins by rounding the product's result as it would have been stored. */
+#include "fuse/fusion.h"
+#include "fuse/writers.h"
+#include "steps/each.h"
+#include "steps/product.h"
+
+static bool adds_floats(const exint_step *step) {
+    const exint_each *each = exint_step_applies(step, EXINT_EACH_FUNCTION);
+    return each && each->function == EXINT_FN_ADD && step->out->form.type == EXINT_FLOAT32;
+}
+
+/* The product that wrote one side of the Add, if it can take the other side as its residual. */
+static exint_step *taker(const exint_step *add, size_t side) {
+    exint_step *product = exint_feeding_product(add, side);
+    bool fits = product && !exint_slot(product, EXINT_PRODUCT_RESIDUAL) && exint_has_fixed_epilogue(product) &&
+                exint_same_layout(&add->in[0], &add->in[1]);
+    return fits ? product : NULL;
+}
+
+static exint_add_params swap_sides(exint_add_params add) {
+    return (exint_add_params){
+        .a_zero = add.b_zero, .b_zero = add.a_zero, .a_ratio = add.b_ratio, .b_ratio = add.a_ratio, .codes = add.codes};
+}
+
+exint_status exint_fuse_residual(exint_builder *builder, exint_step *step, exint_error *error) {
+    const exint_each *codes = exint_step_applies(step, EXINT_EACH_ADD_CODES);
+    if (!codes && !adds_floats(step)) return EXINT_OK;
+    exint_step *takers[] = {taker(step, 0), taker(step, 1)};
+    if (!takers[0] && !takers[1]) return EXINT_OK;
+
+    /* The product moves to the Add's place, where the residual is ready. Of two, one that is there already is best. */
+    size_t side = !takers[0] || (takers[1] && takers[1] == step->previous);
+    exint_step *product = takers[side];
+    exint_builder_move(builder, product, step);
+    product->in[EXINT_PRODUCT_RESIDUAL] = step->in[1 - side];
+    product->in_place = 1U << EXINT_PRODUCT_RESIDUAL;
+
+    exint_epilogue *epilogue = &((exint_product_step *)product->params)->epilogue;
+    epilogue->has_residual = true;
+    epilogue->add_low = -INFINITY;
+    epilogue->add_high = INFINITY;
+    if (codes) epilogue->add = side ? swap_sides(codes->add.add) : codes->add.add;
+    return exint_take_over(builder, product, step, error);
+}

@@ -1,0 +1,19 @@
+/* What fusions share: finding the step that wrote an input, and having it do the work of its reader. */
+#ifndef EXINT_FUSE_WRITERS_H
+#define EXINT_FUSE_WRITERS_H
+
+#include "plan/builder.h"
+
+/* The step that wrote an input, if nothing else reads its output and the input is all of it, without gaps or repeats;
+ * else NULL. The input may still see the elements in another shape or order. */
+exint_step *exint_sole_writer(const exint_step *step, size_t slot);
+
+/* The same, if that is the EXINT_STEP_PRODUCT of a Conv or MatMul whose only use is the step's node. The input then has
+ * the product's own order. */
+exint_step *exint_feeding_product(const exint_step *step, size_t slot);
+
+/* Drops a step whose work `writer`, the sole writer of one of its inputs, has been told to do. The writer gets the
+ * step's output, which must be laid out as that input is, and stands for the step's node too. */
+exint_status exint_take_over(exint_builder *builder, exint_step *writer, exint_step *step, exint_error *error);
+
+#endif

@@ -1,0 +1,183 @@
+/* Operators that read or write at places which a tensor lists, and those that turn places into tensors and back. */
+#include "nodes/inputs.h"
+#include "nodes/kinds.h"
+#include "ops/functions.h"
+#include "ops/indexing.h"
+#include "steps/compute.h"
+#include "steps/convert.h"
+#include "steps/copy.h"
+
+#include <string.h>
+
+/* Each entry of the indices names a slice of the data: an element, or for GatherND and ScatterND all of the last axes.
+ * Some of its coordinates are listed. The others are those of the entry itself. */
+typedef struct {
+    exint_shape entries;
+    int first_listed, listed, rank; /* in axes of the data; `rank` have coordinates */
+    size_t slice;                   /* elements */
+    exint_row_fn *combine;          /* of a scatter; NULL to overwrite */
+} addressing;
+
+static exint_status locate(const exint_step *step, size_t entry, ptrdiff_t *offset, exint_error *error) {
+    const addressing *a = step->params;
+    const exint_view *data = step->in;
+    const int64_t *listed = (const int64_t *)exint_view_data(&step->in[1]) + entry * (size_t)a->listed;
+    int64_t own[EXINT_MAX_RANK] = {0}, rest = (int64_t)entry;
+    for (int axis = a->entries.rank - 1; axis >= 0; rest /= a->entries.dims[axis--])
+        own[axis] = rest % a->entries.dims[axis];
+    *offset = 0;
+    for (int axis = 0; axis < a->rank; axis++) {
+        int64_t given = own[axis];
+        size_t index;
+        if (axis >= a->first_listed && axis < a->first_listed + a->listed) given = listed[axis - a->first_listed];
+        EXINT_TRY(exint_index_resolve(given, (size_t)data->shape.dims[axis], &index, error));
+        *offset += (ptrdiff_t)index * data->strides[axis] * (ptrdiff_t)exint_type_size(data->form.type);
+    }
+    return EXINT_OK;
+}
+
+static exint_status run_gather(const exint_step *step, const exint_run *run) {
+    const addressing *a = step->params;
+    size_t bytes = a->slice * exint_type_size(step->in->form.type), count = exint_shape_count(&a->entries);
+    for (size_t i = 0; i < count; i++) {
+        ptrdiff_t offset;
+        EXINT_TRY(locate(step, i, &offset, run->error));
+        memcpy((char *)exint_view_data(step->out) + i * bytes, (const char *)exint_view_data(step->in) + offset, bytes);
+    }
+    return EXINT_OK;
+}
+
+/* In the order of the entries, so that places which are listed twice have one result. */
+static exint_status run_scatter(const exint_step *step, const exint_run *run) {
+    const addressing *a = step->params;
+    size_t size = exint_type_size(step->in->form.type), count = exint_shape_count(&a->entries);
+    char *y = exint_view_data(step->out);
+    if (y != exint_view_data(step->in)) memcpy(y, exint_view_data(step->in), exint_view_count(step->in) * size);
+    for (size_t i = 0; i < count; i++) {
+        const char *update = (const char *)exint_view_data(&step->in[2]) + i * a->slice * size;
+        ptrdiff_t offset;
+        EXINT_TRY(locate(step, i, &offset, run->error));
+        if (a->combine)
+            a->combine(a->slice, y + offset, (const void *[]){y + offset, update}, NULL);
+        else
+            memcpy(y + offset, update, a->slice * size);
+    }
+    return EXINT_OK;
+}
+
+static exint_status fail_indices(const exint_call *call) {
+    return exint_fail(call->error, EXINT_INVALID, "indices of shape %s do not fit data of shape %s",
+                      exint_shape_text(&call->in[1].shape).text, exint_shape_text(&call->in->shape).text);
+}
+
+/* These two also give the shape of all the named slices together. */
+static exint_status address_elements(exint_call *call, addressing *a, exint_shape *slices) {
+    const exint_shape *data = &call->in->shape;
+    *slices = call->in[1].shape;
+    *a = (addressing){*slices, .listed = 1, .rank = data->rank, .slice = 1};
+    if (slices->rank != data->rank) return fail_indices(call);
+    return exint_axis_resolve(exint_int_attribute(call->node, "axis", 0), data->rank, &a->first_listed, call->error);
+}
+
+static exint_status address_slices(exint_call *call, addressing *a, exint_shape *slices) {
+    const exint_shape *data = &call->in->shape;
+    int64_t batch = exint_int_attribute(call->node, "batch_dims", 0);
+    *slices = call->in[1].shape;
+    slices->rank--;
+    if (batch < 0 || batch > slices->rank || slices->dims[slices->rank] > data->rank - batch) return fail_indices(call);
+    for (int axis = 0; axis < batch; axis++)
+        if (slices->dims[axis] != data->dims[axis]) return fail_indices(call);
+    int listed = (int)slices->dims[slices->rank], rank = (int)batch + listed;
+    *a = (addressing){*slices, (int)batch, listed, rank, exint_shape_span(data, rank, data->rank), NULL};
+    EXINT_TRY(exint_rank_check(slices->rank + data->rank - rank, call->error));
+    for (int axis = rank; axis < data->rank; axis++) slices->dims[slices->rank++] = data->dims[axis];
+    return EXINT_OK;
+}
+
+static exint_status address(exint_call *call, addressing *a, exint_shape *slices) {
+    bool by_slices = call->node->op == EXINT_OP_GATHER_ND || call->node->op == EXINT_OP_SCATTER_ND;
+    EXINT_TRY((by_slices ? address_slices : address_elements)(call, a, slices));
+    EXINT_TRY(exint_convert(call, &call->in[1], exint_plain(EXINT_INT64)));
+    for (size_t i = 0; i < call->in_count; i++) EXINT_TRY(exint_arrange(call, &call->in[i], exint_row_major()));
+    call->out->form = call->in->form;
+    return EXINT_OK;
+}
+
+static exint_status prepare_gather(exint_call *call) {
+    static const exint_step_class class = {.run = run_gather};
+    addressing a;
+    exint_shape shape;
+    EXINT_TRY(address(call, &a, &shape));
+    EXINT_TRY(exint_new_view(call, &shape, exint_row_major(), call->out));
+    exint_step step = {.class = &class, .params = &a, .in = call->in, .out = call->out, .in_count = 2, .out_count = 1};
+    return exint_add_step(call, &step, sizeof a);
+}
+
+static exint_status prepare_scatter(exint_call *call) {
+    static const exint_step_class class = {.run = run_scatter};
+    static const exint_function reductions[] = {EXINT_FN_NONE, EXINT_FN_ADD, EXINT_FN_MUL, EXINT_FN_MAX, EXINT_FN_MIN};
+    exint_view *in = call->in;
+    exint_type given = in->form.type;
+    int reduction;
+    EXINT_TRY(exint_read_choice(call, "reduction", "none add mul max min", &reduction));
+    for (int i = 0; reduction && i < 3; i += 2)
+        EXINT_TRY(exint_convert(call, &in[i], exint_plain(exint_wide_type(given))));
+    addressing a;
+    exint_shape shape;
+    EXINT_TRY(address(call, &a, &shape));
+    if (!exint_shape_equal(&shape, &in[2].shape))
+        return exint_fail(call->error, EXINT_INVALID, "updates has shape %s; expected %s",
+                          exint_shape_text(&in[2].shape).text, exint_shape_text(&shape).text);
+    a.combine = exint_function_row(call->builder->options.context, reductions[reduction], in->form.type);
+    if (reduction && !a.combine) return exint_fail_type(call, given);
+    EXINT_TRY(exint_new_view(call, &in->shape, exint_row_major(), call->out));
+    exint_step step = {
+        .class = &class, .params = &a, .in = in, .out = call->out, .in_count = 3, .out_count = 1, .in_place = 1};
+    return exint_add_step(call, &step, sizeof a);
+}
+
+static exint_status prepare_one_hot(exint_call *call) {
+    exint_view *indices = call->in, *values = &call->in[2], hot[2], choices[2];
+    const int64_t *depth;
+    int axis, rank = indices->shape.rank + 1;
+    EXINT_TRY(exint_rank_check(rank, call->error));
+    EXINT_TRY(exint_axis_resolve(exint_int_attribute(call->node, "axis", -1), rank, &axis, call->error));
+    EXINT_TRY(exint_make_scalar(call, &call->in[1], "depth"));
+    EXINT_TRY(exint_read_array(call, &call->in[1], EXINT_INT64, (void *)&depth));
+    if (*depth < 1 || !exint_shape_equal(&values->shape, &(exint_shape){1, {2}}))
+        return exint_fail(call->error, EXINT_INVALID, "expected a positive depth, and a list of two values");
+    exint_shape spread = {.rank = rank}, along = {.rank = rank};
+    for (int i = 0; i < rank; i++) {
+        spread.dims[i] = i == axis ? 1 : indices->shape.dims[i - (i > axis)];
+        along.dims[i] = i == axis ? *depth : 1;
+    }
+    EXINT_TRY(exint_convert(call, indices, exint_plain(EXINT_INT64)));
+    EXINT_TRY(exint_reshape(call, indices, &spread));
+    for (int i = 0; i < 2; i++) { /* an index may count from the end */
+        EXINT_TRY(exint_counting_view(call, -i * *depth, *depth, &hot[i]));
+        EXINT_TRY(exint_reshape(call, &hot[i], &along));
+        EXINT_TRY(exint_compute(call, EXINT_FN_EQUAL, indices, &hot[i], &hot[i]));
+        choices[i] = exint_view_slice(values, 0, i, 1, 1);
+    }
+    EXINT_TRY(exint_compute(call, EXINT_FN_OR, &hot[0], &hot[1], hot));
+    return exint_choose(call, hot, &choices[1], &choices[0], call->out);
+}
+
+static exint_status prepare_non_zero(exint_call *call) {
+    const exint_shape shape = call->in->shape;
+    const uint8_t *is_set;
+    EXINT_TRY(exint_read_array(call, call->in, EXINT_BOOL, (void *)&is_set));
+    int64_t count = (int64_t)exint_shape_count(&shape), found = 0;
+    for (int64_t i = 0; i < count; i++) found += is_set[i] != 0;
+    EXINT_TRY(exint_known_view(call, EXINT_INT64, &(exint_shape){2, {shape.rank, found}}, NULL, call->out));
+    int64_t *column = exint_view_data(call->out);
+    for (int64_t i = 0; i < count; column += is_set[i++] != 0)
+        for (int64_t axis = shape.rank - 1, rest = i; is_set[i] && axis >= 0; rest /= shape.dims[axis--])
+            column[axis * found] = rest % shape.dims[axis];
+    return EXINT_OK;
+}
+
+const exint_node_kind exint_gather_places_kind = {.prepare = prepare_gather, .takes_stored_forms = true};
+const exint_node_kind exint_scatter_kind = {.prepare = prepare_scatter};
+const exint_node_kind exint_one_hot_kind = {.prepare = prepare_one_hot};
+const exint_node_kind exint_non_zero_kind = {.prepare = prepare_non_zero};

@@ -1,0 +1,57 @@
+/* Conv and ConvInteger. */
+#include "nodes/kinds.h"
+#include "nodes/window.h"
+#include "steps/copy.h"
+#include "steps/product.h"
+
+#include <inttypes.h>
+
+static exint_status describe_weights(const exint_call *call, const exint_view *x, const exint_view *w,
+                                     exint_weights *weights) {
+    int64_t groups = exint_int_attribute(call->node, "group", 1), channels = x->shape.dims[1];
+    const int64_t *dims = w->shape.dims;
+    if (groups < 1 || channels % groups != 0 || channels / groups != dims[1] || dims[0] % groups != 0)
+        return exint_fail(call->error, EXINT_INVALID,
+                          "weights of shape %s in %" PRId64 " group(s) do not fit the %" PRId64
+                          " channels of an input of shape %s",
+                          exint_shape_text(&w->shape).text, groups, channels, exint_shape_text(&x->shape).text);
+    int last = w->shape.rank - 1;
+    *weights = (exint_weights){.groups = (size_t)groups,
+                               .outputs = (size_t)dims[0],
+                               .inputs = (size_t)dims[1],
+                               .height = last == 3 ? (size_t)dims[2] : 1,
+                               .width = (size_t)dims[last],
+                               .output_stride = w->strides[0],
+                               .input_stride = w->strides[1],
+                               .y_stride = w->strides[2],
+                               .x_stride = w->strides[last]};
+    return EXINT_OK;
+}
+
+static exint_status prepare_conv(exint_call *call) {
+    exint_product_terms terms = {.x = call->in[0], .w = call->in[1], .alpha = 1, .beta = 1, .y = call->out[0]};
+    exint_geometry geometry;
+    exint_weights weights;
+    EXINT_TRY(exint_read_geometry(call, &terms.x.shape, &terms.w.shape, &geometry));
+    EXINT_TRY(describe_weights(call, &terms.x, &terms.w, &weights));
+    EXINT_TRY(exint_need(call, &terms.w));
+    terms.channels = weights.outputs;
+    terms.has_channels_second = true;
+    terms.outputs_per_input = weights.inputs == 1 ? weights.outputs / weights.groups : 0;
+    if (call->node->op == EXINT_OP_CONV_INTEGER) {
+        EXINT_TRY(exint_terms_subtract(call, &terms, NULL));
+    } else {
+        terms.bias = exint_given(call, 2);
+        if (terms.bias) EXINT_TRY(exint_check_bias(call, terms.bias, terms.channels));
+        EXINT_TRY(exint_terms_scale(call, &terms));
+    }
+    EXINT_TRY(exint_arrange_pixels(call, &terms.x, 1, &geometry.window.input_pitch));
+    geometry.window.output_pitch = weights.outputs;
+    geometry.output.dims[1] = (int64_t)weights.outputs;
+    EXINT_TRY(exint_new_view(call, &geometry.output, exint_order_with_last(geometry.output.rank, 1), &terms.y));
+    call->out[0] = terms.y;
+    return exint_add_product(call, &terms, &weights, &geometry.window, 1);
+}
+
+const exint_node_kind exint_conv_kind = {.prepare = prepare_conv, .prepare_codes = prepare_conv};
+const exint_node_kind exint_conv_integer_kind = {.prepare = prepare_conv, .takes_stored_forms = true};

@@ -1,0 +1,51 @@
+/* The builder holds the steps and buffers of a plan, and the memory that describes them. */
+#ifndef EXINT_PLAN_BUILDER_H
+#define EXINT_PLAN_BUILDER_H
+
+#include "ops/conv.h"
+#include "plan/step.h"
+#include "plan/store.h"
+
+/* Picks how a convolution or a product with constant weights runs, in place of the cost model. */
+typedef exint_conv_choice exint_conv_chooser(void *user, const exint_step *step, const exint_weights *weights,
+                                             const exint_conv_problem *problem);
+
+typedef struct {
+    exint_context *context;
+    exint_store *store; /* may be NULL */
+    bool fast_math;
+    exint_conv_chooser *choose; /* may be NULL */
+    void *user;
+    struct exint_gpu_queue *queue; /* NULL: every step runs on the CPU */
+} exint_build_options;
+
+struct exint_builder {
+    exint_build_options options;
+    bool lists_known_steps;                 /* keep, and time, the steps that ran at once */
+    size_t most_known_bytes, refused_bytes; /* a larger known buffer is a failure, which sets the second */
+    exint_arena arena;
+    exint_step *first, *last;
+    size_t weight_bytes;   /* of all products so far */
+    exint_buffer *buffers; /* the newest first */
+};
+
+void exint_builder_init(exint_builder *builder, const exint_build_options *options);
+void exint_builder_free(exint_builder *builder);
+
+/* Adds a buffer over memory that someone else owns, or that is yet to come. */
+exint_status exint_builder_add_buffer(exint_builder *builder, exint_buffer_kind kind, const void *data, size_t bytes,
+                                      exint_buffer **buffer, exint_error *error);
+
+/* Frees a known buffer's memory if nothing will read it again. */
+void exint_builder_collect(exint_builder *builder, exint_buffer *buffer);
+
+void exint_builder_append(exint_builder *builder, exint_step *step);
+void exint_builder_drop(exint_builder *builder, exint_step *step);
+
+/* Takes a step out of the list, and puts it back just before another. */
+void exint_builder_move(exint_builder *builder, exint_step *step, exint_step *before);
+
+/* Drops the steps whose results neither outlive the run nor are read, and counts the readers of the others'. */
+void exint_builder_sweep(exint_builder *builder);
+
+#endif

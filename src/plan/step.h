@@ -1,0 +1,87 @@
+/* A step is one piece of a plan's work: an operation, with views of what it reads and writes. */
+#ifndef EXINT_PLAN_STEP_H
+#define EXINT_PLAN_STEP_H
+
+#include "plan/view.h"
+
+typedef struct exint_step exint_step;
+typedef struct exint_builder exint_builder;
+
+/* What a step does, and the type of its params. Fusions and devices tell steps apart by this. The header that is
+ * named also names the step's input slots, if it has several that mean different things. */
+typedef enum {
+    EXINT_STEP_OTHER,           /* anything that only its own operator needs to understand */
+    EXINT_STEP_COPY,            /* exint_loop */
+    EXINT_STEP_EACH,            /* exint_each_step, in steps/each.h */
+    EXINT_STEP_QUANTIZE_PLANES, /* exint_coding: from NCHW floats to NHWC codes */
+    EXINT_STEP_PRODUCT,         /* exint_product_step, in steps/product.h */
+    EXINT_STEP_BATCH_PRODUCT,   /* exint_batch_product_step, in steps/matmul.h */
+    EXINT_STEP_ATTENTION,       /* exint_attention, whose operands are its slots */
+    EXINT_STEP_MAX_POOL,        /* exint_pooling */
+    EXINT_STEP_AVERAGE_POOL,    /* exint_pooling */
+    EXINT_STEP_RESAMPLE,        /* exint_resampling */
+    EXINT_STEP_REDUCE,          /* exint_reduce_step, in steps/reduce.h */
+    EXINT_STEP_SOFTMAX,         /* exint_matrix, in steps/reduce.h */
+    EXINT_STEP_NORMALIZE        /* exint_normalization; its slots are in steps/normalize.h */
+} exint_operation;
+
+/* What a step is given when it runs. */
+typedef struct {
+    const exint_context *context;
+    void *scratch; /* aligned to a cache line, and shared by all steps */
+    exint_error *error;
+    size_t scratch_bytes; /* 0 if it is only known to be enough */
+} exint_run;
+
+typedef struct {
+    exint_operation operation;
+    exint_status (*run)(const exint_step *step, const exint_run *run);
+
+    /* Optional. The costly part of preparing, left until the step is sure to be needed and nothing more will be fused
+     * into it. It may set the step's algorithm and scratch_bytes. A step that runs on a device is not finished. */
+    exint_status (*finish)(exint_step *step, exint_builder *builder, exint_error *error);
+    void (*destroy)(exint_step *step); /* optional; called whether or not `finish` was */
+} exint_step_class;
+
+typedef struct exint_node_link {
+    const exint_node *node;
+    struct exint_node_link *next;
+} exint_node_link;
+
+struct exint_step {
+    const exint_step_class *class; /* NULL once it has run while planning */
+    void *params;
+    exint_view *in, *out; /* every buffer that it touches; an input slot that is empty has no buffer */
+    size_t in_count, out_count;
+    size_t scratch_bytes;
+    unsigned in_place;                 /* a bit for each input whose memory may also be that of the first output */
+    struct exint_offloaded *offloaded; /* NULL unless it runs on a device */
+
+    /* For people. */
+    const char *op; /* NULL: the node's */
+    const char *algorithm, *why_float;
+    uint64_t multiply_adds;
+    bool is_product, quantizes_input;
+    const exint_node *node;  /* NULL if the step only delivers an output */
+    exint_node_link *joined; /* other nodes that were fused into it */
+    uint64_t start_ns, duration_ns;
+
+    exint_step *previous, *next;
+};
+
+/* False for NULL. */
+static inline bool exint_step_is(const exint_step *step, exint_operation operation) {
+    return step && step->class && step->class->operation == operation;
+}
+
+/* NULL for an empty slot. */
+static inline const exint_view *exint_slot(const exint_step *step, size_t slot) {
+    return slot < step->in_count && step->in[slot].buffer ? &step->in[slot] : NULL;
+}
+
+/* For a step that is running. NULL for an empty slot. */
+static inline void *exint_slot_data(const exint_step *step, size_t slot) {
+    return exint_slot(step, slot) ? exint_view_data(&step->in[slot]) : NULL;
+}
+
+#endif

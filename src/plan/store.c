@@ -1,0 +1,143 @@
+#include "plan/store.h"
+
+#include "base/lock.h"
+#include "base/map.h"
+
+#include <string.h>
+
+/* Keys are arrays of words, so that no padding is compared. */
+typedef struct entry {
+    exint_filter *filter;
+    char *data;
+    struct entry *next;
+    uint64_t key[];
+} entry;
+
+struct exint_store {
+    exint_context *context;
+    pthread_mutex_t lock;
+    exint_arena arena;
+    exint_map filters, constants, packed;
+    entry *entries;
+};
+
+exint_status exint_store_create(exint_context *context, exint_store **store, exint_error *error) {
+    EXINT_TRY(exint_allocate(&context->heap, 1, sizeof **store, (void *)store, error));
+    exint_store *made = *store;
+    *made = (exint_store){context, PTHREAD_MUTEX_INITIALIZER, .arena = {.heap = &context->heap}};
+    made->filters = made->constants = made->packed = (exint_map){.arena = &made->arena};
+    return EXINT_OK;
+}
+
+void exint_store_destroy(exint_store *store) {
+    if (!store) return;
+    exint_heap *heap = &store->context->heap;
+    for (entry *at = store->entries; at; at = at->next) {
+        if (at->filter) exint_filter_destroy(at->filter);
+        exint_free(heap, at->data);
+    }
+    (void)pthread_mutex_destroy(&store->lock);
+    exint_arena_free(&store->arena);
+    exint_free(heap, store);
+}
+
+/* Finds a key's entry, or adds an empty one. The caller holds the lock. */
+static exint_status entry_for(exint_store *store, exint_map *map, const void *key, size_t bytes, entry **found,
+                              exint_error *error) {
+    *found = exint_map_find(map, key, bytes);
+    if (*found) return EXINT_OK;
+    EXINT_TRY(exint_arena_take(&store->arena, 1, sizeof(entry) + bytes, (void *)found, error));
+    (*found)->next = store->entries;
+    store->entries = *found;
+    return exint_map_add(map, memcpy((*found)->key, key, bytes), bytes, *found, error);
+}
+
+exint_status exint_store_filter(exint_store *store, const exint_weights *weights, exint_filter **filter,
+                                exint_error *error) {
+    const exint_weights *w = weights;
+    const uint64_t head[] = {(uintptr_t)w->data,
+                             w->type,
+                             w->groups,
+                             w->outputs,
+                             w->inputs,
+                             w->height,
+                             w->width,
+                             (uint64_t)w->output_stride,
+                             (uint64_t)w->input_stride,
+                             (uint64_t)w->y_stride,
+                             (uint64_t)w->x_stride};
+    size_t bytes = sizeof head + w->zero_count * sizeof *w->zeros;
+    char *key;
+    EXINT_TRY(exint_allocate(&store->context->heap, 1, bytes, (void *)&key, error));
+    memcpy(key, head, sizeof head);
+    if (w->zero_count) memcpy(key + sizeof head, w->zeros, bytes - sizeof head);
+
+    entry *found;
+    exint_lock(&store->lock);
+    exint_status status = entry_for(store, &store->filters, key, bytes, &found, error);
+    if (status == EXINT_OK && !found->filter) status = exint_filter_create(store->context, w, &found->filter, error);
+    if (status == EXINT_OK) *filter = found->filter;
+    exint_unlock(&store->lock);
+    exint_free(&store->context->heap, key);
+    return status;
+}
+
+exint_status exint_store_packed(exint_store *store, const uint64_t *key, size_t key_bytes, size_t bytes,
+                                exint_pack_fn *pack, const void *job, const char **packed, exint_error *error) {
+    entry *found;
+    exint_lock(&store->lock);
+    exint_status status = entry_for(store, &store->packed, key, key_bytes, &found, error);
+    if (status == EXINT_OK && !found->data) {
+        char *data = NULL;
+        status = exint_allocate(&store->context->heap, 1, bytes, (void *)&data, error);
+        if (status == EXINT_OK) status = pack(job, data, error);
+        if (status == EXINT_OK)
+            found->data = data;
+        else
+            exint_free(&store->context->heap, data);
+    }
+    if (status == EXINT_OK) *packed = found->data;
+    exint_unlock(&store->lock);
+    return status;
+}
+
+typedef struct {
+    uint64_t data, quant, type, rank, dims[EXINT_MAX_RANK];
+} view_key;
+
+static view_key key_of(const exint_view *view) {
+    view_key key = {(uintptr_t)exint_view_data(view),
+                    (uintptr_t)view->form.quant,
+                    view->form.type,
+                    (uint64_t)view->shape.rank,
+                    {0}};
+    memcpy(key.dims, view->shape.dims, key.rank * sizeof *key.dims);
+    return key;
+}
+
+char *exint_store_find(exint_store *store, const exint_view *source) {
+    view_key key = key_of(source);
+    exint_lock(&store->lock);
+    const entry *found = exint_map_find(&store->constants, &key, sizeof key);
+    char *data = found ? found->data : NULL;
+    exint_unlock(&store->lock);
+    return data;
+}
+
+exint_status exint_store_keep(exint_store *store, const exint_view *source, exint_buffer *buffer, exint_error *error) {
+    view_key key = key_of(source);
+    entry *found;
+    exint_lock(&store->lock);
+    exint_status status = entry_for(store, &store->constants, &key, sizeof key, &found, error);
+    if (status == EXINT_OK) {
+        if (found->data) /* another session was quicker */
+            exint_free(&store->context->heap, buffer->data);
+        else
+            found->data = buffer->data;
+        buffer->data = found->data;
+        buffer->kind = EXINT_BUFFER_LASTING;
+        buffer->owned = false;
+    }
+    exint_unlock(&store->lock);
+    return status;
+}

@@ -1,0 +1,62 @@
+#include "steps/pooling.h"
+
+#include "steps/convert.h"
+#include "steps/copy.h"
+
+#include <assert.h>
+
+static exint_status run_max(const exint_step *step, const exint_run *run) {
+    exint_max_pool(run->context, step->params, exint_view_data(step->in), exint_view_data(step->out));
+    return EXINT_OK;
+}
+
+static exint_status run_average(const exint_step *step, const exint_run *run) {
+    exint_average_pool(run->context, step->params, exint_view_data(step->in), exint_view_data(step->out));
+    return EXINT_OK;
+}
+
+exint_status exint_whole_image(const exint_call *call, const exint_shape *input, exint_geometry *geometry) {
+    size_t pixels = exint_shape_span(input, 2, input->rank);
+    if (input->rank < 2 || !pixels)
+        return exint_fail(call->error, EXINT_INVALID, "its input has shape %s; expected a batch of images",
+                          exint_shape_text(input).text);
+    *geometry = (exint_geometry){.window = exint_window_of_rows(1, 0, 0), .output = *input};
+    geometry->window.batch = (size_t)input->dims[0];
+    geometry->window.x.input = geometry->window.x.kernel = pixels;
+    for (int i = 2; i < input->rank; i++) geometry->output.dims[i] = 1;
+    return EXINT_OK;
+}
+
+exint_status exint_average_codes(exint_call *call, exint_view *x, exint_element_form y, exint_pooling *pooling) {
+    if (!x->form.quant) return exint_decline(call, "its input is not quantized");
+    if (!y.quant) return exint_decline(call, "its output is not quantized");
+    if (!exint_is_simple(x->form) || !exint_is_simple(y) || !exint_is_byte(x->form.type) || !exint_is_byte(y.type))
+        return exint_decline(call, "an operand has more than one scale, or more than 8 bits");
+    EXINT_TRY(exint_make_unsigned(call, x));
+    pooling->input_zero = exint_form_codes(x->form).zero;
+    pooling->ratio = x->form.quant->scales[0] / y.quant->scales[0];
+    pooling->codes = exint_form_codes(y);
+    return EXINT_OK;
+}
+
+exint_status exint_add_pooling(exint_call *call, exint_operation operation, const exint_geometry *geometry,
+                               exint_pooling pooling, exint_view *x, exint_view *y) {
+    static const exint_step_class max = {.operation = EXINT_STEP_MAX_POOL, .run = run_max};
+    static const exint_step_class average = {.operation = EXINT_STEP_AVERAGE_POOL, .run = run_average};
+    assert(operation == EXINT_STEP_MAX_POOL || operation == EXINT_STEP_AVERAGE_POOL);
+    assert(x->form.type == EXINT_UINT8 || x->form.type == EXINT_FLOAT32);
+    pooling.type = x->form.type;
+    pooling.window = geometry->window;
+    pooling.channels = pooling.window.output_pitch = (size_t)x->shape.dims[1];
+    pooling.trailing_pad_y = geometry->trailing_pad_y;
+    pooling.trailing_pad_x = geometry->trailing_pad_x;
+    EXINT_TRY(exint_arrange_pixels(call, x, 1, &pooling.window.input_pitch));
+    EXINT_TRY(exint_new_view(call, &geometry->output, exint_order_with_last(x->shape.rank, 1), y));
+    exint_step step = {.class = operation == EXINT_STEP_MAX_POOL ? &max : &average,
+                       .params = &pooling,
+                       .in = x,
+                       .out = y,
+                       .in_count = 1,
+                       .out_count = 1};
+    return exint_add_step(call, &step, sizeof pooling);
+}

@@ -1,0 +1,124 @@
+#include "steps/product.h"
+
+#include <assert.h>
+
+bool exint_has_fixed_epilogue(const exint_step *step) {
+    const exint_product_step *p = step->params;
+    return !p->trained && !exint_slot(step, EXINT_PRODUCT_INPUT_ZERO) && !exint_slot(step, EXINT_PRODUCT_INPUT_SCALE);
+}
+
+exint_status exint_ready_product(exint_step *step, exint_builder *builder, exint_filter **filter, exint_error *error) {
+    exint_product_step *p = step->params;
+    const exint_build_options *options = &builder->options;
+    if (options->store && step->in[EXINT_PRODUCT_WEIGHTS].buffer->kind == EXINT_BUFFER_LASTING) {
+        EXINT_TRY(exint_store_filter(options->store, &p->weights, filter, error));
+    } else {
+        if (!p->own_filter) EXINT_TRY(exint_filter_create(options->context, &p->weights, &p->own_filter, error));
+        *filter = p->own_filter;
+    }
+    p->problem.model_bytes = builder->weight_bytes;
+    p->problem.fast_math = options->fast_math;
+    if (options->choose) p->problem.choice = options->choose(options->user, step, &p->weights, &p->problem);
+    return EXINT_OK;
+}
+
+static exint_status finish(exint_step *step, exint_builder *builder, exint_error *error) {
+    exint_product_step *p = step->params;
+    const exint_buffer *weights = step->in[EXINT_PRODUCT_WEIGHTS].buffer;
+    exint_filter *filter;
+    EXINT_TRY(exint_ready_product(step, builder, &filter, error));
+    if (!exint_conv_may_choose(filter, &p->problem)) p->problem.choice = (exint_conv_choice){EXINT_CONV_AUTO, 0};
+    EXINT_TRY(exint_conv_create(filter, &p->problem, &p->conv, error));
+    if (weights->mapped) exint_file_release_pages((exint_bytes){(const uint8_t *)weights->data, weights->bytes});
+    exint_conv_set_epilogue(p->conv, &p->epilogue);
+    const exint_step *earlier = step->previous;
+    while (earlier && !exint_step_is(earlier, EXINT_STEP_PRODUCT)) earlier = earlier->previous;
+    if (earlier) ((exint_product_step *)earlier->params)->next = p->conv;
+    step->algorithm = exint_conv_algorithm_name(exint_conv_chosen(p->conv).algorithm);
+    step->scratch_bytes = exint_conv_scratch_bytes(p->conv);
+    if (p->trained)
+        step->scratch_bytes =
+            exint_lay_out_trained_input(p->trained, builder->options.context, &p->problem.window, step->scratch_bytes);
+    return EXINT_OK;
+}
+
+/* The bias is added as a residual that is the same for each pixel: that keeps the rounding between the file's Mul and
+ * Add, and one flipped code would spread through all later layers. */
+static void add_bias_apart(exint_epilogue *epilogue, exint_conv_io *io) {
+    if (!epilogue->offsets) return;
+    io->residual = epilogue->offsets;
+    epilogue->offsets = NULL;
+    epilogue->has_residual = true;
+    epilogue->add_low = epilogue->low, epilogue->add_high = epilogue->high;
+    epilogue->low = -INFINITY, epilogue->high = INFINITY;
+}
+
+static void scale_for_run(const exint_product_step *p, float input_scale, exint_epilogue *epilogue) {
+    for (size_t c = 0; c < p->weights.outputs; c++) p->scales[c] = input_scale * epilogue->scales[c];
+    epilogue->scales = p->scales;
+}
+
+static exint_status run_product(const exint_step *step, const exint_run *run) {
+    const exint_product_step *p = step->params;
+    exint_conv_io io = {.input = exint_view_data(&step->in[EXINT_PRODUCT_INPUT]),
+                        .output = exint_view_data(step->out),
+                        .next = p->next,
+                        .scratch = run->scratch,
+                        .scratch_bytes = run->scratch_bytes};
+    if (p->epilogue.has_residual) {
+        assert(exint_has_fixed_epilogue(step));
+        io.residual = exint_view_data(&step->in[EXINT_PRODUCT_RESIDUAL]);
+        io.residual_pitch = p->weights.outputs;
+    } else if (!exint_has_fixed_epilogue(step)) {
+        const exint_view *zero = exint_slot(step, EXINT_PRODUCT_INPUT_ZERO);
+        const float *scale = exint_slot_data(step, EXINT_PRODUCT_INPUT_SCALE);
+        exint_epilogue epilogue = p->epilogue;
+        if (p->trained) exint_encode_trained_input(p->trained, run->context, &io);
+        if (zero) epilogue.input_zero += exint_zero_in(zero);
+        if (scale) scale_for_run(p, *scale, &epilogue);
+        if (scale || p->trained) add_bias_apart(&epilogue, &io);
+        exint_conv_set_epilogue(p->conv, &epilogue);
+    }
+    exint_conv_run(p->conv, &io);
+    return EXINT_OK;
+}
+
+static void destroy(exint_step *step) {
+    exint_product_step *p = step->params;
+    if (p->conv) exint_conv_destroy(p->conv);
+    if (p->own_filter) exint_filter_destroy(p->own_filter);
+}
+
+exint_status exint_add_product(exint_call *call, const exint_product_terms *terms, const exint_weights *weights,
+                               const exint_window *window, int channel_axis) {
+    static const exint_step_class class = {
+        .operation = EXINT_STEP_PRODUCT, .run = run_product, .finish = finish, .destroy = destroy};
+    exint_product_step p = {
+        .weights = *weights,
+        .problem = {.window = *window, .input_type = terms->trained ? EXINT_UINT8 : terms->x.form.type},
+        .epilogue = terms->epilogue,
+        .channel_axis = channel_axis,
+        .trained = terms->trained};
+    p.weights.data = exint_view_data(&terms->w);
+    p.weights.type = terms->w.form.type;
+    p.weights.zeros = terms->weight_zeros;
+    p.weights.zero_count = terms->weight_zero_count;
+    if (terms->input_scale.buffer) EXINT_TRY(exint_take(call, weights->outputs, sizeof *p.scales, (void *)&p.scales));
+    call->builder->weight_bytes += exint_view_count(&terms->w) * exint_type_size(p.weights.type);
+
+    exint_view in[EXINT_PRODUCT_SLOTS] = {[EXINT_PRODUCT_INPUT] = terms->x,
+                                          [EXINT_PRODUCT_WEIGHTS] = terms->w,
+                                          [EXINT_PRODUCT_INPUT_ZERO] = terms->input_zero,
+                                          [EXINT_PRODUCT_INPUT_SCALE] = terms->input_scale};
+    exint_view out = terms->y;
+    exint_step step = {.class = &class,
+                       .params = &p,
+                       .in = in,
+                       .out = &out,
+                       .in_count = EXINT_PRODUCT_SLOTS,
+                       .out_count = 1,
+                       .is_product = true,
+                       .quantizes_input = terms->trained != NULL};
+    step.multiply_adds = (uint64_t)exint_view_count(&out) * weights->inputs * weights->height * weights->width;
+    return exint_add_step(call, &step, sizeof p);
+}
