@@ -68,7 +68,7 @@ static bool find_layout(const char *path, const exint_value_info *input, layout 
     if (rank == 3 || rank == 4) {
         int first = rank - 3, last = rank - 1;
         bool is_first = is_channel_count(input->shape[first]);
-        *axes = (layout){first - 1, is_first ? first : last, is_first ? first + 1 : first};
+        *axes = (layout){.batch = first - 1, .channel = is_first ? first : last, .row = is_first ? first + 1 : first};
         if (is_first || is_channel_count(input->shape[last])) return true;
     }
     char *declared = cli_describe(input);

@@ -53,7 +53,8 @@ static float filter(axis a, size_t at, const float *source, size_t stride) {
 float *cli_resize(const cli_image *image, cli_size size, size_t channels) {
     cli_size own = cli_upright_size(image);
     double scale = fmin((double)own.width / (double)size.width, (double)own.height / (double)size.height);
-    axis across = {own.width, size.width, scale}, down = {own.height, size.height, scale};
+    axis across = {.source = own.width, .target = size.width, .scale = scale};
+    axis down = {.source = own.height, .target = size.height, .scale = scale};
 
     /* Only the rows that the filter reaches; as many are left out above as below, which keeps the centre. */
     double margin = ((double)own.height - (double)size.height * scale) / 2 - scale - 1;

@@ -30,7 +30,8 @@ typedef struct {
 } short_format;
 
 static short_format format_of(exint_type type) {
-    return type == EXINT_FLOAT16 ? (short_format){10, 15, 0x7C00} : (short_format){7, 127, 0x7F80};
+    return type == EXINT_FLOAT16 ? (short_format){.fraction_bits = 10, .bias = 15, .infinity = 0x7C00}
+                                 : (short_format){.fraction_bits = 7, .bias = 127, .infinity = 0x7F80};
 }
 
 static double from_short(short_format format, uint16_t bits) {

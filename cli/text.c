@@ -73,7 +73,9 @@ size_t cli_show(FILE *to, const char *text) {
 }
 
 cli_table cli_table_begin(const char *const *headings, size_t columns, size_t most_rows) {
-    cli_table table = {headings, columns, 0, (char **)cli_allocate(most_rows + 1, columns * sizeof(char *))};
+    cli_table table = {.headings = headings,
+                       .columns = columns,
+                       .cells = (char **)cli_allocate(most_rows + 1, columns * sizeof(char *))};
     for (size_t i = 0; i < columns; i++) cli_table_add(&table, cli_format("%s", headings[i] + (*headings[i] == '>')));
     return table;
 }

@@ -28,7 +28,8 @@ static void system_release(void *user, void *memory, size_t bytes) {
 }
 
 void exint_heap_init(exint_heap *heap, const exint_allocator *allocator, size_t limit) {
-    heap->allocator = allocator ? *allocator : (exint_allocator){system_allocate, system_release, NULL};
+    heap->allocator =
+        allocator ? *allocator : (exint_allocator){.allocate = system_allocate, .release = system_release};
     heap->limit = limit;
     atomic_init(&heap->used, 0);
 }

@@ -39,7 +39,7 @@ exint_status exint_map_add(exint_map *map, const void *key, size_t length, void 
         }
         *map = grown;
     }
-    *locate(map, key, length) = (entry){key, length, item};
+    *locate(map, key, length) = (entry){.key = key, .length = length, .item = item};
     map->count++;
     return EXINT_OK;
 }

@@ -90,7 +90,11 @@ void exint_operand_set(exint_operand *operand, exint_value *value, const exint_q
         if (operand->next_use) operand->next_use->previous_use = operand->previous_use;
         operand->value->use_count--;
     }
-    *operand = (exint_operand){value, quant, operand->node, value ? value->uses : NULL, NULL};
+    *operand = (exint_operand){.value = value,
+                               .quant = quant,
+                               .node = operand->node,
+                               .next_use = value ? value->uses : NULL,
+                               .previous_use = NULL};
     if (!value) return;
     if (value->uses) value->uses->previous_use = operand;
     value->uses = operand;

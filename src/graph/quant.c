@@ -5,15 +5,15 @@
 
 exint_codes exint_type_codes(exint_type type) {
     switch (type) {
-    case EXINT_UINT2: return (exint_codes){0, 0, 3};
-    case EXINT_INT2: return (exint_codes){0, -2, 1};
-    case EXINT_UINT4: return (exint_codes){0, 0, 15};
-    case EXINT_INT4: return (exint_codes){0, -8, 7};
-    case EXINT_UINT8: return (exint_codes){0, 0, UINT8_MAX};
-    case EXINT_INT8: return (exint_codes){0, INT8_MIN, INT8_MAX};
-    case EXINT_UINT16: return (exint_codes){0, 0, UINT16_MAX};
-    case EXINT_INT16: return (exint_codes){0, INT16_MIN, INT16_MAX};
-    default: return (exint_codes){0, INT32_MIN, INT32_MAX};
+    case EXINT_UINT2: return (exint_codes){.zero = 0, .low = 0, .high = 3};
+    case EXINT_INT2: return (exint_codes){.zero = 0, .low = -2, .high = 1};
+    case EXINT_UINT4: return (exint_codes){.zero = 0, .low = 0, .high = 15};
+    case EXINT_INT4: return (exint_codes){.zero = 0, .low = -8, .high = 7};
+    case EXINT_UINT8: return (exint_codes){.zero = 0, .low = 0, .high = UINT8_MAX};
+    case EXINT_INT8: return (exint_codes){.zero = 0, .low = INT8_MIN, .high = INT8_MAX};
+    case EXINT_UINT16: return (exint_codes){.zero = 0, .low = 0, .high = UINT16_MAX};
+    case EXINT_INT16: return (exint_codes){.zero = 0, .low = INT16_MIN, .high = INT16_MAX};
+    default: return (exint_codes){.zero = 0, .low = INT32_MIN, .high = INT32_MAX};
     }
 }
 
@@ -54,7 +54,13 @@ exint_status exint_quant_create(exint_arena *arena, const char *origin, exint_ty
     exint_codes all = exint_type_codes(type);
     made->scale = scale;
     made->zero = zero;
-    made->quant = (exint_quant){origin, type, 1, &made->scale, &made->zero, .low = all.low, .high = all.high};
+    made->quant = (exint_quant){.origin = origin,
+                                .type = type,
+                                .count = 1,
+                                .scales = &made->scale,
+                                .zeros = &made->zero,
+                                .low = all.low,
+                                .high = all.high};
     *quant = &made->quant;
     return EXINT_OK;
 }

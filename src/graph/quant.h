@@ -29,7 +29,7 @@ static inline bool exint_per_tensor(const exint_quant *quant) { return quant && 
 static inline bool exint_is_uniform(const exint_quant *quant) { return exint_per_tensor(quant) && !quant->bound_count; }
 
 static inline exint_codes exint_quant_codes(const exint_quant *quant) {
-    return (exint_codes){quant->zeros[0], quant->low, quant->high};
+    return (exint_codes){.zero = quant->zeros[0], .low = quant->low, .high = quant->high};
 }
 
 /* Every code of a type of 32 bits at most, with a zero point of 0. */

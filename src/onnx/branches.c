@@ -39,7 +39,8 @@ static exint_status read_branch(exint_reader *reader, exint_scope *outer, const 
     if (exint_wire_count(graph, GRAPH_INPUT) || exint_wire_count(graph, GRAPH_OUTPUT) != node->output_count)
         return exint_fail(reader->error, EXINT_INVALID, "%s must have no input, and %zu output(s)", name,
                           node->output_count);
-    exint_scope scope = {{.arena = reader->scratch}, outer, node, when, outer->depth + 1};
+    exint_scope scope = {
+        .symbols = {.arena = reader->scratch}, .outer = outer, .owner = node, .when = when, .depth = outer->depth + 1};
     if (scope.depth > EXINT_MAX_NESTING)
         return exint_fail(reader->error, EXINT_LIMIT, "branches are nested more than %d deep", EXINT_MAX_NESTING);
     EXINT_TRY(exint_scope_add_initializers(reader, &scope, graph));
@@ -56,7 +57,10 @@ exint_status exint_import_if(exint_reader *reader, const exint_importer *importe
         return exint_fail(reader->error, EXINT_INVALID, "expected one input, of type bool");
     exint_scope *scope = reader->scope;
     size_t count = node->output_count;
-    exint_file_node flat = {{.name = node->node.name}, NULL, node->outputs, 1 + 2 * count, count};
+    exint_file_node flat = {.node = {.name = node->node.name},
+                            .outputs = node->outputs,
+                            .input_count = 1 + 2 * count,
+                            .output_count = count};
     EXINT_TRY(exint_arena_take(reader->scratch, flat.input_count, sizeof(exint_value *), (void *)&flat.inputs,
                                reader->error));
     flat.inputs[0] = node->inputs[0];

@@ -17,7 +17,11 @@ exint_status exint_import_part(exint_reader *reader, exint_op op, const exint_fi
                                size_t count, exint_attribute *attributes, exint_value **result) {
     const char *name = whole->node.name;
     if (!*result) EXINT_TRY(exint_value_create(reader->graph, name, EXINT_NO_TYPE, result, reader->error));
-    exint_file_node part = {{.name = name, .attributes = attributes}, inputs, result, count, 1};
+    exint_file_node part = {.node = {.name = name, .attributes = attributes},
+                            .inputs = inputs,
+                            .outputs = result,
+                            .input_count = count,
+                            .output_count = 1};
     return exint_import_as(reader, op, &part);
 }
 
@@ -40,7 +44,8 @@ exint_status exint_importers_index(exint_reader *reader) {
     EXINT_TRY(exint_arena_take(reader->scratch, EXINT_OP_COUNT, sizeof *plain, (void *)&plain, reader->error));
     for (exint_op op = 0; op < EXINT_OP_COUNT; op++) {
         const exint_operator *row = exint_operator_of(op);
-        plain[op] = (exint_importer){row->name, row->attributes, row->traits, import_plain, op, NULL};
+        plain[op] = (exint_importer){
+            .name = row->name, .attributes = row->attributes, .traits = row->traits, .import = import_plain, .op = op};
         if (!(row->traits & EXINT_TRAIT_INTERNAL)) EXINT_TRY(add(reader, &plain[op]));
     }
     return EXINT_OK;

@@ -55,7 +55,10 @@ static exint_status import_dynamic(exint_reader *reader, const exint_importer *i
     exint_value *x = exint_file_input(node, 0), *parts[3];
     for (size_t i = 0; i < 3; i++)
         EXINT_TRY(exint_value_create(reader->graph, node->node.name, EXINT_NO_TYPE, &parts[i], reader->error));
-    EXINT_TRY(exint_import_as(reader, importer->op, &(exint_file_node){{.name = node->node.name}, &x, parts, 1, 3}));
+    EXINT_TRY(exint_import_as(
+        reader, importer->op,
+        &(exint_file_node){
+            .node = {.name = node->node.name}, .inputs = &x, .outputs = parts, .input_count = 1, .output_count = 3}));
     return multiply_to_float(reader, node,
                              (exint_value *[]){parts[0], exint_file_input(node, 1), parts[1], exint_file_input(node, 2),
                                                parts[2], exint_file_input(node, 3), exint_file_input(node, 4)});

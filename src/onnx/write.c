@@ -91,10 +91,16 @@ static void put_opset(exint_encoder *encoder, exint_message *model, const char *
 
 exint_status exint_onnx_write(const exint_context *context, const exint_graph *graph,
                               const exint_write_options *options, const char *path, exint_error *error) {
-    exint_encoder encoder = {{.heap = graph->arena.heap}, EXINT_OK, error};
+    exint_encoder encoder = {.arena = {.heap = graph->arena.heap}, .status = EXINT_OK, .error = error};
     exint_message model = {0}, main_graph = {0};
     const exint_map empty = {.arena = &encoder.arena};
-    exint_writer writer = {&encoder, options, &main_graph, &main_graph, .tensors = empty, empty, empty};
+    exint_writer writer = {.encoder = &encoder,
+                           .options = options,
+                           .nodes = &main_graph,
+                           .main = &main_graph,
+                           .tensors = empty,
+                           .node_names = empty,
+                           .parameters = empty};
     writer.source_opset = graph->opset;
     writer.opset = graph->opset > LEAST_OPSET ? graph->opset : LEAST_OPSET;
     write_graph(&writer, graph);

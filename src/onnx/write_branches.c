@@ -26,7 +26,7 @@ static choice *choice_of(exint_writer *writer, exint_map *choices, const exint_n
     if (found) return found;
     found = exint_encoder_take(encoder, 1, sizeof *found);
     if (!found) return NULL;
-    *found = (choice){node->name, {{.owner = found}, {.owner = found}}, NULL};
+    *found = (choice){.name = node->name, .branches = {{.owner = found}, {.owner = found}}};
     encoder->status = exint_map_add(choices, (const void *)&found->name, sizeof found->name, found, encoder->error);
     return found;
 }

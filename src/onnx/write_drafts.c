@@ -42,6 +42,9 @@ void exint_write_draft(exint_writer *writer, exint_draft draft) {
 const char *exint_write_simple(exint_writer *writer, const char *op, const char *const *inputs, size_t count,
                                exint_message fields, const char *output) {
     if (!output) output = exint_unique_name(writer, &writer->tensors, op);
-    exint_write_draft(writer, (exint_draft){op, inputs, &output, count, 1, fields, NULL});
+    exint_write_draft(
+        writer,
+        (exint_draft){
+            .op = op, .inputs = inputs, .outputs = &output, .input_count = count, .output_count = 1, .fields = fields});
     return output;
 }

@@ -41,7 +41,13 @@ static void write_qlinear(exint_writer *writer, const exint_node *node, const ch
     }
     if (exint_input(node, count)) *next++ = exint_write_value(writer, node->inputs[count].value);
     const char *codes = exint_unclamped_name(writer, node->outputs);
-    exint_write_draft(writer, (exint_draft){op, inputs, &codes, (size_t)(next - inputs), 1, fields, node->name});
+    exint_write_draft(writer, (exint_draft){.op = op,
+                                            .inputs = inputs,
+                                            .outputs = &codes,
+                                            .input_count = (size_t)(next - inputs),
+                                            .output_count = 1,
+                                            .fields = fields,
+                                            .name = node->name});
     exint_write_bounds(writer, codes, node->outputs);
 }
 

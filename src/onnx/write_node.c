@@ -69,8 +69,13 @@ static void write_operator(exint_writer *writer, const exint_node *node, const c
         write_flattened(writer, node, op, inputs[0], outputs[0]);
         return;
     }
-    exint_draft draft = {
-        op, inputs, outputs, node->input_count, node->output_count, exint_encode_attributes(writer, node), node->name};
+    exint_draft draft = {.op = op,
+                         .inputs = inputs,
+                         .outputs = outputs,
+                         .input_count = node->input_count,
+                         .output_count = node->output_count,
+                         .fields = exint_encode_attributes(writer, node),
+                         .name = node->name};
     bool adds_bias = node->op == EXINT_OP_MATMUL && exint_input(node, 2);
     if (adds_bias) {
         const char *terms[] = {exint_unique_name(writer, &writer->tensors, op), inputs[2]};
@@ -158,6 +163,12 @@ void exint_write_stand_in(exint_writer *writer, const exint_node *node, const ch
     if (!outputs) return;
     const char *input = write_input(writer, node->inputs);
     for (size_t i = 0; i < node->output_count; i++) outputs[i] = output_name(writer, &node->outputs[i]);
-    exint_write_draft(writer, (exint_draft){op, &input, outputs, 1, node->output_count, fields, node->name});
+    exint_write_draft(writer, (exint_draft){.op = op,
+                                            .inputs = &input,
+                                            .outputs = outputs,
+                                            .input_count = 1,
+                                            .output_count = node->output_count,
+                                            .fields = fields,
+                                            .name = node->name});
     for (size_t i = 0; i < node->output_count; i++) write_output(writer, outputs[i], &node->outputs[i]);
 }

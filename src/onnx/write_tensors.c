@@ -61,7 +61,7 @@ const char *exint_write_value(exint_writer *writer, const exint_value *value) {
 const char *exint_write_integers(exint_writer *writer, exint_type type, const exint_shape *shape,
                                  const int32_t *numbers) {
     const char *name = exint_unique_name(writer, &writer->tensors, "codes");
-    write_initializer(writer, name, &(exint_constant){EXINT_INT32, *shape, numbers, false}, type);
+    write_initializer(writer, name, &(exint_constant){.type = EXINT_INT32, .shape = *shape, .data = numbers}, type);
     return name;
 }
 
@@ -85,9 +85,9 @@ exint_parameter_names exint_write_parameters(exint_writer *writer, const exint_q
     if (exint_packed_bits(quant->type) == 2) exint_need_opset(writer, 25);
     entry->names.scale = exint_unique_name(writer, &writer->tensors, "scale");
     entry->names.zero = exint_unique_name(writer, &writer->tensors, "zero_point");
-    write_initializer(writer, entry->names.scale, &(exint_constant){EXINT_FLOAT32, shape, quant->scales, false},
-                      EXINT_FLOAT32);
-    write_initializer(writer, entry->names.zero, &(exint_constant){EXINT_INT32, shape, quant->zeros, false},
-                      quant->type);
+    write_initializer(writer, entry->names.scale,
+                      &(exint_constant){.type = EXINT_FLOAT32, .shape = shape, .data = quant->scales}, EXINT_FLOAT32);
+    write_initializer(writer, entry->names.zero,
+                      &(exint_constant){.type = EXINT_INT32, .shape = shape, .data = quant->zeros}, quant->type);
     return entry->names;
 }

@@ -29,7 +29,7 @@ static void put_header(exint_encoder *encoder, exint_message *message, unsigned 
     uint8_t *end = exint_wire_put(made->header, field, type, type == EXINT_WIRE_32 ? 0 : number);
     if (type == EXINT_WIRE_32) end = (uint8_t *)memcpy(end - 1, &number, 4) + 4; /* in place of the varint 0 */
     made->bytes = (exint_bytes){made->header, (size_t)(end - made->header)};
-    join(message, (exint_message){made, made, made->bytes.count});
+    join(message, (exint_message){.first = made, .last = made, .bytes = made->bytes.count});
 }
 
 void exint_put_int(exint_encoder *encoder, exint_message *message, unsigned field, int64_t number) {
@@ -51,7 +51,7 @@ void exint_put_bytes(exint_encoder *encoder, exint_message *message, unsigned fi
     piece *made = exint_encoder_take(encoder, 1, sizeof *made);
     if (!made) return;
     made->bytes = bytes;
-    exint_put_message(encoder, message, field, (exint_message){made, made, bytes.count});
+    exint_put_message(encoder, message, field, (exint_message){.first = made, .last = made, .bytes = bytes.count});
 }
 
 void exint_put_text(exint_encoder *encoder, exint_message *message, unsigned field, const char *text) {

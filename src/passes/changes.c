@@ -12,7 +12,7 @@ exint_status exint_changes_add(exint_changes *changes, exint_arena *arena, const
         size_t capacity = 2 * changes->count + 16;
         EXINT_TRY(exint_arena_take(arena, capacity, sizeof *longer, (void *)&longer, error));
         for (size_t i = 0; i < changes->count; i++) longer[i] = changes->lines[i];
-        *changes = (exint_changes){longer, changes->count, capacity};
+        *changes = (exint_changes){.lines = longer, .count = changes->count, .capacity = capacity};
     }
     exint_error line; /* as a message, so that it is safe to show */
     exint_set_message(&line, "%s '%.200s': %s", subject, name, what);

@@ -50,8 +50,8 @@ static int32_t within(int32_t code, exint_codes range) {
 
 static exint_codes range_at(const exint_quant *quant, size_t channel) {
     int32_t zero = quant->zeros[quant->count > 1 && channel < quant->count ? channel : 0];
-    if (!quant->bound_count) return (exint_codes){zero, quant->low, quant->high};
-    return (exint_codes){zero, quant->lows[channel], quant->highs[channel]};
+    if (!quant->bound_count) return (exint_codes){.zero = zero, .low = quant->low, .high = quant->high};
+    return (exint_codes){.zero = zero, .low = quant->lows[channel], .high = quant->highs[channel]};
 }
 
 exint_codes exint_clamp_codes(const exint_clamp_node *clamp, const exint_operand *output, size_t channel) {
@@ -63,7 +63,7 @@ exint_codes exint_clamp_codes(const exint_clamp_node *clamp, const exint_operand
         if (clamp->bounds[side])
             codes[side] = exint_quantize((float)bound_at(clamp->bounds[side], channel), scale, range);
     /* If the bounds cross, the high one wins, as in Clip. */
-    return (exint_codes){range.zero, codes[0] < codes[1] ? codes[0] : codes[1], codes[1]};
+    return (exint_codes){.zero = range.zero, .low = codes[0] < codes[1] ? codes[0] : codes[1], .high = codes[1]};
 }
 
 exint_status exint_quant_clamped(exint_pass *pass, const exint_quant *quant, const exint_clamp_node *clamp,

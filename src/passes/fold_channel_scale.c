@@ -155,9 +155,15 @@ static exint_status scale_codes(exint_pass *pass, const affine *a, exint_operand
         zeros[c] = old->zeros[own];
         all_positive &= a->factors[c] > 0;
     }
-    *quant =
-        (exint_quant){old->origin,    old->type,       a->channels,      scales, zeros, {1, {(int64_t)a->channels}},
-                      a->weight_axis, .low = old->low, .high = old->high};
+    *quant = (exint_quant){.origin = old->origin,
+                           .type = old->type,
+                           .count = a->channels,
+                           .scales = scales,
+                           .zeros = zeros,
+                           .shape = {.rank = 1, .dims = {(int64_t)a->channels}},
+                           .axis = a->weight_axis,
+                           .low = old->low,
+                           .high = old->high};
     weights->quant = quant;
     return all_positive ? EXINT_OK : apply_signs(pass, a, weights, zeros);
 }

@@ -47,7 +47,8 @@ static exint_status keep(exint_pass *pass, exint_builder *builder, exint_value *
     EXINT_TRY(exint_prepare_delivery(builder, &(exint_operand){.value = value}, view, pass->error));
     exint_constant *constant;
     EXINT_TRY(exint_arena_take(arena, 1, sizeof *constant, (void *)&constant, pass->error));
-    *constant = (exint_constant){view->form.type, view->shape, exint_view_data(view), view->buffer->mapped};
+    *constant = (exint_constant){
+        .type = view->form.type, .shape = view->shape, .data = exint_view_data(view), .mapped = view->buffer->mapped};
     if (view->buffer->kind != EXINT_BUFFER_LASTING) {
         pass->folded_bytes += exint_constant_bytes(constant);
         if (pass->folded_bytes > budget(pass)) return fail_over_budget(pass);

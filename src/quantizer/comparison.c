@@ -9,7 +9,7 @@
 static exint_status read_graph(exint_context *context, const exint_onnx_source *source, exint_graph *graph,
                                exint_error *error) {
     static exint_rewrite *const rewrites[] = {exint_drop_idle_node, exint_fold_constants, exint_make_convert};
-    exint_pass pass = {context, graph, .error = error};
+    exint_pass pass = {.context = context, .graph = graph, .error = error};
     exint_status status = exint_onnx_read(context, source, graph, error);
     for (size_t i = 0; i < EXINT_COUNT(rewrites); i++)
         for (exint_node *node = graph->first; node && status == EXINT_OK; node = node->next)
@@ -84,7 +84,7 @@ static exint_status open_probes(exint_pairing *p, exint_error *error) {
     exint_graph *graph = &p->isolated.graph;
     for (const exint_cut *cut = p->cuts; cut < p->cuts + p->cut_count; cut++) {
         exint_port *port = &graph->inputs[graph->input_count++];
-        port->info = (exint_value_info){cut->twin->name, EXINT_FLOAT32, .rank = -1};
+        port->info = (exint_value_info){.name = cut->twin->name, .type = EXINT_FLOAT32, .rank = -1};
         EXINT_TRY(exint_value_create(graph, port->info.name, EXINT_FLOAT32, &port->operand.value, error));
         exint_replace_uses(&p->isolated.values[cut->value->id], port->operand.value);
         exint_probe_watch(&p->of_original, cut->twin);

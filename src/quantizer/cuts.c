@@ -48,7 +48,7 @@ static bool continues_layer(const finder *f, const exint_operand *input) {
 }
 
 static trace trace_node(const finder *f, const exint_node *node) {
-    trace own = {node->name, exint_operator_of(node->op)->name, .is_weight = true};
+    trace own = {.name = node->name, .op = exint_operator_of(node->op)->name, .is_weight = true};
     for (const exint_operand *input = node->inputs; input < node->inputs + node->input_count; input++) {
         trace source = trace_of(f, input);
         if (!source.is_weight && continues_layer(f, input)) return source;
@@ -106,8 +106,11 @@ static void cut_if_due(const finder *f, const exint_value *value, trace *t) {
     const exint_quant *quant = t->rounding ? t->rounding->quant : NULL, *read = value->source->node->inputs->quant;
     bool is_repeat = t->rounding && t->rounding->has_layer &&
                      (!quant || !read || !exint_per_tensor(quant) || exint_quant_reads_alike(quant, read));
-    f->p->cuts[f->p->cut_count++] = (exint_cut){
-        value, past_implied_clamp(t->named, quant), .is_layer = !is_repeat, quant, {.name = t->name, t->op}};
+    f->p->cuts[f->p->cut_count++] = (exint_cut){.value = value,
+                                                .named = past_implied_clamp(t->named, quant),
+                                                .is_layer = !is_repeat,
+                                                .quant = quant,
+                                                .result = {.name = t->name, .op = t->op}};
     if (t->rounding) t->rounding->has_layer = true;
     t->is_pending = false;
 }
@@ -138,7 +141,7 @@ static exint_status trace_value(void *job, const exint_value *value, exint_error
     trace *t = &f->traces[value->id];
     const exint_node *node = value->source ? value->source->node : NULL;
     const exint_value *named = find_named(f, value->name);
-    *t = node ? trace_node(f, node) : (trace){.name = value->name, "Input"};
+    *t = node ? trace_node(f, node) : (trace){.name = value->name, .op = "Input"};
     if (named || !node || !is_conversion(node)) t->named = named;
     if (node && !t->is_weight && is_quantize(node)) trace_rounding(node, t);
     if (node) cut_if_due(f, value, t);
@@ -147,7 +150,7 @@ static exint_status trace_value(void *job, const exint_value *value, exint_error
 
 exint_status exint_find_cuts(exint_pairing *p, exint_error *error) {
     exint_arena *arena = &p->quantized.arena;
-    finder f = {p, .names = {.arena = arena}};
+    finder f = {.p = p, .names = {.arena = arena}};
     EXINT_TRY(visit_values(&p->original, add_name, &f.names, error));
     EXINT_TRY(exint_arena_take(arena, p->quantized.value_count, sizeof *f.traces, (void *)&f.traces, error));
     EXINT_TRY(exint_arena_take(arena, p->quantized.value_count, sizeof *p->cuts, (void *)&p->cuts, error));

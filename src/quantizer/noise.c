@@ -19,7 +19,9 @@ void exint_sqnr_sums_add(exint_sqnr_sums *noise, const exint_constant *right, co
         signal += value * value;
         error += difference * difference;
     }
-    *noise = (exint_sqnr_sums){noise->signal + signal, noise->error + (isnan(error) ? INFINITY : error), is_measured};
+    *noise = (exint_sqnr_sums){.signal = noise->signal + signal,
+                               .error = noise->error + (isnan(error) ? INFINITY : error),
+                               .is_measured = is_measured};
 }
 
 double exint_worst_sqnr(const exint_sqnr_sums *noises, size_t count) {

@@ -80,7 +80,7 @@ static int y_of(axes a, double sqnr) {
 }
 
 static void put_chart(page *to, const exint_pairing *p) {
-    axes a = {0, 40, p->report.layers};
+    axes a = {.bottom = 0, .top = 40, .layers = p->report.layers};
     for (size_t i = 0; i < a.layers; i++) {
         const exint_layer_error *layer = &p->ranked[i]->result;
         a.bottom = fmax(fmin(a.bottom, 10 * floor(fmin(layer->own_sqnr, layer->total_sqnr) / 10)), -40);

@@ -106,7 +106,8 @@ static void assign_roles(const exint_calibrator *c, const bool *in_branch) {
         if (result->type == EXINT_FLOAT32 && !in_branch[result->id]) assign_role(c, node, first);
         for (size_t i = 1; i < node->output_count; i++) {
             const exint_value *value = node->outputs[i].value;
-            c->sites[value->id] = (exint_site){value, first->role, .follows_conv = first->follows_conv, .root = value};
+            c->sites[value->id] =
+                (exint_site){.value = value, .role = first->role, .follows_conv = first->follows_conv, .root = value};
         }
     }
 }

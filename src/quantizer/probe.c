@@ -5,7 +5,8 @@
 static exint_value *copy_of(const exint_probe *probe, const exint_value *value) {
     if (!value) return NULL;
     exint_value *copy = &probe->values[value->id];
-    if (!copy->name) *copy = (exint_value){value->name, value->id, value->type, .constant = value->constant};
+    if (!copy->name)
+        *copy = (exint_value){.name = value->name, .id = value->id, .type = value->type, .constant = value->constant};
     return copy;
 }
 
@@ -28,7 +29,8 @@ exint_status exint_probe_open(exint_probe *probe, exint_context *context, const 
     exint_graph *graph = &probe->graph;
     exint_arena *arena = &graph->arena;
     probe->build.context = context;
-    *graph = (exint_graph){{.heap = &context->heap}, .value_count = original->value_count, .opset = original->opset};
+    *graph = (exint_graph){
+        .arena = {.heap = &context->heap}, .value_count = original->value_count, .opset = original->opset};
     EXINT_TRY(exint_arena_take(arena, graph->value_count, sizeof(exint_value), (void *)&probe->values, error));
     EXINT_TRY(
         exint_arena_take(arena, original->input_count + spare, sizeof(exint_port), (void *)&graph->inputs, error));
@@ -70,7 +72,7 @@ size_t exint_probe_watch(exint_probe *probe, const exint_value *value) {
 static exint_status lower(exint_probe *probe, exint_error *error) {
     if (!probe->values) return exint_fail(error, EXINT_INVALID, "an earlier failure has left this unusable");
     probe->values = NULL;
-    EXINT_TRY(exint_lower(&(exint_pass){probe->build.context, &probe->graph, .error = error}));
+    EXINT_TRY(exint_lower(&(exint_pass){.context = probe->build.context, .graph = &probe->graph, .error = error}));
     return exint_store_create(probe->build.context, &probe->build.store, error);
 }
 
@@ -100,7 +102,7 @@ exint_status exint_probe_run(exint_probe *probe, const exint_constant *inputs, e
 
 exint_constant exint_probe_output(const exint_probe *probe, size_t index) {
     const exint_view *view = exint_plan_output(probe->plan, index);
-    return (exint_constant){view->form.type, view->shape, .data = exint_view_data(view)};
+    return (exint_constant){.type = view->form.type, .shape = view->shape, .data = exint_view_data(view)};
 }
 
 exint_status exint_find_branches(const exint_graph *graph, exint_arena *arena, bool **in_branch, exint_error *error) {

@@ -66,7 +66,7 @@ exint_status exint_calibrator_open(exint_calibrator *c, const exint_onnx_source 
     c->source = *source;
     EXINT_TRY(exint_onnx_read(c->context, source, &c->graph, error));
     EXINT_TRY(refuse_quantized(&c->graph, error));
-    exint_pass pass = {c->context, &c->graph, error, .for_file = true};
+    exint_pass pass = {.context = c->context, .graph = &c->graph, .error = error, .for_file = true};
     EXINT_TRY(exint_lower(&pass));
     EXINT_TRY(fold_into_matmuls(c, &pass));
     EXINT_TRY(exint_place(c, error));
@@ -152,8 +152,11 @@ static exint_status list_warnings(exint_calibrator *c, exint_error *error) {
 static exint_status measure_and_write(exint_calibrator *c, const exint_graph *graph, const char *path,
                                       exint_error *error) {
     exint_quantize_report *report = &c->report;
-    *report = (exint_quantize_report){c->sample_count, c->kept_count, c->layer_count,
-                                      .float_bytes = c->source.bytes.count, .sqnr = NAN};
+    *report = (exint_quantize_report){.samples = c->sample_count,
+                                      .measured_samples = c->kept_count,
+                                      .layers = c->layer_count,
+                                      .float_bytes = c->source.bytes.count,
+                                      .sqnr = NAN};
     for (size_t i = 0; i < c->layer_count; i++) report->quantized_layers += c->layers[i]->precision != EXINT_NO_CODES;
     for (size_t i = 0; i < c->source.external_count; i++) report->float_bytes += c->source.external[i].count;
     if (c->kept_count) {

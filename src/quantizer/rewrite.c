@@ -194,7 +194,9 @@ static exint_status quantize_product(rewriter *r, exint_node *node, const exint_
     const exint_quantize_options *options = &r->c->options;
     const exint_constant *weights = exint_constant_input(node, 1);
     if (!weights) return EXINT_OK;
-    exint_weight_scheme how = {EXINT_INT8, exint_weight_axis(node), options->per_tensor,
+    exint_weight_scheme how = {.type = EXINT_INT8,
+                               .axis = exint_weight_axis(node),
+                               .per_tensor = options->per_tensor,
                                .sets_bias = exint_is_plain_product(node)};
     if (site->summed_rows) how.sums = site->sums, how.rows = site->summed_rows;
     if (node->op == EXINT_OP_CONV_TRANSPOSE) how.axis = 1, how.per_tensor |= exint_int_attribute(node, "group", 1) != 1;
@@ -220,7 +222,7 @@ static exint_status rewrite_node(rewriter *r, exint_node *node) {
 
 exint_status exint_rewrite_graph(const exint_calibrator *c, exint_probe *quantized, exint_error *error) {
     exint_graph *graph = &quantized->graph;
-    rewriter r = {{c->context, graph, .error = error}, .c = c};
+    rewriter r = {.pass = {.context = c->context, .graph = graph, .error = error}, .c = c};
     exint_spread_demand(c);
     EXINT_TRY(exint_probe_open(quantized, c->context, &c->graph, 0, error));
     EXINT_TRY(exint_arena_take(&graph->arena, graph->value_count, sizeof *r.values, (void *)&r.values, error));

@@ -128,8 +128,8 @@ exint_status exint_search(exint_calibrator *c, exint_error *error) {
         const exint_node *node = exint_node_at(layers[i].site);
         exint_precision precision = layers[i].site->precision;
         if (precision == usual) continue;
-        c->kept_layers[c->kept_layer_count++] =
-            (exint_kept_layer){node->name, exint_operator_in_file(c, node), precision ? EXINT_INT16 : EXINT_FLOAT32};
+        c->kept_layers[c->kept_layer_count++] = (exint_kept_layer){
+            .name = node->name, .op = exint_operator_in_file(c, node), .type = precision ? EXINT_INT16 : EXINT_FLOAT32};
     }
     return EXINT_OK;
 }

@@ -123,8 +123,13 @@ static exint_status new_quant(exint_pass *pass, const exint_node *node, exint_ty
     exint_arena *arena = &pass->graph->arena;
     exint_codes codes = exint_type_codes(type);
     EXINT_TRY(exint_arena_take(arena, 1, sizeof **quant, (void *)quant, pass->error));
-    **quant =
-        (exint_quant){node->name, type, exint_shape_count(&shape), .shape = shape, axis, .low = codes.low, codes.high};
+    **quant = (exint_quant){.origin = node->name,
+                            .type = type,
+                            .count = exint_shape_count(&shape),
+                            .shape = shape,
+                            .axis = axis,
+                            .low = codes.low,
+                            .high = codes.high};
     EXINT_TRY(exint_arena_take(arena, (*quant)->count, sizeof(float), (void *)&(*quant)->scales, pass->error));
     return exint_arena_take(arena, (*quant)->count, sizeof(int32_t), (void *)&(*quant)->zeros, pass->error);
 }
@@ -179,11 +184,11 @@ exint_status exint_round_weights(exint_pass *pass, exint_operand *weights, const
     if (!is_finite(reals) || (bias && !is_finite(bias)))
         return exint_fail(pass->error, EXINT_INVALID, "its weights are infinite or NaN");
     const exint_shape *shape = &reals->shape;
-    job j = {how,
-             reals->data,
-             bias ? bias->data : NULL,
-             exint_shape_span(shape, 0, how->axis),
-             (size_t)shape->dims[how->axis],
+    job j = {.how = how,
+             .reals = reals->data,
+             .bias = bias ? bias->data : NULL,
+             .outer = exint_shape_span(shape, 0, how->axis),
+             .channels = (size_t)shape->dims[how->axis],
              .inner = exint_shape_span(shape, how->axis + 1, shape->rank)};
     j.depth = j.outer * j.inner;
     j.taps = node->op == EXINT_OP_CONV ? exint_shape_span(shape, 2, shape->rank) : 1;
