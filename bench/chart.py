@@ -35,7 +35,7 @@ def draw(rows: Sequence[Row], specs: Sequence[str], title: str, path: Path) -> N
             places = [at + (index - (len(specs) - 1) / 2) * height for at in timed]
             speeds = [(_number(chosen[at], "x best") or 1) / (_number(chosen[at], f"x {spec}") or 1) for at in timed]
             bars = panel.barh(places, speeds, height * 0.9, color=colour, label=label)
-            panel.bar_label(bars, [f"{ms:.2f} ms" for ms in timed.values()], padding=3, fontsize=8)
+            panel.bar_label(bars, [f"{ms:.3g} ms" for ms in timed.values()], padding=3, fontsize=8)
         panel.axvline(1, color="#999", linewidth=0.6, zorder=0)
         panel.set_yticks(range(len(chosen)), [str(row["workload"]) for row in chosen])
         panel.set_title(f"{threads} thread{'' if threads == 1 else 's'}")

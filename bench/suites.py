@@ -112,7 +112,7 @@ def avx2(settings: Settings) -> Iterator[Row]:
 
 
 def plain(settings: Settings) -> Iterator[Row]:
-    """Random bytes: the default algorithm against exint's own plain exact kernels, on one thread"""
+    """Random bytes without VNNI: the default algorithm against exint's own plain exact kernels, on one thread"""
     import exint
 
     rng = np.random.default_rng(0)
@@ -125,6 +125,8 @@ def plain(settings: Settings) -> Iterator[Row]:
                     "default": exint.Conv2d(w, stride, kernel // 2, scale=1e-4, threads=1),
                     "plain": exint.Conv2d(w, stride, kernel // 2, scale=1e-4, threads=1, algorithm="direct"),
                 }
+            if "split" not in layers["default"].algorithms:  # the default is then the plain kernel itself
+                continue
             seconds = measure.in_turn({name: _on(layer, x) for name, layer in layers.items()}, settings.rounds)
             row: Row = {"instruction set": isa, "layer": f"{kernel}x{kernel}-{side}x{side}x{inputs}"}
             row |= {f"{name} ms": 1e3 * statistics.median(times) for name, times in seconds.items()}

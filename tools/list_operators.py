@@ -11,6 +11,19 @@ MARK = "<!-- The rest is written by tools/list_operators.py. -->\n"
 TEXT = r'((?:"[^"]*"\s*)+)'
 
 
+# The reader knows these attributes, but the operator refuses every value except the default, which is given here.
+REFUSED = {
+    "Attention": {"do_rotary": 0, "past_present_share_buffer": 0},
+    "BatchNormalization": {"spatial": 1, "training_mode": 0},
+    "LSTM": {"input_forget": 0},
+    "LayerNormalization": {"stash_type": 1},
+    "MatMulNBits": {"weight_prepacked": 0},
+    "QAttention": {"do_rotary": 0, "past_present_share_buffer": 0},
+    "RMSNormalization": {"stash_type": 1},
+    "SimplifiedLayerNormalization": {"stash_type": 1},
+}
+
+
 @dataclass(frozen=True)
 class Operator:
     name: str
@@ -19,7 +32,7 @@ class Operator:
 
     def row(self, last: str) -> str:
         prefix = "com.microsoft." if "MICROSOFT_ONLY" in self.traits else ""
-        attributes = ", ".join(sorted(re.findall(r"(\w+):", self.attributes)))
+        attributes = ", ".join(sorted(set(re.findall(r"(\w+):", self.attributes)) - set(REFUSED.get(self.name, ()))))
         return f"| {prefix}{self.name} | {attributes} | {last} |"
 
 
@@ -49,7 +62,7 @@ def _on_codes(signature: str, traits: str, kind: str, kinds: str) -> str:
     has_route = re.search(rf"exint_{kind}_kind = \{{[^}}]*\.prepare_codes", kinds) or re.search(
         "[8q]", signature
     )
-    return ", ".join(["table"] * ("ELEMENTWISE" in traits) + ["own route"] * bool(has_route))
+    return ", ".join(["table"] * ("ELEMENTWISE" in traits) + ["integer steps"] * bool(has_route))
 
 
 def tables() -> str:
@@ -72,6 +85,9 @@ def tables() -> str:
     lines += [operator.row(", ".join(routes)) for _, (operator, routes) in sorted(own.items())]
     lines += ["", "## Read as other operators", "", "| Operator | Attributes | Mainly |", "|---|---|---|"]
     lines += sorted(operator.row(names[op]) for operator, op in importers if operator.name not in own)
+    lines += ["", "## Attributes that must keep their defaults", "", "| Operator | The only value |", "|---|---|"]
+    for name, defaults in REFUSED.items():
+        lines.append(f"| {name} | {', '.join(f'{key} = {value}' for key, value in defaults.items())} |")
     return "\n".join(lines) + "\n"
 
 

@@ -1,4 +1,4 @@
-/* A tuning says how to run each shape of layer, for one model on one kind of processor. docs/performance.md has the
+/* A tuning says how to run each shape of layer, for one model on one kind of processor. docs/tuning.md has the
  * format of its file. */
 #ifndef EXINT_RUNTIME_TUNING_H
 #define EXINT_RUNTIME_TUNING_H

@@ -19,7 +19,7 @@ STORED = Path(__file__).parent / "stored"
 
 
 def checksum(lines):
-    """As docs/performance.md defines it."""
+    """As docs/tuning.md defines it."""
     state = 0
     for line in lines:
         data = line.encode()
