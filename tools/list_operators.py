@@ -59,9 +59,7 @@ def _on_codes(signature: str, traits: str, kind: str, kinds: str) -> str:
         return "moves them"
     if signature.endswith('"b'):  # a bool is no code
         return "table"
-    has_route = re.search(rf"exint_{kind}_kind = \{{[^}}]*\.prepare_codes", kinds) or re.search(
-        "[8q]", signature
-    )
+    has_route = re.search(rf"exint_{kind}_kind = \{{[^}}]*\.prepare_codes", kinds) or re.search("[8q]", signature)
     return ", ".join(["table"] * ("ELEMENTWISE" in traits) + ["integer steps"] * bool(has_route))
 
 
