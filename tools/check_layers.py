@@ -1,13 +1,20 @@
-"""Checks that each folder of src/ includes only those before it, and the fronts only the public headers."""
+"""Checks that each folder of src/ includes only those before it, and the fronts only the public headers.
+
+Within the planner's folders it also checks that no files use each other in a cycle, and that no operator has a header.
+"""
 
 import re
 import sys
 from collections.abc import Iterator
+from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 
-LAYERS = "base numerics kernels cuda ops train gpu graph onnx plan steps nodes fuse passes runtime quantizer api".split()  # noqa: SIM905
+LAYERS = (
+    "base numerics kernels cuda ops train gpu graph onnx plan steps nodes fuse passes runtime quantizer api".split()
+)  # noqa: SIM905
 FRONTS = ["include", "cli", "python", "examples", "bench"]
 INSIDERS = {"bench/scaling.c": ["base"]}  # it stands in for the thread pool
+PLANNER = ["plan", "steps", "nodes", "fuse"]
 INCLUDE = re.compile(r'^\s*#\s*include\s*["<]([^">]+)[">]', re.MULTILINE)
 
 
@@ -24,6 +31,22 @@ def layer_of(root: Path, source: Path, included: str) -> str | None:
     return None
 
 
+def planner_violations(root: Path) -> Iterator[str]:
+    """A source file and its header count as one module."""
+    uses: dict[str, set[str]] = {}
+    for folder in PLANNER:
+        for source in sources(root / "src" / folder):
+            module = source.relative_to(root / "src").with_suffix("").as_posix()
+            included = {name.removesuffix(".h") for name in INCLUDE.findall(source.read_text())}
+            uses.setdefault(module, set()).update(included - {module})
+    try:
+        TopologicalSorter(uses).prepare()
+    except CycleError as error:
+        yield "src/" + " is included by src/".join(error.args[1])
+    for header in sorted(root.glob("src/nodes/*/*.h")):
+        yield f"{header.relative_to(root)} lets operators use each other; what they share belongs in src/steps"
+
+
 def violations(root: Path) -> Iterator[str]:
     allowed: dict[Path, list[str]] = {root / front: [] for front in FRONTS}
     for folder in sorted((root / "src").iterdir()):
@@ -37,6 +60,7 @@ def violations(root: Path) -> Iterator[str]:
                 layer = layer_of(root, source, included)
                 if layer is not None and layer not in INSIDERS.get(str(source.relative_to(root)), layers):
                     yield f"{source.relative_to(root)} includes {included}, but may not use src/{layer}"
+    yield from planner_violations(root)
 
 
 if __name__ == "__main__":

@@ -12,13 +12,16 @@ def test_layer_check_finds_each_kind_of_reach(tmp_path):
         "src/ops/b.h": '#include "base/a.h"\n#include "../api/c.h"\n',
         "src/api/c.h": '#include "ops/b.h"\n',
         "src/misc/d.h": "",
+        "src/steps/e.c": '#include "steps/e.h"\n#include "steps/f.h"\n',
+        "src/steps/f.c": '#include "steps/e.h"\n',
+        "src/nodes/images/g.h": "",
         "cli/main.c": "#include <base/a.h>\n",
     }
     for name, text in files.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
     found = sorted(line.split()[0] for line in violations(tmp_path))
-    assert found == ["cli/main.c", "src/base/a.h", "src/misc", "src/ops/b.h"]
+    assert found == ["cli/main.c", "src/base/a.h", "src/misc", "src/nodes/images/g.h", "src/ops/b.h", "src/steps/e"]
 
 
 def test_benchmark_error_is_the_worst_outputs():
