@@ -1,8 +1,8 @@
 #include "api/operands.h"
 
+#include "base/shape.h"
 #include "base/size.h"
 #include "base/text.h"
-#include "graph/shape.h"
 
 #include <string.h>
 

@@ -2,9 +2,9 @@
 
 #include "api/operands.h"
 #include "base/limits.h"
+#include "base/shape.h"
 #include "base/size.h"
 #include "base/text.h"
-#include "graph/shape.h"
 
 #include <string.h>
 

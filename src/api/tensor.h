@@ -3,7 +3,7 @@
 #define EXINT_API_TENSOR_H
 
 #include "base/context.h"
-#include "graph/shape.h"
+#include "base/shape.h"
 
 /* A caller's tensor in the CPU's memory, checked. */
 typedef struct {

@@ -2,7 +2,7 @@
 #ifndef EXINT_GRAPH_CONSTANT_H
 #define EXINT_GRAPH_CONSTANT_H
 
-#include "graph/shape.h"
+#include "base/shape.h"
 
 typedef struct {
     exint_type type; /* the types of 2 and 4 bits are packed, the first element lowest in its byte */

@@ -2,13 +2,17 @@
 
 #include "base/size.h"
 #include "kernels/along.h"
+#include "numerics/pow.h"
+#include "ops/functions.h"
 #include "ops/ranges.h"
 
+#include <assert.h>
 #include <string.h>
 
 typedef struct {
     exint_reduction shape;
     const exint_along_kernels *kernels;
+    exint_row_fn *exp;
     const char *x;
     char *y;
 } rows_job;
@@ -47,7 +51,7 @@ static void reduce_rows(const void *job, size_t first, size_t count) {
 }
 
 void exint_reduce(const exint_context *context, const exint_reduction *reduction, const void *x, void *y) {
-    rows_job job = {*reduction, NULL, x, y};
+    rows_job job = {.shape = *reduction, .x = x, .y = y};
     exint_for_ranges(context, reduce_rows, &job, reduction->rows, reduction->columns * reduction->element_size);
 }
 
@@ -60,6 +64,40 @@ static void softmax_rows(const void *job, size_t first, size_t count) {
 
 void exint_softmax(const exint_context *context, size_t rows, size_t columns, const float *x, float *y) {
     enum { PASSES = 5 };
-    rows_job job = {{.columns = columns}, exint_along_kernels_for(context->isa), (const char *)x, (char *)y};
+    rows_job job = {.shape.columns = columns,
+                    .kernels = exint_along_kernels_for(context->isa),
+                    .x = (const char *)x,
+                    .y = (char *)y};
     exint_for_ranges(context, softmax_rows, &job, rows, PASSES * columns * sizeof *x);
+}
+
+/* The largest term, 1, stays out of the sum, so that the logarithm of a probability near 1 keeps its digits. */
+static void log_softmax_rows(const void *job, size_t first, size_t count) {
+    const rows_job *j = job;
+    size_t columns = j->shape.columns;
+    for (size_t r = first; r < first + count; r++) {
+        const float *x = (const float *)j->x + r * columns;
+        float *y = (float *)j->y + r * columns;
+        size_t best = 0;
+        float most = x[0];
+        for (size_t i = 1; i < columns; i++)
+            if (x[i] > most) most = x[i], best = i;
+        for (size_t i = 0; i < columns; i++) y[i] = x[i] - most;
+        j->exp(columns, y, (const void *[]){y}, &(exint_coefficients){0});
+        y[best] -= 1;
+        double rest = 0;
+        for (size_t i = 0; i < columns; i++) rest += y[i];
+        float logarithm = (float)(rest < 0x1p-26 ? rest : exint_log_wide(1 + rest));
+        for (size_t i = 0; i < columns; i++) y[i] = x[i] - most - logarithm;
+    }
+}
+
+void exint_log_softmax(const exint_context *context, size_t rows, size_t columns, const float *x, float *y) {
+    enum { PASSES = 8 };
+    assert(columns && x != y);
+    rows_job job = {.shape.columns = columns,
+                    .exp = exint_function_row(context, EXINT_FN_EXP, EXINT_FLOAT32),
+                    .x = (const char *)x,
+                    .y = (char *)y};
+    exint_for_ranges(context, log_softmax_rows, &job, rows, PASSES * columns * sizeof *x);
 }

@@ -17,4 +17,7 @@ void exint_reduce(const exint_context *context, const exint_reduction *reduction
 /* y may be x. */
 void exint_softmax(const exint_context *context, size_t rows, size_t columns, const float *x, float *y);
 
+/* y may not be x. */
+void exint_log_softmax(const exint_context *context, size_t rows, size_t columns, const float *x, float *y);
+
 #endif

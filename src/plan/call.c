@@ -4,6 +4,7 @@
 #include "base/limits.h"
 #include "ops/functions.h"
 
+#include <assert.h>
 #include <string.h>
 
 exint_status exint_fail_type(const exint_call *call, exint_type type) {
@@ -119,6 +120,7 @@ static exint_status duplicate(exint_call *call, size_t bytes, void *pointer) {
 }
 
 exint_status exint_add_step(exint_call *call, const exint_step *draft, size_t params_bytes) {
+    assert(draft->class->operation && draft->class->run);
     bool is_empty = true, is_known = true;
     for (size_t i = 0; i < draft->in_count; i++) is_known &= !exint_slot(draft, i) || exint_is_known(&draft->in[i]);
     for (size_t i = 0; i < draft->out_count; i++) {

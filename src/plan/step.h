@@ -8,21 +8,36 @@ typedef struct exint_step exint_step;
 typedef struct exint_builder exint_builder;
 
 /* What a step does, and the type of its params. Fusions and devices tell steps apart by this. The header that is
- * named also names the step's input slots, if it has several that mean different things. */
+ * given also names the step's input slots, if it has several that mean different things. */
 typedef enum {
-    EXINT_STEP_OTHER,           /* anything that only its own operator needs to understand */
-    EXINT_STEP_COPY,            /* exint_loop */
-    EXINT_STEP_EACH,            /* exint_each_step, in steps/each.h */
-    EXINT_STEP_QUANTIZE_PLANES, /* exint_coding: from NCHW floats to NHWC codes */
-    EXINT_STEP_PRODUCT,         /* exint_product_step, in steps/product.h */
-    EXINT_STEP_BATCH_PRODUCT,   /* exint_batch_product_step, in steps/matmul.h */
-    EXINT_STEP_ATTENTION,       /* exint_attention, whose operands are its slots */
-    EXINT_STEP_MAX_POOL,        /* exint_pooling */
-    EXINT_STEP_AVERAGE_POOL,    /* exint_pooling */
-    EXINT_STEP_RESAMPLE,        /* exint_resampling */
-    EXINT_STEP_REDUCE,          /* exint_reduce_step, in steps/reduce.h */
-    EXINT_STEP_SOFTMAX,         /* exint_matrix, in steps/reduce.h */
-    EXINT_STEP_NORMALIZE        /* exint_normalization; its slots are in steps/normalize.h */
+    EXINT_STEP_COPY = 1,         /* exint_loop */
+    EXINT_STEP_EACH,             /* exint_each_step; steps/each.h */
+    EXINT_STEP_QUANTIZE_PLANES,  /* exint_coding; from NCHW floats to NHWC codes */
+    EXINT_STEP_QUANTIZE_DYNAMIC, /* none; it writes codes, their scale and their zero point */
+    EXINT_STEP_QUANTIZE_BLOCKS,  /* exint_blocked_step; steps/blocked.h */
+
+    EXINT_STEP_PRODUCT,         /* exint_product_step; steps/product.h */
+    EXINT_STEP_BATCH_PRODUCT,   /* exint_batch_product_step; steps/matmul.h */
+    EXINT_STEP_BLOCKED_PRODUCT, /* exint_blocked_step; steps/blocked.h */
+    EXINT_STEP_ATTENTION,       /* exint_attention; ops/attention.h */
+
+    EXINT_STEP_MAX_POOL,     /* exint_pooling */
+    EXINT_STEP_AVERAGE_POOL, /* exint_pooling */
+    EXINT_STEP_RESAMPLE,     /* exint_resampling */
+    EXINT_STEP_GRID_SAMPLE,  /* exint_sampling; ops/grid_sample.h */
+
+    EXINT_STEP_REDUCE,      /* exint_reduce_step; steps/reduce.h */
+    EXINT_STEP_SOFTMAX,     /* exint_matrix; steps/reduce.h */
+    EXINT_STEP_LOG_SOFTMAX, /* exint_matrix */
+    EXINT_STEP_NORMALIZE,   /* exint_normalization; steps/normalize.h */
+    EXINT_STEP_CUMULATE,    /* exint_scan */
+    EXINT_STEP_ARG_EXTREME, /* exint_search */
+    EXINT_STEP_TOP_K,       /* exint_selection; it writes values and their indices */
+
+    EXINT_STEP_GATHER,        /* exint_gathering; ops/indexing.h, as for the rest */
+    EXINT_STEP_GATHER_BLOCKS, /* exint_block_gathering */
+    EXINT_STEP_GATHER_PLACES, /* exint_addressing */
+    EXINT_STEP_SCATTER_PLACES /* exint_addressing */
 } exint_operation;
 
 /* What a step is given when it runs. */

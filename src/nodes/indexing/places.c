@@ -7,62 +7,15 @@
 #include "steps/convert.h"
 #include "steps/copy.h"
 
-#include <string.h>
-
-/* Each entry of the indices names a slice of the data: an element, or for GatherND and ScatterND all of the last axes.
- * Some of its coordinates are listed. The others are those of the entry itself. */
-typedef struct {
-    exint_shape entries;
-    int first_listed, listed, rank; /* in axes of the data; `rank` have coordinates */
-    size_t slice;                   /* elements */
-    exint_row_fn *combine;          /* of a scatter; NULL to overwrite */
-} addressing;
-
-static exint_status locate(const exint_step *step, size_t entry, ptrdiff_t *offset, exint_error *error) {
-    const addressing *a = step->params;
-    const exint_view *data = step->in;
-    const int64_t *listed = (const int64_t *)exint_view_data(&step->in[1]) + entry * (size_t)a->listed;
-    int64_t own[EXINT_MAX_RANK] = {0}, rest = (int64_t)entry;
-    for (int axis = a->entries.rank - 1; axis >= 0; rest /= a->entries.dims[axis--])
-        own[axis] = rest % a->entries.dims[axis];
-    *offset = 0;
-    for (int axis = 0; axis < a->rank; axis++) {
-        int64_t given = own[axis];
-        size_t index;
-        if (axis >= a->first_listed && axis < a->first_listed + a->listed) given = listed[axis - a->first_listed];
-        EXINT_TRY(exint_index_resolve(given, (size_t)data->shape.dims[axis], &index, error));
-        *offset += (ptrdiff_t)index * data->strides[axis] * (ptrdiff_t)exint_type_size(data->form.type);
-    }
-    return EXINT_OK;
-}
-
 static exint_status run_gather(const exint_step *step, const exint_run *run) {
-    const addressing *a = step->params;
-    size_t bytes = a->slice * exint_type_size(step->in->form.type), count = exint_shape_count(&a->entries);
-    for (size_t i = 0; i < count; i++) {
-        ptrdiff_t offset;
-        EXINT_TRY(locate(step, i, &offset, run->error));
-        memcpy((char *)exint_view_data(step->out) + i * bytes, (const char *)exint_view_data(step->in) + offset, bytes);
-    }
-    return EXINT_OK;
+    return exint_gather_places(run->context, step->params, exint_slot_data(step, EXINT_INDEXED_DATA),
+                               exint_slot_data(step, EXINT_INDEXED_INDICES), exint_view_data(step->out), run->error);
 }
 
-/* In the order of the entries, so that places which are listed twice have one result. */
 static exint_status run_scatter(const exint_step *step, const exint_run *run) {
-    const addressing *a = step->params;
-    size_t size = exint_type_size(step->in->form.type), count = exint_shape_count(&a->entries);
-    char *y = exint_view_data(step->out);
-    if (y != exint_view_data(step->in)) memcpy(y, exint_view_data(step->in), exint_view_count(step->in) * size);
-    for (size_t i = 0; i < count; i++) {
-        const char *update = (const char *)exint_view_data(&step->in[2]) + i * a->slice * size;
-        ptrdiff_t offset;
-        EXINT_TRY(locate(step, i, &offset, run->error));
-        if (a->combine)
-            a->combine(a->slice, y + offset, (const void *[]){y + offset, update}, NULL);
-        else
-            memcpy(y + offset, update, a->slice * size);
-    }
-    return EXINT_OK;
+    return exint_scatter_places(step->params, exint_slot_data(step, EXINT_INDEXED_DATA),
+                                exint_slot_data(step, EXINT_INDEXED_INDICES),
+                                exint_slot_data(step, EXINT_INDEXED_UPDATES), exint_view_data(step->out), run->error);
 }
 
 static exint_status fail_indices(const exint_call *call) {
@@ -71,15 +24,15 @@ static exint_status fail_indices(const exint_call *call) {
 }
 
 /* These two also give the shape of all the named slices together. */
-static exint_status address_elements(exint_call *call, addressing *a, exint_shape *slices) {
+static exint_status address_elements(exint_call *call, exint_addressing *a, exint_shape *slices) {
     const exint_shape *data = &call->in->shape;
     *slices = call->in[1].shape;
-    *a = (addressing){*slices, .listed = 1, .rank = data->rank, .slice = 1};
+    *a = (exint_addressing){.data = *data, .entries = *slices, .listed = 1, .rank = data->rank};
     if (slices->rank != data->rank) return fail_indices(call);
     return exint_axis_resolve(exint_int_attribute(call->node, "axis", 0), data->rank, &a->first_listed, call->error);
 }
 
-static exint_status address_slices(exint_call *call, addressing *a, exint_shape *slices) {
+static exint_status address_slices(exint_call *call, exint_addressing *a, exint_shape *slices) {
     const exint_shape *data = &call->in->shape;
     int64_t batch = exint_int_attribute(call->node, "batch_dims", 0);
     *slices = call->in[1].shape;
@@ -88,24 +41,26 @@ static exint_status address_slices(exint_call *call, addressing *a, exint_shape 
     for (int axis = 0; axis < batch; axis++)
         if (slices->dims[axis] != data->dims[axis]) return fail_indices(call);
     int listed = (int)slices->dims[slices->rank], rank = (int)batch + listed;
-    *a = (addressing){*slices, (int)batch, listed, rank, exint_shape_span(data, rank, data->rank), NULL};
+    *a = (exint_addressing){
+        .data = *data, .entries = *slices, .first_listed = (int)batch, .listed = listed, .rank = rank};
     EXINT_TRY(exint_rank_check(slices->rank + data->rank - rank, call->error));
     for (int axis = rank; axis < data->rank; axis++) slices->dims[slices->rank++] = data->dims[axis];
     return EXINT_OK;
 }
 
-static exint_status address(exint_call *call, addressing *a, exint_shape *slices) {
+static exint_status address(exint_call *call, exint_addressing *a, exint_shape *slices) {
     bool by_slices = call->node->op == EXINT_OP_GATHER_ND || call->node->op == EXINT_OP_SCATTER_ND;
     EXINT_TRY((by_slices ? address_slices : address_elements)(call, a, slices));
     EXINT_TRY(exint_convert(call, &call->in[1], exint_plain(EXINT_INT64)));
     for (size_t i = 0; i < call->in_count; i++) EXINT_TRY(exint_arrange(call, &call->in[i], exint_row_major()));
+    a->element_size = exint_type_size(call->in->form.type);
     call->out->form = call->in->form;
     return EXINT_OK;
 }
 
 static exint_status prepare_gather(exint_call *call) {
-    static const exint_step_class class = {.run = run_gather};
-    addressing a;
+    static const exint_step_class class = {.operation = EXINT_STEP_GATHER_PLACES, .run = run_gather};
+    exint_addressing a;
     exint_shape shape;
     EXINT_TRY(address(call, &a, &shape));
     EXINT_TRY(exint_new_view(call, &shape, exint_row_major(), call->out));
@@ -114,7 +69,7 @@ static exint_status prepare_gather(exint_call *call) {
 }
 
 static exint_status prepare_scatter(exint_call *call) {
-    static const exint_step_class class = {.run = run_scatter};
+    static const exint_step_class class = {.operation = EXINT_STEP_SCATTER_PLACES, .run = run_scatter};
     static const exint_function reductions[] = {EXINT_FN_NONE, EXINT_FN_ADD, EXINT_FN_MUL, EXINT_FN_MAX, EXINT_FN_MIN};
     exint_view *in = call->in;
     exint_type given = in->form.type;
@@ -122,7 +77,7 @@ static exint_status prepare_scatter(exint_call *call) {
     EXINT_TRY(exint_read_choice(call, "reduction", "none add mul max min", &reduction));
     for (int i = 0; reduction && i < 3; i += 2)
         EXINT_TRY(exint_convert(call, &in[i], exint_plain(exint_wide_type(given))));
-    addressing a;
+    exint_addressing a;
     exint_shape shape;
     EXINT_TRY(address(call, &a, &shape));
     if (!exint_shape_equal(&shape, &in[2].shape))
@@ -131,8 +86,13 @@ static exint_status prepare_scatter(exint_call *call) {
     a.combine = exint_function_row(call->builder->options.context, reductions[reduction], in->form.type);
     if (reduction && !a.combine) return exint_fail_type(call, given);
     EXINT_TRY(exint_new_view(call, &in->shape, exint_row_major(), call->out));
-    exint_step step = {
-        .class = &class, .params = &a, .in = in, .out = call->out, .in_count = 3, .out_count = 1, .in_place = 1};
+    exint_step step = {.class = &class,
+                       .params = &a,
+                       .in = in,
+                       .out = call->out,
+                       .in_count = 3,
+                       .out_count = 1,
+                       .in_place = 1U << EXINT_INDEXED_DATA};
     return exint_add_step(call, &step, sizeof a);
 }
 
@@ -167,13 +127,9 @@ static exint_status prepare_non_zero(exint_call *call) {
     const exint_shape shape = call->in->shape;
     const uint8_t *is_set;
     EXINT_TRY(exint_read_array(call, call->in, EXINT_BOOL, (void *)&is_set));
-    int64_t count = (int64_t)exint_shape_count(&shape), found = 0;
-    for (int64_t i = 0; i < count; i++) found += is_set[i] != 0;
-    EXINT_TRY(exint_known_view(call, EXINT_INT64, &(exint_shape){2, {shape.rank, found}}, NULL, call->out));
-    int64_t *column = exint_view_data(call->out);
-    for (int64_t i = 0; i < count; column += is_set[i++] != 0)
-        for (int64_t axis = shape.rank - 1, rest = i; is_set[i] && axis >= 0; rest /= shape.dims[axis--])
-            column[axis * found] = rest % shape.dims[axis];
+    size_t found = exint_count_non_zero(exint_shape_count(&shape), is_set);
+    EXINT_TRY(exint_known_view(call, EXINT_INT64, &(exint_shape){2, {shape.rank, (int64_t)found}}, NULL, call->out));
+    exint_list_non_zero(&shape, is_set, found, exint_view_data(call->out));
     return EXINT_OK;
 }
 

@@ -1,12 +1,9 @@
-/* Operators that take parts of a tensor. */
+/* Slice and Split, which only make new views. */
 #include "nodes/inputs.h"
 #include "nodes/kinds.h"
-#include "ops/indexing.h"
 #include "steps/convert.h"
-#include "steps/copy.h"
 
 #include <inttypes.h>
-#include <string.h>
 
 /* An index that counts from the end if negative, held within low and high. */
 static int64_t clamped_index(int64_t index, int64_t size, int64_t low, int64_t high) {
@@ -68,49 +65,5 @@ static exint_status prepare_split(exint_call *call) {
                       parts, axis, exint_shape_text(&call->in->shape).text);
 }
 
-typedef struct {
-    size_t outer, size, inner_bytes;
-} gathering;
-
-static exint_status run_gather(const exint_step *step, const exint_run *run) {
-    const gathering *g = step->params;
-    const char *data = exint_view_data(&step->in[0]);
-    const int64_t *indices = exint_view_data(&step->in[1]);
-    size_t count = exint_view_count(&step->in[1]);
-    char *to = exint_view_data(step->out);
-    for (size_t o = 0; o < g->outer; o++)
-        for (size_t i = 0, index; i < count; i++, to += g->inner_bytes) {
-            EXINT_TRY(exint_index_resolve(indices[i], g->size, &index, run->error));
-            memcpy(to, data + (o * g->size + index) * g->inner_bytes, g->inner_bytes);
-        }
-    return EXINT_OK;
-}
-
-static exint_status prepare_gather(exint_call *call) {
-    static const exint_step_class class = {.run = run_gather};
-    exint_view *data = &call->in[0], *indices = &call->in[1];
-    int axis, rank = data->shape.rank;
-    EXINT_TRY(exint_axis_resolve(exint_int_attribute(call->node, "axis", 0), rank, &axis, call->error));
-    exint_shape shape = data->shape;
-    EXINT_TRY(exint_ready_indices(call, indices, axis, &shape));
-
-    int64_t size = data->shape.dims[axis];
-    if (exint_is_known(indices) && exint_view_count(indices) == 1) {
-        int64_t index = *(const int64_t *)exint_view_data(indices);
-        if (index >= -size && index < size) {
-            *call->out = exint_view_slice(data, axis, index < 0 ? index + size : index, 1, 1);
-            return exint_reshape(call, call->out, &shape);
-        }
-    }
-    EXINT_TRY(exint_arrange(call, data, exint_row_major()));
-    call->out->form = data->form;
-    EXINT_TRY(exint_new_view(call, &shape, exint_row_major(), call->out));
-    gathering g = {exint_shape_span(&data->shape, 0, axis), (size_t)size,
-                   exint_shape_span(&data->shape, axis + 1, rank) * exint_type_size(data->form.type)};
-    exint_step step = {.class = &class, .params = &g, .in = call->in, .out = call->out, .in_count = 2, .out_count = 1};
-    return exint_add_step(call, &step, sizeof g);
-}
-
 const exint_node_kind exint_slice_kind = {.prepare = prepare_slice, .takes_stored_forms = true};
 const exint_node_kind exint_split_kind = {.prepare = prepare_split, .takes_stored_forms = true};
-const exint_node_kind exint_gather_kind = {.prepare = prepare_gather, .takes_stored_forms = true};

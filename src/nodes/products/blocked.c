@@ -1,144 +1,15 @@
 /* MatMulNBits, and BlockedMatMul, which passes/fuse_blocked.c makes of a MatMul by weights with blocked scales. */
-#include "ops/blocked.h"
+#include "steps/blocked.h"
 
 #include "base/size.h"
 #include "nodes/fields.h"
 #include "nodes/kinds.h"
 #include "steps/convert.h"
-#include "steps/copy.h"
 
 #include <inttypes.h>
 
-/* The step's input slots. All but the input and the bias are packed when it is finished. */
-enum { INPUT, CODES, BIAS, SCALES, ZEROS, GROUPS, SLOTS };
-
-typedef struct {
-    exint_blocked_weights weights;
-    exint_blocked blocked;
-    exint_blocked_io io;
-    exint_context *context;
-    void *own_panels; /* for weights that do not last as long as the model */
-} blocked_step;
-
-static exint_status pack(const void *job, void *packed, exint_error *error) {
-    const blocked_step *p = job;
-    return exint_pack_blocked(p->context, &p->blocked, &p->weights, packed, error);
-}
-
-static exint_status finish(exint_step *step, exint_builder *builder, exint_error *error) {
-    blocked_step *p = step->params;
-    const exint_blocked_weights *w = &p->weights;
-    size_t bytes = exint_checked_mul(p->blocked.panels, p->blocked.panel_bytes);
-    step->scratch_bytes = exint_blocked_scratch_bytes(p->context, &p->blocked, &p->io);
-    bool lasts = builder->options.store;
-    for (size_t slot = CODES; slot < SLOTS; slot++)
-        if (slot != BIAS && exint_slot(step, slot)) lasts &= step->in[slot].buffer->kind == EXINT_BUFFER_LASTING;
-    if (!lasts) {
-        EXINT_TRY(exint_allocate(builder->arena.heap, 1, bytes, &p->own_panels, error));
-        p->blocked.packed = p->own_panels;
-        return pack(p, p->own_panels, error);
-    }
-    const uint64_t key[] = {(uintptr_t)w->codes.fields.data,
-                            (uintptr_t)w->scales.fields.data,
-                            (uintptr_t)w->zeros.fields.data,
-                            w->codes.row_stride,
-                            w->depth,
-                            w->columns,
-                            w->block,
-                            w->bits};
-    EXINT_TRY(exint_store_packed(builder->options.store, key, sizeof key, bytes, pack, p, &p->blocked.packed, error));
-    for (size_t slot = CODES; slot < SLOTS; slot++) {
-        const exint_buffer *buffer = step->in[slot].buffer;
-        if (buffer && buffer->mapped)
-            exint_file_release_pages((exint_bytes){(const uint8_t *)buffer->data, buffer->bytes});
-    }
-    return EXINT_OK;
-}
-
-static exint_status run_product(const exint_step *step, const exint_run *run) {
-    const blocked_step *p = step->params;
-    exint_blocked_io io = p->io;
-    io.x = exint_slot_data(step, INPUT);
-    io.bias = exint_slot_data(step, BIAS);
-    io.y = exint_view_data(step->out);
-    io.scratch = run->scratch;
-    exint_multiply_blocked(run->context, &p->blocked, &io);
-    return EXINT_OK;
-}
-
-static void destroy(exint_step *step) {
-    blocked_step *p = step->params;
-    exint_free(&p->context->heap, p->own_panels);
-}
-
-static exint_status run_quantize(const exint_step *step, const exint_run *run) {
-    const blocked_step *p = step->params;
-    exint_quantize_blocks(run->context, &p->blocked, p->io.rows, exint_view_data(step->in), p->io.pitch,
-                          exint_view_data(step->out));
-    return EXINT_OK;
-}
-
-static exint_status quantize_input(exint_call *call, blocked_step *p, exint_view *x) {
-    static const exint_step_class class = {.run = run_quantize};
-    exint_view rows = {.form = exint_plain(EXINT_INT8)};
-    exint_shape shape = x->shape;
-    shape.dims[shape.rank - 1] = (int64_t)exint_quantized_row_bytes(&p->blocked.form);
-    EXINT_TRY(exint_new_view(call, &shape, exint_row_major(), &rows));
-    exint_step step = {.class = &class,
-                       .params = p,
-                       .in = x,
-                       .out = &rows,
-                       .in_count = 1,
-                       .out_count = 1,
-                       .op = "Quantize",
-                       .algorithm = "blocks"};
-    EXINT_TRY(exint_add_step(call, &step, sizeof *p));
-    *x = rows;
-    return EXINT_OK;
-}
-
-/* Any of `given` but the input and the codes may be NULL. */
-static exint_status multiply(exint_call *call, const exint_blocked_weights *weights, exint_view *const given[SLOTS]) {
-    static const exint_step_class class = {.run = run_product, .finish = finish, .destroy = destroy};
-    const exint_build_options *options = &call->builder->options;
-    exint_view in[SLOTS] = {0}, *x = &in[INPUT], *y = call->out;
-    for (size_t slot = 0; slot < SLOTS; slot++)
-        if (given[slot]) in[slot] = *given[slot];
-    exint_shape shape = x->shape;
-    int last = shape.rank - 1;
-    if (last < 0 || shape.dims[last] != (int64_t)weights->depth)
-        return exint_fail(call->error, EXINT_INVALID, "its input has shape %s; expected a last axis of %zu",
-                          exint_shape_text(&shape).text, weights->depth);
-    if (x->form.type == EXINT_FLOAT64) return exint_fail_type(call, x->form.type);
-    blocked_step p = {.weights = *weights,
-                      .blocked = exint_lay_out_blocked(options->context, weights),
-                      .io = {.rows = exint_shape_span(&shape, 0, last)},
-                      .context = options->context};
-    y->form = exint_plain(EXINT_FLOAT32);
-    shape.dims[last] = (int64_t)weights->columns;
-    EXINT_TRY(exint_new_view(call, &shape, exint_row_major(), y));
-    EXINT_TRY(exint_convert(call, x, y->form));
-    EXINT_TRY(exint_arrange_pixels(call, x, last, &p.io.pitch));
-
-    if (given[BIAS]) {
-        EXINT_TRY(exint_convert(call, &in[BIAS], y->form));
-        EXINT_TRY(exint_arrange(call, &in[BIAS], exint_row_major()));
-    }
-    bool may_round = exint_int_attribute(call->node, "accuracy_level", 0) == 4 || options->fast_math;
-    p.io.is_quantized = may_round && !weights->groups && weights->block <= EXINT_LONGEST_BYTE_BLOCK;
-    if (p.io.is_quantized) EXINT_TRY(quantize_input(call, &p, x));
-    exint_step step = {.class = &class,
-                       .params = &p,
-                       .in = in,
-                       .out = y,
-                       .in_count = SLOTS,
-                       .out_count = 1,
-                       .algorithm = "blocked",
-                       .is_product = true};
-    step.why_float = may_round ? "its blocks are too long, or out of order"
-                               : "only its weights are quantized, and neither accuracy_level 4 nor fast math is set";
-    step.multiply_adds = (uint64_t)exint_view_count(y) * weights->depth;
-    return exint_add_step(call, &step, sizeof p);
+static bool may_round(const exint_call *call) {
+    return exint_int_attribute(call->node, "accuracy_level", 0) == 4 || call->builder->options.fast_math;
 }
 
 static exint_status check_count(exint_call *call, const exint_view *view, const char *what, size_t rows,
@@ -190,10 +61,10 @@ static exint_status prepare_n_bits(exint_call *call) {
     if (zeros) EXINT_TRY(read_matrix(call, zeros, "zero_points", &w, blocks, &w.zeros));
     if (groups) EXINT_TRY(read_groups(call, groups, blocks, &w));
     EXINT_TRY(check_count(call, bias, "bias", 1, w.columns));
-    return multiply(
-        call, &w,
-        (exint_view *[SLOTS]){
-            [INPUT] = call->in, [CODES] = codes, [BIAS] = bias, [SCALES] = scales, [ZEROS] = zeros, [GROUPS] = groups});
+    exint_view *const given[EXINT_BLOCKED_SLOTS] = {[EXINT_BLOCKED_INPUT] = call->in, [EXINT_BLOCKED_CODES] = codes,
+                                                    [EXINT_BLOCKED_BIAS] = bias,      [EXINT_BLOCKED_SCALES] = scales,
+                                                    [EXINT_BLOCKED_ZEROS] = zeros,    [EXINT_BLOCKED_GROUPS] = groups};
+    return exint_add_blocked_product(call, &w, given, may_round(call), call->out);
 }
 
 static exint_status prepare_blocked(exint_call *call) {
@@ -211,8 +82,9 @@ static exint_status prepare_blocked(exint_call *call) {
     w.zeros = w.scales;
     w.zeros.fields = (exint_fields){.data = quant->zeros, .type = EXINT_INT32};
     EXINT_TRY(exint_read_fields(call, codes, 8, &w.codes.fields));
-    return multiply(call, &w,
-                    (exint_view *[SLOTS]){[INPUT] = call->in, [CODES] = codes, [BIAS] = exint_given(call, 2)});
+    exint_view *const given[EXINT_BLOCKED_SLOTS] = {
+        [EXINT_BLOCKED_INPUT] = call->in, [EXINT_BLOCKED_CODES] = codes, [EXINT_BLOCKED_BIAS] = exint_given(call, 2)};
+    return exint_add_blocked_product(call, &w, given, may_round(call), call->out);
 }
 
 const exint_node_kind exint_n_bits_kind = {.prepare = prepare_n_bits, .takes_stored_forms = true};

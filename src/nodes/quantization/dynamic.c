@@ -12,7 +12,7 @@ static exint_status run_dynamic(const exint_step *step, const exint_run *run) {
 }
 
 static exint_status prepare_dynamic(exint_call *call) {
-    static const exint_step_class class = {.run = run_dynamic};
+    static const exint_step_class class = {.operation = EXINT_STEP_QUANTIZE_DYNAMIC, .run = run_dynamic};
     exint_view *x = call->in, *out = call->out;
     if (x->form.type != EXINT_FLOAT32) return exint_fail_type(call, x->form.type);
     exint_order order = exint_order_of(x);

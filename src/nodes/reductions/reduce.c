@@ -1,4 +1,4 @@
-/* Reductions, LpNormalization, ArgMax and ArgMin. */
+/* ReduceSum and its kin, and LpNormalization. */
 #include "steps/reduce.h"
 #include "nodes/inputs.h"
 #include "nodes/kinds.h"
@@ -113,58 +113,6 @@ static exint_status prepare_mean_codes(exint_call *call) {
     return exint_reshape(call, call->out, &m.reduced);
 }
 
-typedef struct {
-    size_t rows, columns;
-    bool is_max, prefers_last;
-} search;
-
-/* Positive if a is the greater. */
-static int compare(exint_type type, const void *data, ptrdiff_t a, ptrdiff_t b) {
-    if (type == EXINT_INT64)
-        return (((const int64_t *)data)[a] > ((const int64_t *)data)[b]) -
-               (((const int64_t *)data)[a] < ((const int64_t *)data)[b]);
-    double x = exint_number_at(type, data, a), y = exint_number_at(type, data, b);
-    return (x > y) - (x < y);
-}
-
-/* As in NumPy, a NaN wins. */
-static exint_status run_search(const exint_step *step, const exint_run *run) {
-    (void)run;
-    const search *s = step->params;
-    const void *data = exint_view_data(step->in);
-    exint_type type = step->in->form.type;
-    for (size_t r = 0; r < s->rows; r++) {
-        ptrdiff_t first = (ptrdiff_t)(r * s->columns), best = -1;
-        for (size_t c = 0; c < s->columns; c++) {
-            ptrdiff_t at = first + (ptrdiff_t)(s->prefers_last ? s->columns - 1 - c : c);
-            bool is_nan = isnan(exint_number_at(type, data, at));
-            if (best < 0 || is_nan || compare(type, data, at, best) == (s->is_max ? 1 : -1)) best = at;
-            if (is_nan) break;
-        }
-        ((int64_t *)exint_view_data(step->out))[r] = best - first;
-    }
-    return EXINT_OK;
-}
-
-static exint_status prepare_search(exint_call *call) {
-    static const exint_step_class class = {.run = run_search};
-    exint_view *x = call->in, *y = call->out;
-    if (x->form.quant && !exint_is_simple(x->form)) return exint_decline(call, "its input has more than one scale");
-    if (x->form.type == EXINT_UINT64) return exint_fail_type(call, x->form.type);
-    int axis;
-    EXINT_TRY(exint_axis_resolve(exint_int_attribute(call->node, "axis", 0), x->shape.rank, &axis, call->error));
-    exint_matrix m = matrix_for_node(call, x, 1U << axis);
-    if (!m.columns) return exint_fail(call->error, EXINT_INVALID, "axis %d is empty", axis);
-    search s = {m.rows, m.columns, call->node->op == EXINT_OP_ARG_MAX,
-                exint_int_attribute(call->node, "select_last_index", 0)};
-    EXINT_TRY(exint_arrange(call, x, m.order));
-    EXINT_TRY(exint_new_view(call, &m.reduced, exint_row_major(), y));
-    exint_step step = {.class = &class, .params = &s, .in = x, .out = y, .in_count = 1, .out_count = 1};
-    return exint_add_step(call, &step, sizeof s);
-}
-
 const exint_node_kind exint_reduce_kind = {.prepare = prepare_reduce};
 const exint_node_kind exint_reduce_mean_kind = {.prepare = prepare_reduce, .prepare_codes = prepare_mean_codes};
 const exint_node_kind exint_lp_norm_kind = {.prepare = prepare_lp_norm};
-const exint_node_kind exint_arg_reduce_kind = {
-    .prepare = prepare_search, .prepare_codes = prepare_search, .takes_stored_forms = true};

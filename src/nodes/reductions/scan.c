@@ -1,45 +1,19 @@
 /* Operators whose result depends on an element's place along an axis: CumSum and Trilu. */
+#include "ops/scan.h"
+
 #include "nodes/kinds.h"
 #include "ops/functions.h"
-#include "ops/ranges.h"
 #include "steps/compute.h"
 #include "steps/convert.h"
 #include "steps/copy.h"
 
-#include <string.h>
-
-typedef struct {
-    size_t outer, length, inner, element_size;
-    bool exclusive, reverse;
-    exint_row_fn *add;
-} scan;
-
-static void scan_blocks(const void *job, size_t first, size_t count) {
-    const exint_step *step = job;
-    const scan *s = step->params;
-    size_t bytes = s->inner * s->element_size;
-    ptrdiff_t next = s->reverse ? -(ptrdiff_t)bytes : (ptrdiff_t)bytes;
-    for (size_t block = first; block < first + count; block++) {
-        size_t start = (block * s->length + (s->reverse ? s->length - 1 : 0)) * bytes;
-        const char *x = (const char *)exint_view_data(step->in) + start;
-        char *y = (char *)exint_view_data(step->out) + start;
-        if (s->exclusive)
-            memset(y, 0, bytes);
-        else
-            memcpy(y, x, bytes);
-        for (size_t i = 1; i < s->length; i++, x += next, y += next)
-            s->add(s->inner, y + next, (const void *[]){y, s->exclusive ? x : x + next}, NULL);
-    }
-}
-
 static exint_status run_scan(const exint_step *step, const exint_run *run) {
-    const scan *s = step->params;
-    exint_for_ranges(run->context, scan_blocks, step, s->outer, s->length * s->inner * s->element_size);
+    exint_cumulate(run->context, step->params, exint_view_data(step->in), exint_view_data(step->out));
     return EXINT_OK;
 }
 
 static exint_status prepare_cum_sum(exint_call *call) {
-    static const exint_step_class class = {.run = run_scan};
+    static const exint_step_class class = {.operation = EXINT_STEP_CUMULATE, .run = run_scan};
     exint_view *x = call->in, *y = call->out;
     const int64_t *given;
     int axis, rank = x->shape.rank;
@@ -50,13 +24,13 @@ static exint_status prepare_cum_sum(exint_call *call) {
     EXINT_TRY(exint_convert(call, x, y->form));
     EXINT_TRY(exint_arrange(call, x, exint_row_major()));
     EXINT_TRY(exint_new_view(call, &x->shape, exint_row_major(), y));
-    scan s = {exint_shape_span(&x->shape, 0, axis),
-              (size_t)x->shape.dims[axis],
-              exint_shape_span(&x->shape, axis + 1, rank),
-              exint_type_size(y->form.type),
-              exint_int_attribute(call->node, "exclusive", 0),
-              exint_int_attribute(call->node, "reverse", 0),
-              exint_function_row(call->builder->options.context, EXINT_FN_ADD, y->form.type)};
+    exint_scan s = {.outer = exint_shape_span(&x->shape, 0, axis),
+                    .length = (size_t)x->shape.dims[axis],
+                    .inner = exint_shape_span(&x->shape, axis + 1, rank),
+                    .element_size = exint_type_size(y->form.type),
+                    .exclusive = exint_int_attribute(call->node, "exclusive", 0),
+                    .reverse = exint_int_attribute(call->node, "reverse", 0),
+                    .add = exint_function_row(call->builder->options.context, EXINT_FN_ADD, y->form.type)};
     exint_step step = {.class = &class, .params = &s, .in = x, .out = y, .in_count = 1, .out_count = 1};
     return exint_add_step(call, &step, sizeof s);
 }

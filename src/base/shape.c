@@ -1,8 +1,7 @@
-#include "graph/shape.h"
+#include "base/shape.h"
 
 #include "base/limits.h"
 #include "base/size.h"
-#include "base/text.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -58,10 +57,23 @@ exint_status exint_axis_resolve(int64_t given, int rank, int *axis, exint_error 
     return EXINT_OK;
 }
 
+/* Returns the end of what it wrote. */
+static char *write_digits(char *at, uint64_t number) {
+    if (number >= 10) at = write_digits(at, number / 10);
+    *at = (char)('0' + number % 10);
+    return at + 1;
+}
+
+/* Every plan describes each operand of each step. With printf, that would be a third of the work of planning. */
 exint_shape_words exint_shape_text(const exint_shape *shape) {
     exint_shape_words words = {"["};
-    for (int i = 0; i < shape->rank; i++)
-        exint_append(words.text, sizeof words.text, "%s%" PRId64, i ? "," : "", shape->dims[i]);
-    exint_append(words.text, sizeof words.text, "]");
+    char *at = words.text + 1;
+    for (int i = 0; i < shape->rank; i++) {
+        int64_t size = shape->dims[i];
+        if (i) *at++ = ',';
+        if (size < 0) *at++ = '-';
+        at = write_digits(at, size < 0 ? -(uint64_t)size : (uint64_t)size);
+    }
+    *at = ']';
     return words;
 }

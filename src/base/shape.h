@@ -1,6 +1,6 @@
-/* Shapes, and what the graph needs to know of element types. */
-#ifndef EXINT_GRAPH_SHAPE_H
-#define EXINT_GRAPH_SHAPE_H
+/* Shapes, and the classes of element types. */
+#ifndef EXINT_BASE_SHAPE_H
+#define EXINT_BASE_SHAPE_H
 
 #include "base/status.h"
 
