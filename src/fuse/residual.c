@@ -5,9 +5,11 @@
 #include "steps/each.h"
 #include "steps/product.h"
 
+/* Not the additions inside other operators: the product will stand for the step's whole node. */
 static bool adds_floats(const exint_step *step) {
     const exint_each *each = exint_step_applies(step, EXINT_EACH_FUNCTION);
-    return each && each->function == EXINT_FN_ADD && step->out->form.type == EXINT_FLOAT32;
+    if (!each || each->function != EXINT_FN_ADD || step->out->form.type != EXINT_FLOAT32) return false;
+    return step->node->op == EXINT_OP_ADD || (step->node->op == EXINT_OP_SUM && step->node->input_count == 2);
 }
 
 /* The product that wrote one side of the Add, if it can take the other side as its residual. */
