@@ -10,7 +10,7 @@ from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 
 LAYERS = (
-    "base numerics kernels cuda ops train gpu graph onnx plan steps nodes fuse passes runtime quantizer api".split()
+    "base numerics kernels cuda ops train graph onnx plan steps nodes fuse passes gpu runtime quantizer api".split()
 )  # noqa: SIM905
 FRONTS = ["include", "cli", "python", "examples", "bench"]
 INSIDERS = {"bench/scaling.c": ["base"]}  # it stands in for the thread pool

@@ -1,30 +1,10 @@
-/* Softmax, normalization and reductions along rows of floats, in the order of kernels/along.h: element i joins lane
- * i % 16, and the lanes are then folded in halves. */
-#include "cuda/elements.cuh"
-#include "numerics/float_functions.h"
+/* Softmax, normalization and reductions along rows of floats. */
+#include "cuda/lanes.cuh"
 
 namespace exint {
 namespace {
 
-constexpr unsigned LANES = 16;
 constexpr unsigned BATCH = 8; /* loads that a thread has under way at once */
-
-/* What leaves any float as it is, the sign of a zero included. */
-template <exint_function FUNCTION>
-constexpr float NEUTRAL = FUNCTION == EXINT_FN_ADD   ? -0.0F
-                          : FUNCTION == EXINT_FN_MUL ? 1.0F
-                          : FUNCTION == EXINT_FN_MIN ? INFINITY
-                                                     : -INFINITY;
-
-template <exint_function FUNCTION> EXINT_DEVICE float combine(float a, float b) {
-    return exint_function_of(FUNCTION, a, b, 0);
-}
-
-template <exint_function FUNCTION> EXINT_DEVICE float fold_lanes(float lane) {
-    EXINT_UNROLL
-    for (int half = LANES / 2; half > 0; half /= 2) lane = combine<FUNCTION>(lane, shuffle_xor(lane, half));
-    return lane;
-}
 
 /* The SIZE threads that have one row: either one for each lane, or a whole block. A block's threads all make terms,
  * and pass them to the lanes through shared memory. */

@@ -13,7 +13,7 @@
 #include <stdbool.h>
 
 /* Grows with every change to this file. The two libraries must agree on it, and on EXINT_VERSION. */
-enum { EXINT_CUDA_INTERFACE = 4 };
+enum { EXINT_CUDA_INTERFACE = 5 };
 
 /* 0, a cudaError_t, or one of the negative codes below. */
 typedef int exint_cuda_result;
@@ -128,9 +128,6 @@ typedef enum {
     /* In float32: operands that are codes are dequantized first, and a result that is one is quantized. */
     EXINT_CUDA_CONVERT,
     EXINT_CUDA_ADD,
-    EXINT_CUDA_SUBTRACT,
-    EXINT_CUDA_MULTIPLY,
-    EXINT_CUDA_DIVIDE,
     EXINT_CUDA_MASK /* y = a * (|b| > constant ? 0 : 1) */
 } exint_cuda_function;
 
@@ -211,6 +208,57 @@ typedef struct {
     const size_t *places;
     const float *weights;
 } exint_cuda_resampling;
+
+enum { EXINT_CUDA_MOST_PARTS = 1024 };
+
+/* As exint_quantize_dynamically. */
+typedef struct {
+    size_t count;
+    const float *x;
+    uint8_t *y, *zero;
+    float *scale;
+    float *scratch; /* two for each of EXINT_CUDA_MOST_PARTS, aligned as a pair */
+} exint_cuda_dynamic_quantizing;
+
+/* The offset is added after the product with the scale has been rounded, as the file's Add follows its Mul. */
+typedef struct {
+    int32_t bias;
+    float scale, offset;
+} exint_cuda_dynamic_channel;
+
+/* The epilogue of a product of bytes whose input's zero point and scale are known only on the device. It works in
+ * place, on the INT32 sums that a zero point of 0 gave, and leaves INT32, or FLOAT32 if there is an input scale. */
+typedef struct {
+    exint_cuda_image input; /* its geometry, and a zero point to which `zero` is added */
+    const void *zero;       /* NULL, or one code */
+    exint_type zero_type;
+    const float *scale; /* may be NULL */
+    uint32_t *sums;
+    size_t pitch;
+    unsigned channels;
+    const uint32_t *tap_sums; /* [y][x][channel]: of the weights less their zero points, modulo 2^32 */
+    const exint_cuda_dynamic_channel *table;
+    exint_act act;
+    float post_scale, low, high;
+} exint_cuda_dynamic_epilogue;
+
+/* A stack of matrices for attention. */
+typedef struct {
+    void *data;                        /* NULL for a mask or a condition that is absent */
+    ptrdiff_t strides[EXINT_MAX_RANK]; /* in elements: the batch's, then the matrix's two */
+} exint_cuda_stack;
+
+/* A block keeps its queries and their scores in shared memory, which limits `depth + keys`. */
+enum { EXINT_CUDA_MOST_DEPTH_AND_KEYS = 1536 };
+
+/* As exint_attention and exint_scoring. */
+typedef struct {
+    int batch_rank;
+    size_t batch[EXINT_MAX_RANK], rows, depth, keys, width;
+    exint_cuda_stack q, k, v, mask, condition, y;
+    float factor, divisor, fill;
+    bool fills_where;
+} exint_cuda_attention;
 
 /* The row quantizer of exint/rows.h. Pitches are in elements. */
 typedef struct {
@@ -317,6 +365,9 @@ typedef struct {
     exint_cuda_result (*normalize)(const exint_cuda_normalization *normalization, void *stream);
     exint_cuda_result (*reduce)(const exint_cuda_reduction *reduction, void *stream);
     exint_cuda_result (*resample)(const exint_cuda_resampling *resampling, void *stream);
+    exint_cuda_result (*quantize_dynamically)(const exint_cuda_dynamic_quantizing *quantizing, void *stream);
+    exint_cuda_result (*finish_dynamic)(const exint_cuda_dynamic_epilogue *epilogue, void *stream);
+    exint_cuda_result (*attend)(const exint_cuda_attention *attention, void *stream);
     exint_cuda_result (*encode_rows)(const exint_cuda_rows *rows, void *stream);
     exint_cuda_result (*decode_rows)(const exint_cuda_rows *rows, void *stream);
     exint_cuda_result (*encode)(const exint_cuda_encoding *encoding, void *stream);

@@ -40,7 +40,7 @@ __global__ void __launch_bounds__(THREADS) map_kernel(EXINT_ARGUMENT map_launch 
     else
         load_span(m.a.data, m.a.type, row_of(m, p, A), bits);
     if constexpr (FUNCTION == EXINT_CUDA_CONVERT) convert(m, bits);
-    if constexpr (FUNCTION >= EXINT_CUDA_ADD) {
+    if constexpr (FUNCTION == EXINT_CUDA_ADD || FUNCTION == EXINT_CUDA_MASK) {
         uint32_t others[4];
         float a[4], b[4];
         load_span(m.b.data, m.b.type, row_of(m, p, B), others);
@@ -48,11 +48,7 @@ __global__ void __launch_bounds__(THREADS) map_kernel(EXINT_ARGUMENT map_launch 
         to_reals(m.b, others, b);
         EXINT_UNROLL
         for (int i = 0; i < 4; i++)
-            a[i] = FUNCTION == EXINT_CUDA_ADD        ? a[i] + b[i]
-                   : FUNCTION == EXINT_CUDA_SUBTRACT ? a[i] - b[i]
-                   : FUNCTION == EXINT_CUDA_MULTIPLY ? a[i] * b[i]
-                   : FUNCTION == EXINT_CUDA_DIVIDE   ? a[i] / b[i]
-                                                     : a[i] * (fabsf(b[i]) > m.constant ? 0.0F : 1.0F);
+            a[i] = FUNCTION == EXINT_CUDA_ADD ? a[i] + b[i] : a[i] * (fabsf(b[i]) > m.constant ? 0.0F : 1.0F);
         from_reals(m.y, a, bits);
     }
     store_span(m.y.data, m.y.type, row_of(m, p, Y), bits);
@@ -232,9 +228,6 @@ exint_cuda_result map(const exint_cuda_map *m, void *stream) {
     case EXINT_CUDA_LOOK_UP: return map_bytes(*m, look_up_kernel<16>, look_up_kernel<4>, stream);
     case EXINT_CUDA_ADD_CODES: return map_bytes(*m, add_codes_kernel<16>, add_codes_kernel<4>, stream);
     case EXINT_CUDA_ADD: return launch_pieces(map_kernel<EXINT_CUDA_ADD>, *m, 1, 4, stream);
-    case EXINT_CUDA_SUBTRACT: return launch_pieces(map_kernel<EXINT_CUDA_SUBTRACT>, *m, 1, 4, stream);
-    case EXINT_CUDA_MULTIPLY: return launch_pieces(map_kernel<EXINT_CUDA_MULTIPLY>, *m, 1, 4, stream);
-    case EXINT_CUDA_DIVIDE: return launch_pieces(map_kernel<EXINT_CUDA_DIVIDE>, *m, 1, 4, stream);
     case EXINT_CUDA_MASK: return launch_pieces(map_kernel<EXINT_CUDA_MASK>, *m, 1, 4, stream);
     default: return copy_or_convert(*m, stream);
     }

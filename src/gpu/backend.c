@@ -5,6 +5,7 @@
 #include "gpu/map.h"
 #include "gpu/rows.h"
 #include "gpu/staging.h"
+#include "gpu/steps.h"
 #include "gpu/train.h"
 
 static void give_back(void *memory, void *stream) { exint_gpu()->give_back(memory, stream); }
@@ -118,4 +119,5 @@ const exint_backend exint_gpu_backend = {
     .layer_destroy = exint_gpu_layer_destroy,
     .convert_rows = exint_gpu_convert_rows,
     .training = &training,
+    .steps = &exint_gpu_steps_backend,
 };

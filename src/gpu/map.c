@@ -1,6 +1,12 @@
 #include "gpu/map.h"
 
-#include "ops/loop.h"
+void exint_gpu_follow_loop(const exint_loop *loop, size_t *shape, exint_cuda_view *const *views) {
+    for (int axis = 0; axis < loop->rank; axis++) {
+        shape[axis] = loop->axes[axis].size;
+        for (size_t i = 0; i < loop->operands; i++)
+            views[i]->strides[axis] = loop->axes[axis].strides[i] / (ptrdiff_t)loop->element_sizes[i];
+    }
+}
 
 exint_status exint_gpu_map(exint_cuda_function function, float constant, const exint_strided *const *tensors,
                            void *stream, exint_error *error) {
@@ -13,15 +19,10 @@ exint_status exint_gpu_map(exint_cuda_function function, float constant, const e
             loop.axes[axis].size = y->shape[axis], loop.axes[axis].strides[loop.operands] = t->strides[axis];
     }
     exint_loop_simplify(&loop);
-    exint_cuda_map map = {function, loop.rank, .constant = constant};
-    for (size_t i = 0; i < loop.operands; i++) {
-        exint_cuda_view *view = i == 0 ? &map.y : i == 1 ? &map.a : &map.b;
-        view->data = tensors[i]->data, view->type = tensors[i]->type;
-        for (int axis = 0; axis < loop.rank; axis++) {
-            map.shape[axis] = loop.axes[axis].size;
-            view->strides[axis] = loop.axes[axis].strides[i] / (ptrdiff_t)loop.element_sizes[i];
-        }
-    }
+    exint_cuda_map map = {.function = function, .rank = loop.rank, .constant = constant};
+    exint_cuda_view *views[EXINT_LOOP_OPERANDS] = {&map.y, &map.a, &map.b};
+    for (size_t i = 0; i < loop.operands; i++) views[i]->data = tensors[i]->data, views[i]->type = tensors[i]->type;
+    exint_gpu_follow_loop(&loop, map.shape, views);
     return exint_gpu_call(map, error, &map, stream);
 }
 

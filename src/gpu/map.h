@@ -3,7 +3,11 @@
 #define EXINT_GPU_MAP_H
 
 #include "gpu/device.h"
+#include "ops/loop.h"
 #include "ops/strided.h"
+
+/* Gives a launch the loop's shape, and its views, one for each of the loop's operands, their strides. */
+void exint_gpu_follow_loop(const exint_loop *loop, size_t *shape, exint_cuda_view *const *views);
 
 /* `tensors` lists y and then the function's operands, and ends with NULL. */
 exint_status exint_gpu_map(exint_cuda_function function, float constant, const exint_strided *const *tensors,

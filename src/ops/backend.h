@@ -71,6 +71,7 @@ typedef struct exint_backend {
 
     /* The parts of the table whose types belong to later folders. */
     const struct exint_training_backend *training; /* train/backend.h */
+    const struct exint_step_backend *steps;        /* plan/backend.h */
 } exint_backend;
 
 #endif

@@ -2,7 +2,7 @@
 
 #include "base/size.h"
 #include "gpu/device.h"
-#include "runtime/offload.h"
+#include "plan/backend.h"
 
 /* Bits of a buffer's `copies`. It has neither until it is written. */
 enum { ON_HOST = 1, ON_GPU = 2 };
@@ -18,12 +18,15 @@ void exint_gpu_queue_free(exint_gpu_queue *queue) {
     if (queue->stream) exint_gpu()->stream_destroy(queue->stream);
 }
 
+static const exint_step_backend *steps_of(const exint_plan *plan) {
+    return plan->builder.options.context->backend->steps;
+}
 static bool is_constant(const exint_buffer *buffer) { return buffer->kind >= EXINT_BUFFER_KNOWN; }
 
-static exint_status upload_constants(const exint_step *step, exint_error *error) {
+static exint_status upload_constants(const exint_plan *plan, const exint_step *step, exint_error *error) {
     for (size_t i = 0; i < step->in_count; i++) {
         exint_buffer *buffer = step->in[i].buffer;
-        if (buffer && is_constant(buffer) && !buffer->device_data && exint_offloaded_reads(step, i))
+        if (buffer && is_constant(buffer) && !buffer->device_data && steps_of(plan)->reads(step, i))
             EXINT_TRY(exint_gpu_upload(buffer->data, buffer->bytes, (void *)&buffer->device_data, error));
     }
     return EXINT_OK;
@@ -36,7 +39,7 @@ exint_status exint_gpu_plan_create(exint_plan *plan, exint_error *error) {
     for (size_t i = 0; i < plan->graph->input_count; i++)
         plan->inputs[i].buffer->offset = exint_reserve(&plan->gpu->bytes, plan->inputs[i].buffer->bytes);
     for (size_t i = 0; i < plan->step_count; i++)
-        if (plan->steps[i]->offloaded) EXINT_TRY(upload_constants(plan->steps[i], error));
+        if (plan->steps[i]->offloaded) EXINT_TRY(upload_constants(plan, plan->steps[i], error));
     return EXINT_OK;
 }
 
@@ -48,7 +51,7 @@ static void forget_graphs(const exint_plan *plan) {
 void exint_gpu_plan_destroy(exint_plan *plan) {
     if (plan->gpu) forget_graphs(plan);
     for (exint_step *step = plan->builder.first; step; step = step->next)
-        if (step->offloaded) exint_offloaded_destroy(step);
+        if (step->offloaded) steps_of(plan)->destroy(step);
     for (exint_buffer *buffer = plan->builder.buffers; buffer; buffer = buffer->next)
         if (is_constant(buffer)) exint_gpu_free(buffer->device_data);
 }
@@ -95,7 +98,7 @@ static exint_status bring_operands(const exint_plan *plan, const exint_step *ste
 
 static exint_status queue_step(const exint_plan *plan, const exint_step *step, exint_error *error) {
     const exint_gpu_queue *queue = queue_of(plan);
-    exint_status status = exint_offloaded_run(step, queue->memory + plan->scratch_offset, queue->stream, error);
+    exint_status status = steps_of(plan)->run(step, queue->memory + plan->scratch_offset, queue->stream, error);
     return status == EXINT_OK || !step->node ? status : exint_fail_at(step->node, error, status);
 }
 

@@ -3,8 +3,8 @@
 
 #include "fuse/fusion.h"
 #include "nodes/prepare.h"
+#include "plan/backend.h"
 #include "runtime/gpu.h"
-#include "runtime/offload.h"
 
 static exint_status take(exint_plan *plan, size_t count, size_t size, void *result, exint_error *error) {
     return exint_arena_take(&plan->builder.arena, count, size, result, error);
@@ -140,12 +140,10 @@ static exint_status build(exint_plan *plan, const exint_shape *inputs, exint_err
     EXINT_TRY(list_steps(plan, error));
     for (size_t i = 0; i < plan->step_count; i++) {
         exint_step *step = plan->steps[i];
-        bool offloads = builder->options.queue;
+        bool offloads = builder->options.queue && context->backend->steps->supports(step);
         if (!step->class->finish && !offloads) continue;
         EXINT_TRY(exint_report_progress(context, "packing weights", i, plan->step_count, error));
-        exint_status status = offloads ? exint_offload_step(step, builder, error) : EXINT_OK;
-        if (status == EXINT_OK && !step->offloaded && step->class->finish)
-            status = step->class->finish(step, builder, error);
+        exint_status status = (offloads ? context->backend->steps->prepare : step->class->finish)(step, builder, error);
         if (status != EXINT_OK) return step->node ? exint_fail_at(step->node, error, status) : status;
     }
     exint_plan_lay_out(plan);

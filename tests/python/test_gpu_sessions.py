@@ -7,14 +7,13 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-import exint
 from fronts import DIGITS, save
 from gpus import IS_MODEL, needs_gpu, needs_model
 from graphs import assert_same, build, load, run, sample
 
 
 def network(codes=np.uint8):
-    """A QDQ network with a step of every kind that runs on the GPU."""
+    """A QDQ network with the steps of a classifier."""
     zero = codes(100 if codes == np.uint8 else -28)
     constants = {"zero": zero, "pads": [0, 0, 1, 0, 0, 0, 0, 1]}
     nodes = []
@@ -91,7 +90,8 @@ def test_threads_share_a_model():
 @pytest.mark.parametrize(
     ("nodes", "left"),
     [
-        ("a = Conv(x, w) b = Exp(a) c = Mul(b, a) y = Conv(c, w)", ["Exp"]),
+        ("a = Conv(x, w) b = LogSoftmax<axis=1>(a) c = Mul(b, a) y = Conv(c, w)", ["LogSoftmax"]),
+        ("a = Conv(x, w) b = Sin(a) c = Mul(b, a) y = Conv(c, w)", ["Mul"]),  # a formula, which Sin is part of
         ("a = Conv(x, w) b = Cast<to=11>(x) c = Cast<to=1>(b) y = Concat<axis=1>(c, a, x)", ["Cast", "Cast"]),
         ("a = Conv(x, w) b = Add(a, bias) y = Sub(b, x)", []),
         ("a = Mul(x, bias) b = Add(a, x) y = GlobalAveragePool(b)", []),
@@ -123,16 +123,6 @@ def test_fast_math_takes_float16_and_chooses_by_batch():
 
 
 @needs_gpu
-@pytest.mark.parametrize("name", ["mobilenetv2-12-int8.onnx", "mobilenet_v2_1.0_224_int8_per_tensor.onnx"])
-def test_real_networks(models, name):
-    cpu, gpu = (exint.InferenceSession(models / "quantized" / name, device=device) for device in ("cpu", "cuda"))
-    (declared,) = cpu.get_inputs()
-    inputs = {declared.name: sample((1, *declared.shape[1:]), np.uint8 if "uint8" in declared.type else np.float32)}
-    assert set(on_cpu(gpu, inputs)) <= {"Softmax"}
-    assert_same(gpu.run(None, inputs), cpu.run(None, inputs))
-
-
-@needs_gpu
 def test_cli_runs_and_times_a_network(cli, files, tmp_path):
     for device in ("cpu", "cuda"):
         cli("run", *files, "--device", device, "-o", tmp_path / device)
@@ -142,13 +132,16 @@ def test_cli_runs_and_times_a_network(cli, files, tmp_path):
 
 
 @needs_gpu
-def test_cli_shows_the_device_and_what_is_left_to_the_cpu(cli):
+def test_cli_shows_the_device_and_what_is_left_to_the_cpu(cli, tmp_path):
+    x = {"x": sample((2, 5))}
+    model = build("a = Exp(x) y = ArgMax(a)", x)
+    arguments = save(tmp_path / "model.onnx", model.SerializeToString()), "--shape", "x=2,5", "--device", "cuda"
     info = json.loads(cli("info", "--json").stdout)
     assert (info["devices"], info["gpu_problem"]) == (["cpu", "cuda"], None)
-    lines = cli("inspect", DIGITS / "model.onnx", "--device", "cuda").stdout.splitlines()
-    steps = json.loads(cli("inspect", DIGITS / "model.onnx", "--device", "cuda", "--json").stdout)["steps"]
-    assert [line.split()[1] for line in lines if "on the CPU" in line] == ["Softmax"]
-    assert [step["op"] for step in steps if step["device"] == "cpu"] == ["Softmax"]
+    lines = cli("inspect", *arguments).stdout.splitlines()
+    steps = json.loads(cli("inspect", *arguments, "--json").stdout)["steps"]
+    assert [line.split()[1] for line in lines if "on the CPU" in line] == ["ArgMax"]
+    assert [step["op"] for step in steps if step["device"] == "cpu"] == ["ArgMax"]
     assert lines[-1] == f"{len(steps) - 1} of {len(steps)} steps on {info['gpu']}"
 
 

@@ -1,7 +1,8 @@
-/* Operators along an axis: Softmax, normalization, reductions and Resize. */
+/* Operators along an axis: Softmax, attention, normalization, reductions and Resize. */
 #include "gpu/along.h"
 
 #include "device.h"
+#include "gpu/attention.h"
 #include "gpu/resample.h"
 #include "ops/functions.h"
 #include "ops/reduce.h"
@@ -39,6 +40,47 @@ CHECK(softmax, 45) {
     float *input = floats_to_gpu(x, count), *got = check_one_in(2) ? input : gpu_floats(count);
     must(exint_gpu_softmax(rows, columns, input, got, NULL, &gpu_error));
     expect_floats("y", want, got, count);
+}
+
+/* Two axes of a batch, along either of which an input may be the same. Keys are stored either way round. */
+CHECK(attention, 31) {
+    use_gpu(t);
+    exint_attention a = {.batch_rank = 2,
+                         .batch = {check_size(1, 2), check_size(1, 3)},
+                         .rows = check_size(1, 19),
+                         .depth = check_size(1, 40),
+                         .keys = check_size(1, check_one_in(3) ? 300 : 40),
+                         .width = check_size(1, check_one_in(3) ? 140 : 20),
+                         .scoring = {.factor = check_real(0.5F, 3),
+                                     .divisor = check_one_in(2) ? 1 : 3,
+                                     .fills_where = check_one_in(2),
+                                     .fill = check_one_in(2) ? -INFINITY : -5}};
+    if (t->index == 30) a.keys = EXINT_CUDA_MOST_DEPTH_AND_KEYS - a.depth;
+    const size_t shapes[EXINT_ATTENTION_OPERANDS][2] = {
+        [EXINT_QUERIES] = {a.rows, a.depth},  [EXINT_KEYS] = {a.depth, a.keys},
+        [EXINT_VALUES] = {a.keys, a.width},   [EXINT_MASK] = {a.rows, a.keys},
+        [EXINT_CONDITION] = {a.rows, a.keys}, [EXINT_ATTENDED] = {a.rows, a.width}};
+    void *on_host[EXINT_ATTENTION_OPERANDS] = {0}, *on_gpu[EXINT_ATTENTION_OPERANDS] = {0};
+    size_t count = 0;
+    for (size_t i = 0; i < EXINT_ATTENTION_OPERANDS; i++) {
+        if ((i == EXINT_MASK || i == EXINT_CONDITION) && check_one_in(2)) continue;
+        bool is_transposed = i == EXINT_KEYS && check_one_in(2);
+        a.strides[i][2] = is_transposed ? 1 : (ptrdiff_t)shapes[i][1];
+        a.strides[i][3] = is_transposed ? (ptrdiff_t)shapes[i][0] : 1;
+        count = shapes[i][0] * shapes[i][1];
+        for (int axis = 1; axis >= 0; axis--) {
+            if (i != EXINT_ATTENDED && check_one_in(4)) continue;
+            a.strides[i][axis] = (ptrdiff_t)count;
+            count *= a.batch[axis];
+        }
+        exint_type type = i == EXINT_CONDITION ? EXINT_UINT8 : EXINT_FLOAT32;
+        on_host[i] = check_filled(type, count, i == EXINT_CONDITION ? CHECK_EXTREMES : CHECK_RANDOM, 0);
+        on_gpu[i] = to_gpu(on_host[i], count * exint_type_size(type), random_offset(type));
+    }
+    size_t scratch_bytes = exint_round_up(exint_attention_scratch_bytes(t->context, &a), EXINT_CACHE_LINE);
+    exint_attend(t->context, &a, on_host, check_buffer(scratch_bytes));
+    must(exint_gpu_attend(&a, on_gpu, NULL, &gpu_error));
+    expect_floats("y", on_host[EXINT_ATTENDED], on_gpu[EXINT_ATTENDED], count);
 }
 
 CHECK(normalization, 45) {

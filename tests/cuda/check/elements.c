@@ -1,9 +1,11 @@
 /* Pooling, and the functions of single elements. */
 #include "device.h"
+#include "gpu/dynamic.h"
 #include "gpu/pooling.h"
 #include "kernels/codes.h"
 #include "numerics/float_functions.h"
 #include "ops/codes.h"
+#include "ops/dynamic.h"
 #include "ops/functions.h"
 
 #include <string.h>
@@ -80,16 +82,35 @@ CHECK(quantize_and_dequantize, 40) {
     expect_map("reals", map, EXINT_FLOAT32, x, count);
 }
 
-CHECK(arithmetic, 16) {
-    static const exint_function functions[] = {EXINT_FN_ADD, EXINT_FN_SUB, EXINT_FN_MUL, EXINT_FN_DIV};
+CHECK(add_floats, 8) {
     use_gpu(t);
     size_t count = check_size(1, 900);
     const void *x[] = {awkward_reals(count, 0.3F, 100), awkward_reals(count, 0.7F, 100)};
     float *want = check_buffer(count * sizeof *want);
-    exint_function_row(t->context, functions[t->index % 4], EXINT_FLOAT32)(count, want, x, NULL);
-    exint_cuda_map map = {EXINT_CUDA_ADD + t->index % 4, .a = dense(EXINT_FLOAT32, x[0], count)};
-    map.b = dense(EXINT_FLOAT32, x[1], count);
+    exint_function_row(t->context, EXINT_FN_ADD, EXINT_FLOAT32)(count, want, x, NULL);
+    exint_cuda_map map = {
+        .function = EXINT_CUDA_ADD, .a = dense(EXINT_FLOAT32, x[0], count), .b = dense(EXINT_FLOAT32, x[1], count)};
     expect_map("y", map, EXINT_FLOAT32, want, count);
+}
+
+CHECK(dynamic_quantizing, 25) {
+    use_gpu(t);
+    size_t count = t->index == 24 ? 1100000 : t->index * t->index * 9; /* the last gives the most parts long shares */
+    float *x = t->index % 5 == 1 ? awkward_reals(count, 1, 50) : check_filled(EXINT_FLOAT32, count, CHECK_RANDOM, 0);
+    float shift = check_real(-2, 2), factor = t->index % 12 == 2 ? 0 : check_real(0.1F, 9), scale;
+    for (size_t i = 0; i < count; i++) x[i] = (x[i] + shift) * factor;
+    uint8_t *codes = check_buffer(count), zero;
+    exint_quantize_dynamically(t->context, count, x, codes, &scale, &zero);
+    exint_cuda_dynamic_quantizing launch = {.count = count,
+                                            .x = to_gpu(x, count * sizeof *x, random_offset(EXINT_FLOAT32)),
+                                            .y = gpu_buffer(count, random_offset(EXINT_UINT8)),
+                                            .zero = gpu_buffer(sizeof zero, 0),
+                                            .scale = gpu_buffer(sizeof scale, 0),
+                                            .scratch = gpu_buffer(EXINT_GPU_DYNAMIC_SCRATCH_BYTES, 0)};
+    must(exint_gpu_call(quantize_dynamically, &gpu_error, &launch, NULL));
+    check_equal("scale", EXINT_FLOAT32, &scale, from_gpu(launch.scale, sizeof scale), 1);
+    check_equal("zero point", EXINT_UINT8, &zero, from_gpu(launch.zero, sizeof zero), 1);
+    check_equal("codes", EXINT_UINT8, codes, from_gpu(launch.y, count), count);
 }
 
 CHECK(add_and_look_up, 40) {
