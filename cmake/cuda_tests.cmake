@@ -44,6 +44,10 @@ foreach(architecture 75 80)
     "EXINT_CUDA_LIBRARY=$<TARGET_FILE:exint_cuda_model>;EXINT_MODEL_ARCHITECTURE=${architecture}")
 endforeach()
 
+add_dependencies(gpu_tests test_tensors)
+add_test(NAME gpu_model_tensors CONFIGURATIONS gpu_model COMMAND test_tensors WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+set_tests_properties(gpu_model_tensors PROPERTIES ENVIRONMENT "EXINT_CUDA_LIBRARY=$<TARGET_FILE:exint_cuda_model>")
+
 function(add_model_test name)
   add_executable(${name} EXCLUDE_FROM_ALL ${ARGN})
   target_link_libraries(${name} PRIVATE model_device)

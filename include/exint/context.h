@@ -42,6 +42,9 @@ EXINT_API exint_status exint_context_create(const exint_context_options *options
                                             exint_error *error);
 EXINT_API void exint_context_release(exint_context *context);
 
+/* Waits for all the work that the process has queued on the context's GPU, on any stream. On the CPU there is none. */
+EXINT_API exint_status exint_context_wait(exint_context *context, exint_error *error);
+
 EXINT_API int exint_context_threads(const exint_context *context);
 
 /* The name of the context's processor or GPU. */

@@ -1,7 +1,12 @@
 /* A session is one caller's plans and scratch memory for a model. Use it from one thread at a time.
  *
  * Set the inputs, run, read the outputs. The first run on new input shapes makes a plan; a repeated run
- * allocates nothing, unless shapes or weights depend on the inputs' values. An output may be the next run's input. */
+ * allocates nothing, unless shapes or weights depend on the inputs' values. An output may be the next run's input.
+ *
+ * If the model's context is for CUDA, each tensor that is set may be the host's or the device's, where it must be
+ * aligned for its type. A run reads and writes the device's tensors in the order of the session's stream, as a kernel
+ * would: after the work that was queued there before the call, and before any that is queued after it. It is done with
+ * the host's tensors when it returns. So a run whose steps and outputs are all the device's may only queue its work. */
 #ifndef EXINT_SESSION_H
 #define EXINT_SESSION_H
 
@@ -28,13 +33,29 @@ EXINT_API exint_status exint_session_set_input(exint_session *session, const cha
 EXINT_API exint_status exint_session_set_output(exint_session *session, const char *name, const exint_tensor *tensor,
                                                 exint_error *error);
 
+/* Gives memory to an output whose shape the caller does not know ahead. `tensor` has the result's type and shape. Set
+ * its `data` and `device`, and `strides` if need be, or change nothing to leave the output to the session. Returning
+ * false fails the run. It is called on the run's thread, and must not use the session. */
+typedef bool exint_output_allocator(void *user, size_t index, exint_tensor *tensor);
+
+/* Has each later run call `allocate` for each output that is not set. NULL ends that. */
+EXINT_API void exint_session_set_output_allocator(exint_session *session, exint_output_allocator *allocate, void *user);
+
+/* The cudaStream_t of later runs that have a tensor on the device or an output allocator; at first NULL, the default
+ * stream. Other runs have a stream of the session's own. Runs follow one another whatever their streams. */
+EXINT_API void exint_session_set_stream(exint_session *session, void *stream);
+
 /* Makes the plan for the inputs' shapes ahead of the first run, so that its steps can be listed. */
 EXINT_API exint_status exint_session_plan(exint_session *session, exint_error *error);
 
 EXINT_API exint_status exint_session_run(exint_session *session, exint_error *error);
 
+/* Waits until the device has done the last run. */
+EXINT_API exint_status exint_session_wait(exint_session *session, exint_error *error);
+
 /* A dense view of an output of the last run, valid until the next plan or run. If the caller set that output, the
- * view may be of the caller's own tensor. Set tensor->size first. */
+ * view may be of the caller's own tensor; if that is on the device, the view is that tensor, with its strides. Set
+ * tensor->size first. */
 EXINT_API exint_status exint_session_output(const exint_session *session, size_t index, exint_tensor *tensor,
                                             exint_error *error);
 

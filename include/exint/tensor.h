@@ -53,7 +53,16 @@ typedef struct {
  * Set tensor->size first, and pass the result to exint_tensor_free. */
 EXINT_API exint_status exint_tensor_load(exint_context *context, const char *path, exint_tensor *tensor,
                                          exint_error *error);
+
+/* Gives memory, with any contents, to a tensor whose `data` and `strides` are NULL and whose other fields are set. Its
+ * device is the CPU or the context's. Pass it to exint_tensor_free, which on a GPU waits for all queued work. */
+EXINT_API exint_status exint_tensor_allocate(exint_context *context, exint_tensor *tensor, exint_error *error);
 EXINT_API void exint_tensor_free(exint_context *context, exint_tensor *tensor);
+
+/* Between dense and aligned tensors of one type and shape, each on the CPU or on the context's device. A GPU copies on
+ * its default stream, and is waited for. */
+EXINT_API exint_status exint_tensor_copy(exint_context *context, const exint_tensor *from, const exint_tensor *to,
+                                         exint_error *error);
 
 /* Writes a TensorProto if the path ends in .pb, and .npy otherwise. The file appears whole or not at all. */
 EXINT_API exint_status exint_tensor_save(exint_context *context, const char *path, const exint_tensor *tensor,

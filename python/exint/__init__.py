@@ -4,6 +4,7 @@ import importlib as _importlib
 import typing as _typing
 
 from . import _native, train
+from ._binding import IOBinding
 from ._compare import ComparedLayer, CompareReport, compare
 from ._context import available_isas
 from ._onnxruntime import ExecutionMode, GraphOptimizationLevel, NodeArg, SessionOptions, get_available_providers
@@ -11,6 +12,7 @@ from ._operators import Conv2d, MatMul
 from ._quantize import KeptLayer, QuantizeReport, quantize
 from ._rows import QuantizedRows, quantize_rows
 from ._session import InferenceSession, Step
+from ._values import OrtValue
 from .errors import Error
 
 __version__ = _native.version
@@ -22,10 +24,12 @@ __all__ = [
     "Error",
     "ExecutionMode",
     "GraphOptimizationLevel",
+    "IOBinding",
     "InferenceSession",
     "KeptLayer",
     "MatMul",
     "NodeArg",
+    "OrtValue",
     "QuantizeReport",
     "QuantizedRows",
     "SessionOptions",

@@ -1,5 +1,6 @@
 """NumPy arrays as the extension takes and makes them."""
 
+import contextlib
 import importlib
 from typing import Any
 
@@ -12,7 +13,7 @@ Array = NDArray[Any]
 Typed = tuple[Array, int]  # an array and its exint_type
 Named = tuple[bytes, Typed]
 
-_MAX_RANK = 8
+MAX_RANK = 8
 _FLOAT32, _INT32, _FLOAT16, _BFLOAT16 = 1, 6, 10, 16
 _SHORT_FLOATS = _FLOAT32, _FLOAT16, _BFLOAT16
 _NAMES = {
@@ -58,7 +59,22 @@ def dtype_of(code: int) -> np.dtype[Any]:
         raise UnsupportedError("bfloat16 arrays need the ml_dtypes package") from None
 
 
-def empty(code: int, shape: list[int]) -> Array:
+def code_of(element_type: Any, what: str) -> int:
+    """The exint_type of a NumPy type, or of ONNX's number for one."""
+    if isinstance(element_type, int) and not isinstance(element_type, bool):
+        if element_type in _DTYPES or element_type == _BFLOAT16:
+            return element_type
+    elif element_type is not None:
+        with contextlib.suppress(TypeError, ValueError):
+            return typed(np.empty(0, element_type), what)[1]
+    raise WrongTypeError(f"{what} is {element_type!r}; expected a type of real numbers or booleans")
+
+
+def size_of(code: int) -> int:
+    return 2 if code == _BFLOAT16 else _DTYPES[code].itemsize
+
+
+def empty(code: int, shape: tuple[int, ...]) -> Array:
     return np.empty(shape, dtype_of(code))
 
 
@@ -74,8 +90,8 @@ def typed(value: object, what: str, list_code: int = _FLOAT32) -> Typed:
                 array = _as_type(array, dtype_of(list_code))
         except (TypeError, ValueError, RuntimeError) as cause:
             raise WrongTypeError(f"{what}: cannot make an array of this {type(value).__name__}: {cause}") from cause
-    if array.ndim > _MAX_RANK:
-        raise LimitError(f"{what} has {array.ndim} axes; exint takes at most {_MAX_RANK}")
+    if array.ndim > MAX_RANK:
+        raise LimitError(f"{what} has {array.ndim} axes; exint takes at most {MAX_RANK}")
     code = _CODES.get(array.dtype)
     if code is not None:
         return array, code

@@ -12,13 +12,13 @@ from ._arrays import Typed, type_name
 from ._operands import shared_context
 from .errors import InvalidError, WrongTypeError
 
-_CUDA, _CUDA_MANAGED = 2, 13  # DLDeviceType
+DLPACK_CPU, DLPACK_CUDA, _DLPACK_MANAGED = 1, 2, 13  # DLDeviceType
 _DEFAULT_STREAM = 1  # what DLPack calls stream 0
 
 
 def is_cuda(value: object) -> bool:
     try:
-        return value.__dlpack_device__()[0] in (_CUDA, _CUDA_MANAGED)  # type: ignore[attr-defined]
+        return value.__dlpack_device__()[0] in (DLPACK_CUDA, _DLPACK_MANAGED)  # type: ignore[attr-defined]
     except (AttributeError, TypeError, ValueError, RuntimeError):
         return False
 
@@ -36,6 +36,10 @@ def current_stream(tensor: Any) -> int:
     return 0
 
 
+def can_allocate(like: object) -> bool:
+    return bool(_library(like, "torch", "Tensor") or _library(like, "cupy", "ndarray"))
+
+
 def empty(like: Any, code: int, shape: tuple[int, ...]) -> Any:
     if torch := _library(like, "torch", "Tensor"):
         return torch.empty(shape, dtype=getattr(torch, type_name(code)), device=like.device)
@@ -51,17 +55,24 @@ def on_host(value: Any) -> Any:
     return value.get() if _library(value, "cupy", "ndarray") else value
 
 
+def lend(tensor: Any, what: str, stream: int | None) -> Any:
+    """A capsule that the extension can read, ready for work on that stream. The host's tensors have no stream."""
+    try:
+        plain = tensor.detach() if _library(tensor, "torch", "Tensor") else tensor
+        capsule = plain.__dlpack__() if stream is None else plain.__dlpack__(stream=stream or _DEFAULT_STREAM)
+        _native.describe_dlpack(capsule)
+    except (BufferError, TypeError, ValueError, RuntimeError) as cause:
+        raise InvalidError(f"{what}: cannot borrow this {type(tensor).__name__}: {cause}") from cause
+    return capsule
+
+
 def borrow(tensor: Any, what: str, stream: int) -> tuple[Typed, tuple[int, ...]]:
     """The tensor as the extension takes it, ready for work on that stream, and its shape."""
     if not is_cuda(tensor):
         raise WrongTypeError(f"{what} is a {type(tensor).__name__} in the host's memory; expected a CUDA tensor")
-    try:
-        plain = tensor.detach() if _library(tensor, "torch", "Tensor") else tensor
-        capsule = plain.__dlpack__(stream=stream or _DEFAULT_STREAM)
-        code, shape = _native.describe_dlpack(capsule)
-    except (BufferError, TypeError, ValueError, RuntimeError) as cause:
-        raise InvalidError(f"{what}: cannot borrow this {type(tensor).__name__}: {cause}") from cause
-    return (capsule, code), tuple(shape)
+    capsule = lend(tensor, what, stream)
+    code, shape = _native.describe_dlpack(capsule)
+    return (capsule, code), shape
 
 
 def convert_rows(*tensors: Any, bits: int, quantizes: bool) -> None:

@@ -2,9 +2,12 @@
 
 from collections.abc import Sequence
 
-from . import _arrays
+import numpy as np
+
+from . import _arrays, _cuda
 from ._arguments import c_name
 from ._arrays import Named
+from .errors import WrongTypeError
 
 
 class Input:
@@ -14,7 +17,12 @@ class Input:
         self._key, self._what = c_name(name, "an input's name"), f"input '{name}'"
         self._code, self._shape = code, shape
 
-    def fit(self, value: object) -> Named:
+    def fit(self, value: object, stream: int | None = None) -> Named:
+        """A CUDA tensor is taken as it is, and only if there is a stream to use it on."""
+        if type(value) is not np.ndarray and _cuda.is_cuda(value):
+            if stream is None:
+                raise WrongTypeError(f"{self._what} is a CUDA tensor, which only a session with device='cuda' takes")
+            return self._key, _cuda.borrow(value, self._what, stream)[0]
         array, code = _arrays.typed(value, self._what, self._code)
         if code != self._code:
             array, code = _arrays.narrowed(array, self._code, self._what) or (array, code)

@@ -103,7 +103,7 @@ class QuantizedRows:
     ) -> Array:
         """The values that the codes stand for: in a new array, of float32 by default, or else in `out`."""
         code = TYPES["float32"] if dtype is None else type_code(dtype, "dtype", FLOATS)
-        target = (empty(code, list(self.shape)), code) if out is None else writable(out)
+        target = (empty(code, tuple(self.shape)), code) if out is None else writable(out)
         if dtype is not None and target[1] != code:
             raise WrongTypeError(f"out is {target[0].dtype}, but dtype is {dtype}")
         if target[0].shape != self.shape:

@@ -11,12 +11,14 @@ from typing import Any, Literal
 
 import numpy as np
 
-from . import _arrays, _native
+from . import _arrays, _cuda, _native
 from ._arguments import c_name, c_path, choice, items
-from ._arrays import Array, Named
+from ._arrays import Array, Named, Typed
+from ._binding import IOBinding
 from ._context import create_context
 from ._inputs import Input
 from ._onnxruntime import PROVIDERS, NodeArg, SessionOptions, device_for
+from ._values import OrtValue
 from .errors import InvalidError, UnsupportedError, WrongTypeError
 
 _Parts = tuple[tuple[bytes, bytes], ...]  # the names and contents of a model's files
@@ -180,15 +182,61 @@ class InferenceSession:
 
     def run(
         self, output_names: Sequence[str] | None, input_feed: Mapping[str, Any], run_options: object = None
-    ) -> list[Array]:
-        """The named outputs, or all of them, as new arrays. The inputs are read in place."""
+    ) -> list[Any]:
+        """The named outputs, or all of them, as new arrays. The inputs are read in place.
+
+        If an input is a CUDA tensor of PyTorch's or CuPy's, so are the outputs, on that library's current stream.
+        """
         wanted = self._all_outputs if output_names is None else self._indexes(output_names)
-        feed = self._feed(input_feed)
         session = self._take_session()
         try:
-            return self._run(session, feed, wanted)
+            if self._device == "cuda" and (tensors := _cuda_tensors(input_feed)):
+                return self._run_on_cuda_tensors(session, input_feed, wanted, tensors)
+            return self._run(session, self._feed(input_feed), wanted)
         finally:
             self._idle.append(session)
+
+    def run_with_ort_values(
+        self,
+        output_names: Sequence[str] | None,
+        input_dict_ort_values: Mapping[str, OrtValue],
+        run_options: object = None,
+    ) -> list[OrtValue]:
+        """As `run`, with the outputs as values on the CPU."""
+        return [OrtValue.ortvalue_from_numpy(_cuda.on_host(y)) for y in self.run(output_names, input_dict_ort_values)]
+
+    def io_binding(self) -> IOBinding:
+        return IOBinding(self)
+
+    def run_with_iobinding(self, iobinding: IOBinding, run_options: object = None) -> None:
+        """Runs on the bound tensors, and waits for the result. Those on CUDA are used on the default stream."""
+        if not isinstance(iobinding, IOBinding) or iobinding._session is not self:
+            raise InvalidError("iobinding must come from this session's io_binding()")
+        session = self._take_session()
+        try:
+            iobinding._run(session)
+        finally:
+            self._idle.append(session)
+
+    def _run_on_cuda_tensors(
+        self, session: "_native.Session", input_feed: Mapping[str, Any], wanted: list[int], tensors: list[Any]
+    ) -> list[Any]:
+        like = next(filter(_cuda.can_allocate, tensors), None)
+        if like is None:
+            arrays = _native.run(session, self._feed(input_feed), [], wanted)
+            _native.wait_for_run(session)  # nothing ties these inputs' lives to the stream
+            return arrays
+        stream, outputs = _cuda.current_stream(like), {}
+
+        def allocate(index: int, code: int, shape: tuple[int, ...]) -> Typed:
+            """Even for an output that is not wanted, which would otherwise be brought to the host."""
+            outputs[index] = _cuda.empty(like, code, shape)
+            return _cuda.lend(outputs[index], "an output", stream), code
+
+        _native.run(session, self._feed(input_feed, stream), [], [], stream, allocate)
+        if any(type(tensor) is not type(like) for tensor in tensors):
+            _native.wait_for_run(session)
+        return [outputs[index] for index in wanted]
 
     def _run(self, session: "_native.Session", feed: list[Named], wanted: list[int]) -> list[Array]:
         """A call like the last one likely has outputs of the same shapes, so the library is given their arrays to
@@ -235,12 +283,18 @@ class InferenceSession:
             for name, code, shape, *_ in self._inputs
         }
 
-    def _feed(self, input_feed: Mapping[str, Any]) -> list[Named]:
+    def _feed(self, input_feed: Mapping[str, Any], stream: int = 0) -> list[Named]:
         try:
             given = input_feed.items()
         except AttributeError:
             raise WrongTypeError(f"input_feed is a {type(input_feed).__name__}; expected a dict of arrays") from None
-        return [(self._by_input.get(name) or Input(name)).fit(value) for name, value in given]
+        usable = stream if self._device == "cuda" else None
+        return [(self._by_input.get(name) or Input(name)).fit(value, usable) for name, value in given]
+
+    def _input(self, name: str) -> Input:
+        if not isinstance(name, str) or name not in self._by_input:
+            raise InvalidError(f"the model has no input {name!r}; its inputs are {list(self._by_input)}")
+        return self._by_input[name]
 
     def _indexes(self, output_names: Sequence[str]) -> list[int]:
         names = output_names if type(output_names) is list else items(output_names, "output_names")
@@ -248,6 +302,11 @@ class InferenceSession:
             if not isinstance(name, str) or name not in self._output_index:
                 raise InvalidError(f"the model has no output {name!r}; its outputs are {list(self._output_index)}")
         return [self._output_index[name] for name in names] or self._all_outputs
+
+
+def _cuda_tensors(input_feed: Mapping[str, Any]) -> list[Any]:
+    values = input_feed.values() if isinstance(input_feed, Mapping) else ()
+    return [value for value in values if type(value) is not np.ndarray and _cuda.is_cuda(value)]
 
 
 def _node_arg(name: str, code: int, shape: list[int | str | None], scale: float, zero_point: int) -> NodeArg:

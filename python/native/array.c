@@ -29,10 +29,7 @@ void native_release_view(native_view *view) { PyBuffer_Release(&view->buffer); }
 
 PyObject *native_new_array(PyObject *module, const exint_tensor *like, native_view *view) {
     const native_state *state = PyModule_GetState(module);
-    PyObject *shape = PyList_New(0);
-    for (int axis = 0; shape && axis < like->rank; axis++)
-        native_append(&shape, PyLong_FromLongLong(like->shape[axis]));
-    PyObject *array = PyObject_CallFunction(state->make_array, "iN", (int)like->type, shape);
+    PyObject *array = PyObject_CallFunction(state->make_array, "iN", (int)like->type, native_shape(like));
     if (!array) return NULL;
     if (PyObject_GetBuffer(array, &view->buffer, PyBUF_CONTIG) < 0) {
         Py_DECREF(array);

@@ -4,7 +4,8 @@
 
 static PyMethodDef *const subjects[] = {native_context_functions,  native_model_functions,  native_session_functions,
                                         native_operator_functions, native_rows_functions,   native_dlpack_functions,
-                                        native_train_functions,    native_openmp_functions, native_quantize_functions};
+                                        native_train_functions,    native_openmp_functions, native_quantize_functions,
+                                        native_tensor_functions};
 
 PyObject *native_text(const char *text) {
     return text ? PyUnicode_DecodeUTF8(text, (Py_ssize_t)strlen(text), "surrogateescape") : Py_NewRef(Py_None);
@@ -13,6 +14,15 @@ PyObject *native_text(const char *text) {
 void native_append(PyObject **list, PyObject *item) {
     if (*list && (!item || PyList_Append(*list, item) < 0)) Py_CLEAR(*list);
     Py_XDECREF(item);
+}
+
+PyObject *native_shape(const exint_tensor *tensor) {
+    PyObject *sizes = PyList_New(0);
+    for (int axis = 0; sizes && axis < tensor->rank; axis++)
+        native_append(&sizes, PyLong_FromLongLong(tensor->shape[axis]));
+    PyObject *shape = sizes ? PyList_AsTuple(sizes) : NULL;
+    Py_XDECREF(sizes);
+    return shape;
 }
 
 PyObject *native_raise(PyObject *module, exint_status status, const exint_error *error) {

@@ -10,6 +10,7 @@
 extern PyMethodDef native_context_functions[], native_model_functions[], native_session_functions[];
 extern PyMethodDef native_operator_functions[], native_rows_functions[], native_dlpack_functions[];
 extern PyMethodDef native_train_functions[], native_openmp_functions[], native_quantize_functions[];
+extern PyMethodDef native_tensor_functions[];
 
 /* The module's state: what it calls in the Python package. */
 typedef struct {
@@ -25,6 +26,9 @@ PyObject *native_text(const char *text);
 
 /* The C strings of a tuple of bytes, in an array for PyMem_Free. */
 const char **native_strings(PyObject *tuple, size_t *count);
+
+/* A tuple of the sizes of its axes. */
+PyObject *native_shape(const exint_tensor *tensor);
 
 /* Appends `item`, taking over its reference. On failure, or if `item` is NULL, *list is released and cleared. */
 void native_append(PyObject **list, PyObject *item);
@@ -43,6 +47,7 @@ PyObject *native_create_context(PyObject *module, const exint_context_options *o
 /* Converters for PyArg_ParseTuple's "O&". */
 int native_to_context(PyObject *capsule, void *context);
 int native_to_model(PyObject *capsule, void *model);
+int native_to_tensor(PyObject *place, void *tensor); /* from an exint._values.Place to an exint_tensor */
 int native_unwrap(const native_kind *kind, PyObject *capsule, void **handle);
 
 typedef exint_status native_session_work(void *job, exint_session *session, exint_error *error);

@@ -78,22 +78,52 @@ static PyObject *copy_output(PyObject *module, const exint_session *session, PyO
     return array;
 }
 
-/* Fills the arrays of `targets`, and returns copies of the outputs whose indexes are `wanted`. */
+/* Calls allocate(index, type, shape), which returns None, or a dense typed array that it keeps alive. */
+static bool allocate_output(void *allocate, size_t index, exint_tensor *tensor) {
+    PyGILState_STATE gil = PyGILState_Ensure();
+    PyObject *typed =
+        PyObject_CallFunction(allocate, "niN", (Py_ssize_t)index, (int)tensor->type, native_shape(tensor));
+    native_view view;
+    bool is_given = typed && typed != Py_None && native_borrow_view(typed, true, &view);
+    if (is_given) {
+        tensor->data = view.tensor.data;
+        tensor->device = view.tensor.device;
+        native_release_view(&view);
+    }
+    bool succeeded = is_given || typed == Py_None;
+    Py_XDECREF(typed);
+    PyGILState_Release(gil);
+    return succeeded;
+}
+
+/* Fills the arrays of `targets` and those that `allocate` gives, and returns copies of the outputs whose indexes are
+ * `wanted`. */
 static PyObject *run(PyObject *module, PyObject *arguments) {
     exint_session *session;
-    PyObject *feed, *targets, *wanted;
-    if (!PyArg_ParseTuple(arguments, "O&O!O!O!", to_session, &session, &PyList_Type, &feed, &PyList_Type, &targets,
-                          &PyList_Type, &wanted))
+    PyObject *feed, *targets, *wanted, *allocate = Py_None;
+    unsigned long long stream = 0;
+    if (!PyArg_ParseTuple(arguments, "O&O!O!O!|KO", to_session, &session, &PyList_Type, &feed, &PyList_Type, &targets,
+                          &PyList_Type, &wanted, &stream, &allocate))
         return NULL;
+    exint_session_set_stream(session, (void *)(uintptr_t)stream);
+    exint_session_set_output_allocator(session, allocate == Py_None ? NULL : allocate_output, allocate);
     loan inputs = {.set = exint_session_set_input}, outputs = {.set = exint_session_set_output};
     bool ran = lend(module, session, feed, &inputs) && lend(module, session, targets, &outputs) &&
                without_gil(module, exint_session_run, session);
+    exint_session_set_output_allocator(session, NULL, NULL);
+    exint_session_set_stream(session, NULL);
     PyObject *copies = ran ? PyList_New(0) : NULL;
     for (Py_ssize_t i = 0; copies && i < PyList_Size(wanted); i++)
         native_append(&copies, copy_output(module, session, PyList_GetItem(wanted, i)));
     end_loan(session, &outputs);
     end_loan(session, &inputs);
     return copies;
+}
+
+static PyObject *wait_for_run(PyObject *module, PyObject *capsule) {
+    exint_session *session;
+    if (!to_session(capsule, (void *)&session) || !without_gil(module, exint_session_wait, session)) return NULL;
+    return Py_NewRef(Py_None);
 }
 
 /* The fields of exint.Step, in order. */
@@ -154,6 +184,7 @@ static PyObject *tune(PyObject *module, PyObject *arguments) {
 PyMethodDef native_session_functions[] = {
     {"create_session", create_session, METH_O, NULL},
     {"run", run, METH_VARARGS, NULL},
+    {"wait_for_run", wait_for_run, METH_O, NULL},
     {"list_steps", list_steps, METH_VARARGS, NULL},
     {"tune", tune, METH_VARARGS, NULL},
     {0},

@@ -52,30 +52,35 @@ static exint_status check_declared_shape(const exint_value_info *info, const exi
                       layout_hint(info, shape));
 }
 
-static exint_status read_tensor(const exint_value_info *info, bool is_input, const exint_tensor *tensor,
-                                exint_host_tensor *host, exint_error *error) {
-    EXINT_TRY(exint_host_tensor_read(tensor, host, error));
-    if (host->type != info->type)
-        return exint_fail(error, EXINT_WRONG_TYPE, "it is %s; expected %s", exint_type_name(host->type),
+static exint_status read_tensor(const exint_context *context, const exint_value_info *info, bool is_input,
+                                const exint_tensor *tensor, exint_checked_tensor *checked, exint_error *error) {
+    EXINT_TRY(exint_checked_tensor_read(context, tensor, checked, error));
+    if (checked->type != info->type)
+        return exint_fail(error, EXINT_WRONG_TYPE, "it is %s; expected %s", exint_type_name(checked->type),
                           exint_type_name(info->type));
-    if (is_input) return check_declared_shape(info, &host->shape, error);
-    if (!host->data && host->bytes) return exint_fail(error, EXINT_INVALID, "its data is NULL");
-    for (int i = 0; host->bytes && i < host->shape.rank; i++)
-        if (host->strides[i] == 0) return exint_fail(error, EXINT_INVALID, "its elements overlap along axis %d", i);
+    if (is_input) return check_declared_shape(info, &checked->shape, error);
+    if (!checked->data && checked->bytes) return exint_fail(error, EXINT_INVALID, "its data is NULL");
+    for (int i = 0; checked->bytes && i < checked->shape.rank; i++)
+        if (checked->strides[i] == 0) return exint_fail(error, EXINT_INVALID, "its elements overlap along axis %d", i);
     return EXINT_OK;
 }
 
-/* A tensor that is refused leaves the port unset, so that no later run uses stale memory. */
+exint_status exint_bind(const exint_session *session, bool is_input, size_t index, const exint_tensor *tensor,
+                        exint_binding *binding, exint_error *error) {
+    const exint_graph *graph = &session->model->graph;
+    const exint_value_info *info = is_input ? &graph->inputs[index].info : &graph->outputs[index].info;
+    exint_status status =
+        tensor ? read_tensor(session->build.context, info, is_input, tensor, &binding->tensor, error) : EXINT_OK;
+    binding->is_set = tensor && status == EXINT_OK;
+    return status == EXINT_OK ? status
+                              : exint_fail_in(error, status, "%s '%s'", is_input ? "input" : "output", info->name);
+}
+
 static exint_status bind(exint_session *session, bool is_input, const char *name, const exint_tensor *tensor,
                          exint_error *error) {
     size_t index;
     EXINT_TRY(find_port(session, is_input, name, &index, error));
-    const exint_graph *graph = &session->model->graph;
-    exint_binding *binding = is_input ? &session->inputs[index] : &session->outputs[index];
-    const exint_value_info *info = is_input ? &graph->inputs[index].info : &graph->outputs[index].info;
-    exint_status status = tensor ? read_tensor(info, is_input, tensor, &binding->tensor, error) : EXINT_OK;
-    binding->is_set = tensor && status == EXINT_OK;
-    return status == EXINT_OK ? status : exint_fail_in(error, status, "%s '%s'", is_input ? "input" : "output", name);
+    return exint_bind(session, is_input, index, tensor, &(is_input ? session->inputs : session->outputs)[index], error);
 }
 
 exint_status exint_session_set_input(exint_session *session, const char *name, const exint_tensor *tensor,
@@ -86,4 +91,14 @@ exint_status exint_session_set_input(exint_session *session, const char *name, c
 exint_status exint_session_set_output(exint_session *session, const char *name, const exint_tensor *tensor,
                                       exint_error *error) {
     return bind(session, false, name, tensor, error);
+}
+
+void exint_session_set_output_allocator(exint_session *session, exint_output_allocator *allocate, void *user) {
+    if (!session) return;
+    session->allocate_output = allocate;
+    session->allocator_user = user;
+}
+
+void exint_session_set_stream(exint_session *session, void *stream) {
+    if (session) session->stream = stream;
 }

@@ -17,6 +17,11 @@ exint_status exint_context_create(const exint_context_options *options, exint_co
     return exint_fail_in(error, status, "device '%s'", backend->name);
 }
 
+exint_status exint_context_wait(exint_context *context, exint_error *error) {
+    if (!context) return exint_fail(error, EXINT_INVALID, "context is NULL");
+    return context->backend ? context->backend->device_wait(error) : EXINT_OK;
+}
+
 const char *exint_context_device_name(const exint_context *context) {
     return context->backend ? context->backend->processor() : exint_cpu_name();
 }

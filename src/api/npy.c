@@ -58,7 +58,7 @@ static exint_status read_shape(const char *text, exint_shape *shape, exint_error
     return exint_shape_check(shape, error);
 }
 
-exint_status exint_npy_read(exint_bytes file, exint_host_tensor *array, bool *is_big_endian, exint_error *error) {
+exint_status exint_npy_read(exint_bytes file, exint_checked_tensor *array, bool *is_big_endian, exint_error *error) {
     enum { VERSION_BYTES = 2 };
     unsigned version = file.count > MAGIC_BYTES ? file.data[MAGIC_BYTES] : 1;
     if (version < 1 || version > 3)
@@ -70,7 +70,7 @@ exint_status exint_npy_read(exint_bytes file, exint_host_tensor *array, bool *is
     char header[LONGEST_HEADER] = "";
     memcpy(header, file.data + start, exint_min(length, sizeof header - 1));
 
-    *array = (exint_host_tensor){.data = (char *)file.data + start + length};
+    *array = (exint_checked_tensor){.data = (char *)file.data + start + length};
     EXINT_TRY(read_type(value_of(header, "descr"), &array->type, is_big_endian, error));
     EXINT_TRY(read_shape(value_of(header, "shape"), &array->shape, error));
     const char *order = value_of(header, "fortran_order");

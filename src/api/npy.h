@@ -8,7 +8,7 @@
 bool exint_is_npy(exint_bytes file);
 
 /* Describes the array within the file, whose bytes may be in the other order. */
-exint_status exint_npy_read(exint_bytes file, exint_host_tensor *array, bool *is_big_endian, exint_error *error);
+exint_status exint_npy_read(exint_bytes file, exint_checked_tensor *array, bool *is_big_endian, exint_error *error);
 
 enum { EXINT_NPY_HEADER = 320 };
 

@@ -16,15 +16,17 @@ static bool has_nan(const exint_constant *tensor) {
 static exint_status read_input(const exint_session *session, size_t index, exint_arena *arena, exint_constant *input,
                                exint_error *error) {
     const exint_value_info *info = &session->model->graph.inputs[index].info;
-    const exint_host_tensor *tensor = &session->inputs[index].tensor;
+    const exint_checked_tensor *tensor = &session->inputs[index].tensor;
     if (!session->inputs[index].is_set) return exint_fail(error, EXINT_INVALID, "input '%s' is missing", info->name);
     if (!tensor->data && tensor->bytes) return exint_fail(error, EXINT_INVALID, "input '%s' has no data", info->name);
+    if (tensor->on_device)
+        return exint_fail(error, EXINT_UNSUPPORTED, "input '%s': a sample must be in the CPU's memory", info->name);
     if (info->scale != 0)
         return exint_fail(error, EXINT_INVALID, "input '%s' is codes; load the model without integer_io", info->name);
     void *data = tensor->data;
     if (!tensor->is_dense || !data) {
         EXINT_TRY(exint_arena_take(arena, 1, tensor->bytes + 1, (void *)&data, error));
-        exint_host_tensor_gather(session->build.context, tensor, data);
+        exint_checked_tensor_gather(session->build.context, tensor, data);
     }
     *input = (exint_constant){tensor->type, tensor->shape, .data = data};
     return has_nan(input) ? exint_fail(error, EXINT_INVALID, "input '%s' holds NaN", info->name) : EXINT_OK;

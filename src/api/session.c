@@ -8,17 +8,19 @@ exint_status exint_session_create(exint_model *model, exint_session **session, e
     if (!session) return exint_fail(error, EXINT_INVALID, "session is NULL");
     *session = NULL;
     if (!model) return exint_fail(error, EXINT_INVALID, "model is NULL");
-    size_t inputs = model->graph.input_count, ports = inputs + model->graph.output_count;
+    size_t inputs = model->graph.input_count, outputs = model->graph.output_count;
     exint_session *made;
-    size_t bytes = sizeof *made + ports * sizeof(exint_binding) + inputs * sizeof(exint_shape);
+    size_t bytes = sizeof *made + (inputs + 2 * outputs) * sizeof(exint_binding) + inputs * sizeof(exint_shape);
     EXINT_TRY(exint_allocate_zeroed(&model->build.context->heap, 1, bytes, (void *)&made, error));
     atomic_fetch_add(&model->references, 1);
     made->model = model;
     made->build = model->build;
-    if (made->build.context->device == EXINT_DEVICE_CUDA) made->build.queue = &made->queue;
+    exint_queue_init(&made->queue, made->build.context);
+    if (made->queue.backend) made->build.queue = &made->queue;
     made->inputs = (exint_binding *)(made + 1);
     made->outputs = made->inputs + inputs;
-    made->shapes = (exint_shape *)(made->inputs + ports);
+    made->targets = made->outputs + outputs;
+    made->shapes = (exint_shape *)(made->targets + outputs);
     *session = made;
     return EXINT_OK;
 }
@@ -37,7 +39,7 @@ void exint_session_release(exint_session *session) {
     exint_heap *heap = heap_of(session);
     exint_session_forget_plans(session);
     for (size_t i = 0; i < model->graph.input_count; i++) exint_free(heap, session->inputs[i].staging.data);
-    exint_gpu_queue_free(&session->queue);
+    exint_queue_free(&session->queue);
     exint_free(heap, session->memory.data);
     exint_free(heap, session);
     exint_model_release(model);
@@ -95,15 +97,16 @@ static bool is_fed_back(const exint_session *session, const char *data) {
 static exint_status stage_inputs(exint_session *session, exint_error *error) {
     for (size_t i = 0; i < session->model->graph.input_count; i++) {
         exint_binding *input = &session->inputs[i];
-        const exint_host_tensor *tensor = &input->tensor;
+        const exint_checked_tensor *tensor = &input->tensor;
         if (!input->is_set) continue;
         if (!tensor->data && tensor->bytes)
             return exint_fail(error, EXINT_INVALID, "input '%s' has no data",
                               session->model->graph.inputs[i].info.name);
-        input->is_staged = !tensor->is_dense || !tensor->data || is_fed_back(session, tensor->data);
+        input->is_staged =
+            tensor->on_device || !tensor->is_dense || !tensor->data || is_fed_back(session, tensor->data);
         if (!input->is_staged) continue;
         EXINT_TRY(grow(heap_of(session), &input->staging, tensor->bytes, error));
-        exint_host_tensor_gather(session->build.context, tensor, input->staging.data);
+        if (!tensor->on_device) exint_checked_tensor_gather(session->build.context, tensor, input->staging.data);
     }
     return EXINT_OK;
 }
@@ -115,61 +118,28 @@ static void feed_inputs(const exint_session *session, const exint_plan *plan) {
     }
 }
 
-/* Outputs that depend on the data have no shape until the plan has run. */
-static exint_status check_outputs(const exint_session *session, const exint_plan *plan, bool has_run,
-                                  exint_error *error) {
-    for (size_t i = 0; i < plan->graph->output_count; i++) {
-        if (!session->outputs[i].is_set || !(has_run || plan->outputs[i].buffer)) continue;
-        const exint_shape *given = &session->outputs[i].tensor.shape, *shape = &exint_plan_output(plan, i)->shape;
-        if (!exint_shape_equal(given, shape))
-            return exint_fail(error, EXINT_INVALID, "output '%s': it has shape %s; expected %s",
-                              plan->graph->outputs[i].info.name, exint_shape_text(given).text,
-                              exint_shape_text(shape).text);
+static bool uses_callers_stream(const exint_session *session) {
+    const exint_graph *graph = &session->model->graph;
+    bool uses = session->allocate_output != NULL;
+    for (size_t i = 0; i < graph->input_count; i++) uses |= exint_is_on_device(&session->inputs[i]);
+    for (size_t i = 0; i < graph->output_count; i++) uses |= exint_is_on_device(&session->outputs[i]);
+    return uses;
+}
+
+static exint_status run_plan(const exint_session *session, exint_plan *plan, exint_error *error) {
+    EXINT_TRY(exint_plan_run(plan, session->timed, error));
+    if (plan->late) EXINT_TRY(exint_model_check_plan(session->model, plan, error));
+    return exint_deliver_outputs(session, plan, error);
+}
+
+static exint_status run_plan_on_device(const exint_session *session, exint_plan *plan, exint_error *error) {
+    EXINT_TRY(exint_gpu_plan_begin(plan, uses_callers_stream(session) ? &session->stream : NULL, error));
+    for (size_t i = 0; i < plan->graph->input_count; i++) {
+        if (!exint_is_on_device(&session->inputs[i])) continue;
+        exint_strided tensor = exint_checked_tensor_words(&session->inputs[i].tensor);
+        EXINT_TRY(exint_gpu_plan_feed(plan, i, &tensor, error));
     }
-    return EXINT_OK;
-}
-
-static bool overlaps(const exint_host_tensor *tensor, const char *data, size_t bytes) {
-    return (uintptr_t)tensor->data - (uintptr_t)data < bytes ||
-           (uintptr_t)data - (uintptr_t)tensor->data < tensor->bytes;
-}
-
-/* Whether the steps can write an output straight into the caller's tensor: nothing else may live in either. */
-static bool can_write_in_place(const exint_session *session, const exint_plan *plan, size_t index) {
-    enum { FEWEST_BYTES = 16 << 10 }; /* fewer are copied sooner than this is found out */
-    const exint_host_tensor *tensor = &session->outputs[index].tensor;
-    const exint_buffer *buffer = plan->outputs[index].buffer;
-    if (!session->outputs[index].is_set || !tensor->is_dense || tensor->bytes < FEWEST_BYTES || plan->deferred ||
-        buffer->bytes != tensor->bytes || overlaps(tensor, session->memory.data, session->memory.bytes))
-        return false;
-    for (size_t i = 0; i < plan->graph->input_count; i++)
-        if (overlaps(tensor, plan->inputs[i].buffer->data, plan->inputs[i].buffer->bytes)) return false;
-    for (size_t i = 0; i < plan->graph->output_count; i++) {
-        const exint_binding *other = &session->outputs[i];
-        bool may_share =
-            other->is_set && (!other->tensor.is_dense || overlaps(tensor, other->tensor.data, other->tensor.bytes));
-        if (i != index && (may_share || plan->outputs[i].buffer == buffer)) return false;
-    }
-    return true;
-}
-
-static void place_outputs(const exint_session *session, const exint_plan *plan) {
-    for (size_t i = 0; i < plan->graph->output_count; i++) {
-        exint_buffer *buffer = plan->outputs[i].buffer;
-        if (buffer && buffer->kind == EXINT_BUFFER_PLANNED)
-            buffer->data =
-                can_write_in_place(session, plan, i) ? session->outputs[i].tensor.data : plan->memory + buffer->offset;
-    }
-}
-
-static exint_status deliver_outputs(const exint_session *session, const exint_plan *plan, exint_error *error) {
-    EXINT_TRY(check_outputs(session, plan, true, error));
-    for (size_t i = 0; i < plan->graph->output_count; i++)
-        if (session->outputs[i].is_set &&
-            session->outputs[i].tensor.data != exint_view_data(exint_plan_output(plan, i)))
-            exint_host_tensor_scatter(session->build.context, &session->outputs[i].tensor,
-                                      exint_view_data(exint_plan_output(plan, i)));
-    return EXINT_OK;
+    return run_plan(session, plan, error);
 }
 
 static exint_status run(exint_session *session, exint_error *error) {
@@ -181,11 +151,10 @@ static exint_status run(exint_session *session, exint_error *error) {
     feed_inputs(session, plan);
     EXINT_TRY(grow(heap_of(session), &session->memory, plan->memory_bytes, error));
     exint_plan_bind(plan, session->memory.data);
-    EXINT_TRY(check_outputs(session, plan, false, error));
-    place_outputs(session, plan);
-    EXINT_TRY(exint_plan_run(plan, session->timed, error));
-    if (plan->late) EXINT_TRY(exint_model_check_plan(session->model, plan, error));
-    EXINT_TRY(deliver_outputs(session, plan, error));
+    EXINT_TRY(exint_place_outputs(session, plan, error));
+    exint_queue *queue = session->build.queue;
+    EXINT_TRY(queue ? exint_queue_end(queue, run_plan_on_device(session, plan, error), error)
+                    : run_plan(session, plan, error));
     session->has_run = true;
     return EXINT_OK;
 }
@@ -207,15 +176,9 @@ exint_status exint_session_run(exint_session *session, exint_error *error) {
     return in_float_mode(run, session, error);
 }
 
-exint_status exint_session_output(const exint_session *session, size_t index, exint_tensor *tensor,
-                                  exint_error *error) {
-    if (!session || !session->has_run)
-        return exint_fail(error, EXINT_INVALID, "there are no outputs until a run has succeeded");
-    size_t count = session->model->graph.output_count;
-    if (index >= count)
-        return exint_fail(error, EXINT_INVALID, "there is no output %zu; the model has %zu", index, count);
-    const exint_view *view = exint_plan_output(session->plans[0], index);
-    return exint_tensor_describe(tensor, view->form.type, &view->shape, exint_view_data(view), error);
+exint_status exint_session_wait(exint_session *session, exint_error *error) {
+    if (!session) return exint_fail(error, EXINT_INVALID, "session is NULL");
+    return exint_queue_wait(&session->queue, error);
 }
 
 size_t exint_session_step_count(const exint_session *session) {

@@ -15,23 +15,42 @@ typedef struct {
 
 typedef struct {
     bool is_set, is_staged;
-    exint_host_tensor tensor;
-    exint_growing_buffer staging; /* for an input that cannot be read in place */
+    exint_checked_tensor tensor;
+    exint_growing_buffer staging; /* for an input that the CPU cannot read in place */
 } exint_binding;
 
 struct exint_session {
     exint_model *model;
     exint_build_options build;
     exint_binding *inputs, *outputs;
+    exint_binding *targets;             /* where the last run wrote: `outputs`, and what the allocator gave */
     exint_shape *shapes;                /* of the inputs */
     exint_plan *plans[EXINT_MAX_PLANS]; /* the most recently used first */
     exint_growing_buffer memory;        /* shared by the plans */
-    exint_gpu_queue queue;              /* likewise */
+    exint_queue queue;                  /* likewise */
     bool is_planned, has_run;           /* what the first plan is good for: listing steps, and reading outputs */
     bool timed;
+    exint_output_allocator *allocate_output;
+    void *allocator_user;
+    void *stream;
 };
 
 /* The next run then plans afresh. */
 void exint_session_forget_plans(exint_session *session);
+
+/* Checks a tensor, or NULL, against a port. One that is refused leaves the binding unset, so that no later run uses
+ * stale memory. */
+exint_status exint_bind(const exint_session *session, bool is_input, size_t index, const exint_tensor *tensor,
+                        exint_binding *binding, exint_error *error);
+
+static inline bool exint_is_on_device(const exint_binding *binding) {
+    return binding->is_set && binding->tensor.on_device;
+}
+
+/* Before the plan runs: checks the shapes of the outputs that are set, and has the steps write into those they can. */
+exint_status exint_place_outputs(const exint_session *session, const exint_plan *plan, exint_error *error);
+
+/* After it has run: gets the other results to the caller. */
+exint_status exint_deliver_outputs(const exint_session *session, const exint_plan *plan, exint_error *error);
 
 #endif

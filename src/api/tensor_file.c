@@ -14,7 +14,7 @@ static void reverse_bytes(char *data, size_t bytes, size_t size) {
         }
 }
 
-static exint_status read_proto(exint_arena *arena, exint_bytes file, exint_host_tensor *host, exint_error *error) {
+static exint_status read_proto(exint_arena *arena, exint_bytes file, exint_checked_tensor *host, exint_error *error) {
     exint_constant constant;
     exint_status status = exint_onnx_read_tensor(arena, NULL, file, &constant, error);
     if (status != EXINT_OK) {
@@ -30,18 +30,18 @@ static exint_status read_proto(exint_arena *arena, exint_bytes file, exint_host_
                           exint_type_name(constant.type));
     exint_tensor tensor = {.size = sizeof tensor};
     EXINT_TRY(exint_tensor_describe(&tensor, constant.type, &constant.shape, (void *)constant.data, error));
-    return exint_host_tensor_read(&tensor, host, error);
+    return exint_checked_tensor_read(NULL, &tensor, host, error);
 }
 
 static exint_status decode(exint_context *context, exint_arena *arena, exint_bytes file, exint_tensor *tensor,
                            exint_error *error) {
-    exint_host_tensor stored;
+    exint_checked_tensor stored;
     bool is_big_endian = false;
     EXINT_TRY(exint_is_npy(file) ? exint_npy_read(file, &stored, &is_big_endian, error)
                                  : read_proto(arena, file, &stored, error));
     EXINT_TRY(exint_tensor_describe(tensor, stored.type, &stored.shape, NULL, error));
     EXINT_TRY(exint_allocate(&context->heap, 1, stored.bytes, (void *)&tensor->data, error));
-    exint_host_tensor_gather(context, &stored, tensor->data);
+    exint_checked_tensor_gather(context, &stored, tensor->data);
     if (is_big_endian) reverse_bytes(tensor->data, stored.bytes, exint_type_size(stored.type));
     return EXINT_OK;
 }
@@ -58,15 +58,9 @@ exint_status exint_tensor_load(exint_context *context, const char *path, exint_t
     return status == EXINT_OK ? status : exint_fail_in(error, status, "%s", path);
 }
 
-void exint_tensor_free(exint_context *context, exint_tensor *tensor) {
-    if (!context || !tensor) return;
-    exint_free(&context->heap, tensor->data);
-    tensor->data = NULL;
-}
-
 static exint_status save(exint_context *context, const char *path, const exint_tensor *tensor, exint_error *error) {
-    exint_host_tensor host;
-    EXINT_TRY(exint_host_tensor_read(tensor, &host, error));
+    exint_checked_tensor host;
+    EXINT_TRY(exint_checked_tensor_read(NULL, tensor, &host, error));
     if (!host.data && host.bytes) return exint_fail(error, EXINT_INVALID, "the tensor's data is NULL");
     _Static_assert((int)EXINT_NPY_HEADER >= (int)EXINT_ONNX_TENSOR_HEADER, "one buffer serves both headers");
     uint8_t header[EXINT_NPY_HEADER];
@@ -79,7 +73,7 @@ static exint_status save(exint_context *context, const char *path, const exint_t
     uint8_t *dense = NULL;
     if (!host.is_dense) {
         EXINT_TRY(exint_allocate(&context->heap, 1, host.bytes, (void *)&dense, error));
-        exint_host_tensor_gather(context, &host, dense);
+        exint_checked_tensor_gather(context, &host, dense);
         parts[1].data = dense;
     }
     exint_status status = exint_file_write(context, path, parts, 2, error);

@@ -16,7 +16,7 @@ typedef struct {
     bool fast_math;
     exint_conv_chooser *choose; /* may be NULL */
     void *user;
-    struct exint_gpu_queue *queue; /* NULL: every step runs on the CPU */
+    struct exint_queue *queue; /* NULL: every step runs on the CPU */
 } exint_build_options;
 
 struct exint_builder {

@@ -41,8 +41,8 @@ static exint_status describe_fused(exint_arena *arena, const exint_step *step, e
     return EXINT_OK;
 }
 
-static exint_status describe_step(exint_arena *arena, const exint_step *step, exint_step_info *info,
-                                  exint_error *error) {
+static exint_status describe_step(exint_arena *arena, exint_device device, const exint_step *step,
+                                  exint_step_info *info, exint_error *error) {
     bool is_integer = step->quantizes_input || (step->in_count && !exint_is_float(step->in->form.type));
     *info = (exint_step_info){.op = step->op ? step->op : exint_operator_of(step->node->op)->name,
                               .name = step->node ? step->node->name : "",
@@ -51,7 +51,7 @@ static exint_status describe_step(exint_arena *arena, const exint_step *step, ex
                               .is_integer = is_integer,
                               .why_float = is_integer ? NULL : step->why_float,
                               .multiply_adds = step->multiply_adds,
-                              .device = step->offloaded ? EXINT_DEVICE_CUDA : EXINT_DEVICE_CPU};
+                              .device = step->offloaded ? device : EXINT_DEVICE_CPU};
     EXINT_TRY(describe_views(arena, step->in, step->in_count, &info->inputs, error));
     EXINT_TRY(describe_views(arena, step->out, step->out_count, &info->outputs, error));
     /* The steps that only bring a node's operands into shape do not stand for its fused nodes. */
@@ -61,16 +61,18 @@ static exint_status describe_step(exint_arena *arena, const exint_step *step, ex
 
 exint_status exint_plan_describe(exint_plan *plan, exint_error *error) {
     exint_arena *arena = &plan->builder.arena;
+    exint_device device = plan->builder.options.context->device;
     plan->info_count = plan->step_count;
     for (const exint_node_link *link = plan->deferred; link; link = link->next) plan->info_count++;
     EXINT_TRY(exint_arena_take(arena, plan->info_count, sizeof *plan->infos, (void *)&plan->infos, error));
     exint_step_info *info = plan->infos;
-    for (size_t i = 0; i < plan->step_count; i++) EXINT_TRY(describe_step(arena, plan->steps[i], info++, error));
+    for (size_t i = 0; i < plan->step_count; i++)
+        EXINT_TRY(describe_step(arena, device, plan->steps[i], info++, error));
     for (const exint_node_link *link = plan->deferred; link; link = link->next) {
         const exint_node *node = link->node;
         exint_step waiting = {
             .node = node, .algorithm = "deferred", .is_product = exint_op_is(node->op, EXINT_TRAIT_PRODUCT)};
-        EXINT_TRY(describe_step(arena, &waiting, info, error));
+        EXINT_TRY(describe_step(arena, device, &waiting, info, error));
         /* Until it has run, the types of its first two operands are all that there is to go by. */
         info->is_integer = true;
         for (size_t i = 0; i < 2; i++)

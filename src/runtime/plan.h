@@ -39,7 +39,7 @@ void exint_plan_bind(exint_plan *plan, char *memory);
 
 exint_status exint_plan_run(exint_plan *plan, bool timed, exint_error *error);
 
-/* Runs one of the step_count steps alone, on whatever its inputs hold. */
+/* Runs one of the CPU's steps alone, on whatever its inputs hold. */
 exint_status exint_plan_run_step(const exint_plan *plan, size_t index, exint_error *error);
 
 /* After a run. */

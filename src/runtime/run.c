@@ -3,7 +3,6 @@
 
 exint_status exint_plan_run_step(const exint_plan *plan, size_t index, exint_error *error) {
     const exint_step *step = plan->steps[index];
-    if (step->offloaded) return exint_gpu_plan_run_step(plan, step, error);
     exint_run run = {plan->builder.options.context, plan->memory + plan->scratch_offset, error,
                      plan->memory_bytes - plan->scratch_offset};
     exint_status status = step->class->run(step, &run);
@@ -14,7 +13,6 @@ exint_status exint_plan_run(exint_plan *plan, bool timed, exint_error *error) {
     const exint_context *context = plan->builder.options.context;
     exint_plan_destroy(plan->late);
     plan->late = NULL;
-    if (plan->gpu) EXINT_TRY(exint_gpu_plan_begin(plan, error));
     uint64_t origin = timed ? exint_now_ns() : 0, start = 0;
     for (size_t i = 0; i < plan->step_count; i++) {
         if (context->progress) EXINT_TRY(exint_report_progress(context, "running", i, plan->info_count, error));
@@ -24,8 +22,8 @@ exint_status exint_plan_run(exint_plan *plan, bool timed, exint_error *error) {
         plan->infos[i].duration_ns = end - start;
         start = end;
     }
-    if (plan->gpu) EXINT_TRY(exint_gpu_plan_end(plan, error));
     if (!plan->deferred) return EXINT_OK;
+    if (plan->gpu) EXINT_TRY(exint_gpu_plan_fetch(plan, error));
     EXINT_TRY(exint_plan_create_late(plan, error));
     for (size_t i = 0; timed && i < plan->late->step_count; i++) {
         plan->late->infos[i].start_ns = plan->late->steps[i]->start_ns - origin;

@@ -1,5 +1,6 @@
 """For the tests of the GPU library that EXINT_CUDA_LIBRARY names: the real one, or the host model."""
 
+import contextlib
 import ctypes
 import functools
 import os
@@ -31,6 +32,11 @@ class _Table(ctypes.Structure):
         ("stream_create", ctypes.CFUNCTYPE(ctypes.c_int, ctypes.POINTER(_pointer))),
         ("stream_destroy", _pointer),
         ("stream_wait", ctypes.CFUNCTYPE(ctypes.c_int, _pointer)),
+        ("device_wait", _pointer),
+        ("borrow", _pointer),
+        ("give_back", _pointer),
+        ("allocate_pinned", ctypes.CFUNCTYPE(ctypes.c_int, _size, ctypes.POINTER(_pointer))),
+        ("release_pinned", ctypes.CFUNCTYPE(None, _pointer)),
     )
 
 
@@ -43,6 +49,19 @@ def new_stream():
     stream = _pointer()
     assert _table().stream_create(stream) == 0
     return stream.value
+
+
+@contextlib.contextmanager
+def pinned(array):
+    """A copy of the array in pinned memory."""
+    memory = _pointer()
+    assert _table().allocate_pinned(array.nbytes, memory) == 0
+    try:
+        copy = np.ndarray(array.shape, array.dtype, (ctypes.c_char * array.nbytes).from_address(memory.value))
+        copy[...] = array
+        yield copy
+    finally:
+        _table().release_pinned(memory)
 
 
 def _copy(to, source, size, stream=None):

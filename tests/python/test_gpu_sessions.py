@@ -158,6 +158,7 @@ def test_cli_replays_one_graph_and_frees_everything(cli, files, tmp_path):
     cli("bench", *files, "--device", "cuda", "--runs", 3, **with_settings(log=tmp_path / "log"))
     events = (tmp_path / "log").read_text().split()
     assert events.count("allocate") == events.count("free")
+    assert events.count("pin") == events.count("unpin") == 1
     first = events.index("graph") - 1
     assert events[first : first + 15] == ["upload", "graph", "download", "download", "wait"] * 3
 
@@ -178,6 +179,12 @@ def test_cli_refuses_an_unfit_device(cli, files, settings, words):
     assert words in result.stderr and result.stdout == ""
     info = json.loads(cli("info", "--json", **with_settings(**settings)).stdout)
     assert info["devices"] == ["cpu"] and words in info["gpu_problem"]
+
+
+@needs_model
+def test_cli_on_a_host_that_cannot_pin_memory(cli, files):
+    result = cli("run", *files, "--device", "cuda", status=1, **with_settings(fault="pinning"))
+    assert "cannot pin 4194304 bytes of the host's memory" in result.stderr
 
 
 @needs_model

@@ -1,0 +1,107 @@
+/* From a plan's results to the caller's tensors. */
+#include "api/session.h"
+
+/* Outputs that depend on the data have no shape until the plan has run. */
+static exint_status check_shapes(const exint_binding *outputs, const exint_plan *plan, bool has_run,
+                                 exint_error *error) {
+    for (size_t i = 0; i < plan->graph->output_count; i++) {
+        if (!outputs[i].is_set || !(has_run || plan->outputs[i].buffer)) continue;
+        const exint_shape *given = &outputs[i].tensor.shape, *shape = &exint_plan_output(plan, i)->shape;
+        if (!exint_shape_equal(given, shape))
+            return exint_fail(error, EXINT_INVALID, "output '%s': it has shape %s; expected %s",
+                              plan->graph->outputs[i].info.name, exint_shape_text(given).text,
+                              exint_shape_text(shape).text);
+    }
+    return EXINT_OK;
+}
+
+static bool overlaps(const exint_checked_tensor *tensor, const char *data, size_t bytes) {
+    return (uintptr_t)tensor->data - (uintptr_t)data < bytes ||
+           (uintptr_t)data - (uintptr_t)tensor->data < tensor->bytes;
+}
+
+/* Whether the steps can write an output straight into the caller's tensor: nothing else may live in either. */
+static bool can_write_in_place(const exint_session *session, const exint_plan *plan, size_t index) {
+    enum { FEWEST_BYTES = 16 << 10 }; /* fewer are copied sooner than this is found out */
+    const exint_checked_tensor *tensor = &session->outputs[index].tensor;
+    const exint_buffer *buffer = plan->outputs[index].buffer;
+    if (!session->outputs[index].is_set || tensor->on_device || !tensor->is_dense || tensor->bytes < FEWEST_BYTES ||
+        plan->deferred || buffer->bytes != tensor->bytes ||
+        overlaps(tensor, session->memory.data, session->memory.bytes))
+        return false;
+    for (size_t i = 0; i < plan->graph->input_count; i++)
+        if (overlaps(tensor, plan->inputs[i].buffer->data, plan->inputs[i].buffer->bytes)) return false;
+    for (size_t i = 0; i < plan->graph->output_count; i++) {
+        const exint_binding *other = &session->outputs[i];
+        bool may_share =
+            other->is_set && (!other->tensor.is_dense || overlaps(tensor, other->tensor.data, other->tensor.bytes));
+        if (i != index && (may_share || plan->outputs[i].buffer == buffer)) return false;
+    }
+    return true;
+}
+
+exint_status exint_place_outputs(const exint_session *session, const exint_plan *plan, exint_error *error) {
+    EXINT_TRY(check_shapes(session->outputs, plan, false, error));
+    for (size_t i = 0; i < plan->graph->output_count; i++) {
+        exint_buffer *buffer = plan->outputs[i].buffer;
+        if (buffer && buffer->kind == EXINT_BUFFER_PLANNED)
+            buffer->data =
+                can_write_in_place(session, plan, i) ? session->outputs[i].tensor.data : plan->memory + buffer->offset;
+    }
+    return EXINT_OK;
+}
+
+static exint_status ask_allocator(const exint_session *session, const exint_plan *plan, size_t index,
+                                  exint_error *error) {
+    const exint_view *view = exint_plan_output(plan, index);
+    exint_tensor tensor = {.size = sizeof tensor};
+    EXINT_TRY(exint_tensor_describe(&tensor, view->form.type, &view->shape, NULL, error));
+    if (!session->allocate_output(session->allocator_user, index, &tensor))
+        return exint_fail(error, EXINT_NO_MEMORY, "output '%s': the allocator failed",
+                          plan->graph->outputs[index].info.name);
+    if (!tensor.data && tensor.device == EXINT_DEVICE_CPU) return EXINT_OK;
+    return exint_bind(session, false, index, &tensor, &session->targets[index], error);
+}
+
+static exint_status deliver_from_device(const exint_session *session, const exint_plan *plan, exint_error *error) {
+    for (size_t i = 0; i < plan->graph->output_count; i++) {
+        bool stays = exint_is_on_device(&session->targets[i]);
+        exint_strided tensor = stays ? exint_checked_tensor_words(&session->targets[i].tensor) : (exint_strided){0};
+        EXINT_TRY(exint_gpu_plan_deliver(plan, i, stays ? &tensor : NULL, error));
+    }
+    return exint_gpu_plan_fetch(plan, error);
+}
+
+/* The allocator is called only now, so that its time passes while the device works. */
+exint_status exint_deliver_outputs(const exint_session *session, const exint_plan *plan, exint_error *error) {
+    exint_binding *targets = session->targets;
+    for (size_t i = 0; i < plan->graph->output_count; i++) {
+        targets[i] = session->outputs[i];
+        if (!targets[i].is_set && session->allocate_output) EXINT_TRY(ask_allocator(session, plan, i, error));
+    }
+    EXINT_TRY(check_shapes(targets, plan, true, error));
+    if (session->build.queue) EXINT_TRY(deliver_from_device(session, plan, error));
+    for (size_t i = 0; i < plan->graph->output_count; i++) {
+        const void *result = exint_view_data(exint_plan_output(plan, i));
+        if (targets[i].is_set && !targets[i].tensor.on_device && targets[i].tensor.data != result)
+            exint_checked_tensor_scatter(session->build.context, &targets[i].tensor, result);
+    }
+    return EXINT_OK;
+}
+
+exint_status exint_session_output(const exint_session *session, size_t index, exint_tensor *tensor,
+                                  exint_error *error) {
+    if (!session || !session->has_run)
+        return exint_fail(error, EXINT_INVALID, "there are no outputs until a run has succeeded");
+    size_t count = session->model->graph.output_count;
+    if (index >= count)
+        return exint_fail(error, EXINT_INVALID, "there is no output %zu; the model has %zu", index, count);
+    const exint_view *view = exint_plan_output(session->plans[0], index);
+    EXINT_TRY(exint_tensor_describe(tensor, view->form.type, &view->shape, exint_view_data(view), error));
+    const exint_binding *target = &session->targets[index];
+    if (!exint_is_on_device(target)) return EXINT_OK;
+    tensor->data = target->tensor.data;
+    tensor->device = session->build.context->device;
+    tensor->strides = target->tensor.is_dense ? NULL : target->tensor.strides;
+    return EXINT_OK;
+}
