@@ -1,6 +1,7 @@
 """Checks that each folder of src/ includes only those before it, and the fronts only the public headers.
 
 Within the planner's folders it also checks that no files use each other in a cycle, and that no operator has a header.
+The GPU stays behind the table of ops/backend.h: one file outside its folders includes them, and few name it at all.
 """
 
 import re
@@ -9,12 +10,31 @@ from collections.abc import Iterator
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 
-LAYERS = (
-    "base numerics kernels cuda ops train graph onnx plan steps nodes fuse passes gpu runtime quantizer api".split()
-)  # noqa: SIM905
+LAYERS = [
+    "base",
+    "numerics",
+    "kernels",
+    "cuda",
+    "ops",
+    "train",
+    "graph",
+    "onnx",
+    "plan",
+    "steps",
+    "nodes",
+    "fuse",
+    "passes",
+    "gpu",
+    "runtime",
+    "quantizer",
+    "api",
+]
 FRONTS = ["include", "cli", "python", "examples", "bench"]
 INSIDERS = {"bench/scaling.c": ["base"]}  # it stands in for the thread pool
 PLANNER = ["plan", "steps", "nodes", "fuse"]
+GPU_FOLDERS = ["cuda", "gpu"]
+GPU_OPENER = "src/api/context.c"
+MOST_GPU_NAMERS = 8
 INCLUDE = re.compile(r'^\s*#\s*include\s*["<]([^">]+)[">]', re.MULTILINE)
 
 
@@ -47,6 +67,21 @@ def planner_violations(root: Path) -> Iterator[str]:
         yield f"{header.relative_to(root)} lets operators use each other; what they share belongs in src/steps"
 
 
+def gpu_violations(root: Path) -> Iterator[str]:
+    namers = []
+    for source in sorted(path for path in (root / "src").rglob("*") if path.is_file()):
+        name, text = source.relative_to(root).as_posix(), source.read_text()
+        if name.split("/")[1] in GPU_FOLDERS:
+            continue
+        if re.search("gpu|cuda", name + text, re.IGNORECASE):
+            namers.append(name)
+        for included in INCLUDE.findall(text):
+            if name != GPU_OPENER and layer_of(root, source, included) in GPU_FOLDERS:
+                yield f"{name} includes {included}, but must reach the GPU through ops/backend.h"
+    if len(namers) > MOST_GPU_NAMERS:
+        yield f"{len(namers)} files outside its folders name the GPU, and {MOST_GPU_NAMERS} may: {', '.join(namers)}"
+
+
 def violations(root: Path) -> Iterator[str]:
     allowed: dict[Path, list[str]] = {root / front: [] for front in FRONTS}
     for folder in sorted((root / "src").iterdir()):
@@ -61,6 +96,7 @@ def violations(root: Path) -> Iterator[str]:
                 if layer is not None and layer not in INSIDERS.get(str(source.relative_to(root)), layers):
                     yield f"{source.relative_to(root)} includes {included}, but may not use src/{layer}"
     yield from planner_violations(root)
+    yield from gpu_violations(root)
 
 
 if __name__ == "__main__":

@@ -67,9 +67,9 @@ static exint_status deliver_from_device(const exint_session *session, const exin
     for (size_t i = 0; i < plan->graph->output_count; i++) {
         bool stays = exint_is_on_device(&session->targets[i]);
         exint_strided tensor = stays ? exint_checked_tensor_words(&session->targets[i].tensor) : (exint_strided){0};
-        EXINT_TRY(exint_gpu_plan_deliver(plan, i, stays ? &tensor : NULL, error));
+        EXINT_TRY(exint_device_plan_deliver(plan, i, stays ? &tensor : NULL, error));
     }
-    return exint_gpu_plan_fetch(plan, error);
+    return exint_device_plan_fetch(plan, error);
 }
 
 /* The allocator is called only now, so that its time passes while the device works. */

@@ -133,11 +133,11 @@ static exint_status run_plan(const exint_session *session, exint_plan *plan, exi
 }
 
 static exint_status run_plan_on_device(const exint_session *session, exint_plan *plan, exint_error *error) {
-    EXINT_TRY(exint_gpu_plan_begin(plan, uses_callers_stream(session) ? &session->stream : NULL, error));
+    EXINT_TRY(exint_device_plan_begin(plan, uses_callers_stream(session) ? &session->stream : NULL, error));
     for (size_t i = 0; i < plan->graph->input_count; i++) {
         if (!exint_is_on_device(&session->inputs[i])) continue;
         exint_strided tensor = exint_checked_tensor_words(&session->inputs[i].tensor);
-        EXINT_TRY(exint_gpu_plan_feed(plan, i, &tensor, error));
+        EXINT_TRY(exint_device_plan_feed(plan, i, &tensor, error));
     }
     return run_plan(session, plan, error);
 }

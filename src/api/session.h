@@ -5,7 +5,7 @@
 #include "api/model.h"
 #include "api/tensor.h"
 #include "base/limits.h"
-#include "runtime/gpu.h"
+#include "runtime/device.h"
 
 /* Memory that only grows. */
 typedef struct {

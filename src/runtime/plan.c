@@ -4,7 +4,7 @@
 #include "fuse/fusion.h"
 #include "nodes/prepare.h"
 #include "plan/backend.h"
-#include "runtime/gpu.h"
+#include "runtime/device.h"
 
 static exint_status take(exint_plan *plan, size_t count, size_t size, void *result, exint_error *error) {
     return exint_arena_take(&plan->builder.arena, count, size, result, error);
@@ -147,7 +147,7 @@ static exint_status build(exint_plan *plan, const exint_shape *inputs, exint_err
         if (status != EXINT_OK) return step->node ? exint_fail_at(step->node, error, status) : status;
     }
     exint_plan_lay_out(plan);
-    if (builder->options.queue) EXINT_TRY(exint_gpu_plan_create(plan, error));
+    if (builder->options.queue) EXINT_TRY(exint_device_plan_create(plan, error));
     return exint_plan_describe(plan, error);
 }
 
@@ -193,7 +193,7 @@ exint_status exint_plan_create_late(exint_plan *early, exint_error *error) {
 void exint_plan_destroy(exint_plan *plan) {
     while (plan) {
         exint_plan *late = plan->late;
-        if (plan->builder.options.queue) exint_gpu_plan_destroy(plan);
+        if (plan->builder.options.queue) exint_device_plan_destroy(plan);
         exint_builder_free(&plan->builder);
         exint_free(&plan->builder.options.context->heap, plan);
         plan = late;

@@ -24,7 +24,7 @@ typedef struct exint_plan {
     exint_step_info *infos; /* of the steps, and then of the deferred nodes */
     size_t step_count, info_count;
 
-    struct exint_gpu_plan *gpu; /* NULL unless the options have a queue */
+    struct exint_device_plan *on_device; /* NULL unless the options have a queue */
 
     const struct exint_plan *early; /* of a late plan */
     struct exint_plan *late;        /* from the last run */

@@ -1,5 +1,5 @@
 #include "base/clock.h"
-#include "runtime/gpu.h"
+#include "runtime/device.h"
 
 exint_status exint_plan_run_step(const exint_plan *plan, size_t index, exint_error *error) {
     const exint_step *step = plan->steps[index];
@@ -16,14 +16,15 @@ exint_status exint_plan_run(exint_plan *plan, bool timed, exint_error *error) {
     uint64_t origin = timed ? exint_now_ns() : 0, start = 0;
     for (size_t i = 0; i < plan->step_count; i++) {
         if (context->progress) EXINT_TRY(exint_report_progress(context, "running", i, plan->info_count, error));
-        EXINT_TRY(plan->gpu ? exint_gpu_plan_advance(plan, i, timed, error) : exint_plan_run_step(plan, i, error));
+        EXINT_TRY(plan->on_device ? exint_device_plan_advance(plan, i, timed, error)
+                                  : exint_plan_run_step(plan, i, error));
         uint64_t end = timed ? exint_now_ns() - origin : 0;
         plan->infos[i].start_ns = start;
         plan->infos[i].duration_ns = end - start;
         start = end;
     }
     if (!plan->deferred) return EXINT_OK;
-    if (plan->gpu) EXINT_TRY(exint_gpu_plan_fetch(plan, error));
+    if (plan->on_device) EXINT_TRY(exint_device_plan_fetch(plan, error));
     EXINT_TRY(exint_plan_create_late(plan, error));
     for (size_t i = 0; timed && i < plan->late->step_count; i++) {
         plan->late->infos[i].start_ns = plan->late->steps[i]->start_ns - origin;

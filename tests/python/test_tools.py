@@ -24,6 +24,21 @@ def test_layer_check_finds_each_kind_of_reach(tmp_path):
     assert found == ["cli/main.c", "src/base/a.h", "src/misc", "src/nodes/images/g.h", "src/ops/b.h", "src/steps/e"]
 
 
+def test_layer_check_keeps_the_gpu_behind_its_table(tmp_path):
+    def write(name, text):
+        (tmp_path / "src" / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / "src" / name).write_text(text)
+
+    write("gpu/backend.h", "/* CUDA */")
+    write("api/context.c", '#include "gpu/backend.h"')
+    for index in range(7):
+        write(f"ops/{index}.def", "on_Gpu" if index % 2 else "__CUDACC__")
+    assert list(violations(tmp_path)) == []
+    write("runtime/run.c", '#include "gpu/backend.h"')
+    reach, count = violations(tmp_path)
+    assert reach.startswith("src/runtime/run.c includes gpu/backend.h") and count.startswith("9 files")
+
+
 def test_benchmark_error_is_the_worst_outputs():
     ones = np.ones(4)
     assert measure.decibels([ones], [ones]) == math.inf

@@ -1,4 +1,4 @@
-#include "runtime/gpu.h"
+#include "runtime/device.h"
 
 #include "base/size.h"
 #include "plan/backend.h"
@@ -17,7 +17,7 @@ typedef struct {
     void *completion;           /* the event that marks it */
 } launch;
 
-typedef struct exint_gpu_plan {
+typedef struct exint_device_plan {
     size_t bytes; /* the plan's memory, and after it the inputs */
     char *memory; /* where the buffers and graphs now point */
     launch launches[];
@@ -51,7 +51,7 @@ static void find_early_outputs(const exint_plan *plan) {
             exint_buffer *buffer = step->out[i].buffer;
             if (step->offloaded && device_goes_on && !buffer->copies && buffer->outlives_run &&
                 buffer->bytes >= LARGE_BYTES)
-                plan->gpu->launches[index].early_output = buffer;
+                plan->on_device->launches[index].early_output = buffer;
             buffer->copies = ON_DEVICE;
         }
         device_goes_on |= step->offloaded != NULL;
@@ -59,7 +59,7 @@ static void find_early_outputs(const exint_plan *plan) {
 }
 
 static void find_graph_starts(const exint_plan *plan) {
-    launch *launches = plan->gpu->launches;
+    launch *launches = plan->on_device->launches;
     for (size_t index = 0; index < plan->step_count; index++) {
         const exint_step *step = plan->steps[index];
         if (!step->offloaded) continue;
@@ -74,12 +74,12 @@ static void find_graph_starts(const exint_plan *plan) {
     }
 }
 
-exint_status exint_gpu_plan_create(exint_plan *plan, exint_error *error) {
+exint_status exint_device_plan_create(exint_plan *plan, exint_error *error) {
     size_t bytes = sizeof(device_plan) + plan->step_count * sizeof(launch);
-    EXINT_TRY(exint_arena_take(&plan->builder.arena, 1, bytes, (void *)&plan->gpu, error));
-    plan->gpu->bytes = plan->memory_bytes;
+    EXINT_TRY(exint_arena_take(&plan->builder.arena, 1, bytes, (void *)&plan->on_device, error));
+    plan->on_device->bytes = plan->memory_bytes;
     for (size_t i = 0; i < plan->graph->input_count; i++)
-        plan->inputs[i].buffer->offset = exint_reserve(&plan->gpu->bytes, plan->inputs[i].buffer->bytes);
+        plan->inputs[i].buffer->offset = exint_reserve(&plan->on_device->bytes, plan->inputs[i].buffer->bytes);
     for (size_t i = 0; i < plan->step_count; i++)
         if (plan->steps[i]->offloaded) EXINT_TRY(upload_constants(backend_of(plan), plan->steps[i], error));
     find_early_outputs(plan);
@@ -88,26 +88,26 @@ exint_status exint_gpu_plan_create(exint_plan *plan, exint_error *error) {
 }
 
 static void forget_graphs(const exint_plan *plan) {
-    for (launch *l = plan->gpu->launches; l < plan->gpu->launches + plan->step_count; l++) {
+    for (launch *l = plan->on_device->launches; l < plan->on_device->launches + plan->step_count; l++) {
         if (l->graph) backend_of(plan)->graph_destroy(l->graph);
         if (l->completion) backend_of(plan)->event_destroy(l->completion);
         l->graph = l->completion = NULL;
     }
 }
 
-void exint_gpu_plan_destroy(exint_plan *plan) {
-    if (plan->gpu) forget_graphs(plan);
+void exint_device_plan_destroy(exint_plan *plan) {
+    if (plan->on_device) forget_graphs(plan);
     for (exint_step *step = plan->builder.first; step; step = step->next)
         if (step->offloaded) backend_of(plan)->steps->destroy(step);
     for (exint_buffer *buffer = plan->builder.buffers; buffer; buffer = buffer->next)
         if (is_constant(buffer)) backend_of(plan)->release(buffer->device_data);
 }
 
-exint_status exint_gpu_plan_begin(const exint_plan *plan, void *const *stream, exint_error *error) {
+exint_status exint_device_plan_begin(const exint_plan *plan, void *const *stream, exint_error *error) {
     exint_queue *queue = queue_of(plan);
-    EXINT_TRY(exint_queue_begin(queue, stream, plan->gpu->bytes, error));
-    if (plan->gpu->memory != queue->memory) forget_graphs(plan);
-    plan->gpu->memory = queue->memory;
+    EXINT_TRY(exint_queue_begin(queue, stream, plan->on_device->bytes, error));
+    if (plan->on_device->memory != queue->memory) forget_graphs(plan);
+    plan->on_device->memory = queue->memory;
     for (exint_buffer *buffer = plan->builder.buffers; buffer; buffer = buffer->next) {
         buffer->copies = buffer->kind == EXINT_BUFFER_INPUT ? ON_HOST : 0;
         if (!is_constant(buffer)) buffer->device_data = queue->memory + buffer->offset;
@@ -132,8 +132,8 @@ static exint_status copy_on_device(exint_queue *queue, const exint_strided *from
 }
 
 /* Graphs hold addresses, so steps cannot read the caller's tensor where it lies. */
-exint_status exint_gpu_plan_feed(const exint_plan *plan, size_t input, const exint_strided *tensor,
-                                 exint_error *error) {
+exint_status exint_device_plan_feed(const exint_plan *plan, size_t input, const exint_strided *tensor,
+                                    exint_error *error) {
     exint_buffer *buffer = plan->inputs[input].buffer;
     buffer->copies = ON_DEVICE;
     if (!buffer->bytes) return EXINT_OK;
@@ -167,7 +167,8 @@ static exint_status bring_operands(const exint_plan *plan, const exint_step *ste
 }
 
 static exint_status queue_step(const exint_plan *plan, const exint_step *step, void *stream, exint_error *error) {
-    exint_status status = backend_of(plan)->steps->run(step, queue_of(plan)->memory + plan->scratch_offset, stream, error);
+    exint_status status =
+        backend_of(plan)->steps->run(step, queue_of(plan)->memory + plan->scratch_offset, stream, error);
     return status == EXINT_OK || !step->node ? status : exint_fail_at(step->node, error, status);
 }
 
@@ -183,14 +184,14 @@ static exint_status capture(const exint_plan *plan, size_t first, size_t end, ex
         return status;
     }
     EXINT_TRY(backend->graph_end(stream, &graph, error));
-    plan->gpu->launches[first].graph = graph;
+    plan->on_device->launches[first].graph = graph;
     return EXINT_OK;
 }
 
 /* What a graph needs from the host was written before it, so its place on the device is already its own. */
 static exint_status replay(const exint_plan *plan, size_t first, exint_error *error) {
     exint_queue *queue = queue_of(plan);
-    launch *launches = plan->gpu->launches;
+    launch *launches = plan->on_device->launches;
     size_t end = first + 1;
     while (end < plan->step_count && plan->steps[end]->offloaded && !launches[end].starts_graph) end++;
     if (!launches[first].graph) EXINT_TRY(capture(plan, first, end, error));
@@ -201,11 +202,11 @@ static exint_status replay(const exint_plan *plan, size_t first, exint_error *er
     return last->early_output ? queue->backend->mark(&last->completion, queue->stream, error) : EXINT_OK;
 }
 
-exint_status exint_gpu_plan_advance(const exint_plan *plan, size_t index, bool timed, exint_error *error) {
+exint_status exint_device_plan_advance(const exint_plan *plan, size_t index, bool timed, exint_error *error) {
     exint_queue *queue = queue_of(plan);
     const exint_step *step = plan->steps[index];
     if (step->offloaded && !timed)
-        return plan->gpu->launches[index].starts_graph ? replay(plan, index, error) : EXINT_OK;
+        return plan->on_device->launches[index].starts_graph ? replay(plan, index, error) : EXINT_OK;
     EXINT_TRY(bring_operands(plan, step, error));
     if (step->offloaded) {
         EXINT_TRY(queue_step(plan, step, queue->stream, error));
@@ -227,8 +228,8 @@ static exint_status deliver_from_host(exint_queue *queue, const char *from, cons
     return status;
 }
 
-exint_status exint_gpu_plan_deliver(const exint_plan *plan, size_t output, const exint_strided *tensor,
-                                    exint_error *error) {
+exint_status exint_device_plan_deliver(const exint_plan *plan, size_t output, const exint_strided *tensor,
+                                       exint_error *error) {
     const exint_view *view = exint_plan_output(plan, output);
     if (!tensor) view->buffer->copies |= WANTED_ON_HOST;
     if (!tensor || bytes_of(tensor) == 0) return EXINT_OK;
@@ -245,10 +246,10 @@ static bool is_awaited(const exint_plan *plan, const exint_buffer *buffer) {
 
 /* All steps are queued by now, so the device is not left idle when a download makes the host wait for the ring. An
  * event that a timed run did not renew does no harm, as that run has waited for every step. */
-exint_status exint_gpu_plan_fetch(const exint_plan *plan, exint_error *error) {
+exint_status exint_device_plan_fetch(const exint_plan *plan, exint_error *error) {
     exint_queue *queue = queue_of(plan);
     bool went_aside = false;
-    for (const launch *l = plan->gpu->launches; l < plan->gpu->launches + plan->step_count; l++) {
+    for (const launch *l = plan->on_device->launches; l < plan->on_device->launches + plan->step_count; l++) {
         exint_buffer *buffer = l->early_output;
         if (!l->completion || !is_awaited(plan, buffer)) continue;
         EXINT_TRY(
