@@ -30,7 +30,8 @@ class Scorer:
             upright = ImageOps.exif_transpose(image).convert("L" if channels == 1 else "RGB")
         pixels = np.atleast_3d(np.asarray(ImageOps.fit(upright, (width, height), Image.Resampling.BILINEAR)))
         x = (pixels / np.float32(255) - self.mean) / self.std
-        return self.session.run(None, {self.input.name: x.transpose(2, 0, 1)})[0].ravel()
+        scores: NDArray[Any] = self.session.run(None, {self.input.name: x.transpose(2, 0, 1)})[0]
+        return scores.ravel()
 
     def __call__(self, row: dict[str, Any]) -> dict[str, Any]:
         try:

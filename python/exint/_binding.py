@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 def _at_address(device: int, element_type: object, shape: Sequence[int], buffer_ptr: int) -> OrtValue:
     address = integer(buffer_ptr, "buffer_ptr", low=0, high=2**64 - 1)
-    return OrtValue(checked_place(address, device, element_type, shape), None)
+    return OrtValue._at(checked_place(address, device, element_type, shape), None)
 
 
 def _expect_value(ortvalue: object) -> OrtValue:

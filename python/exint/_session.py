@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, overload
 
 import numpy as np
 
@@ -179,6 +179,16 @@ class InferenceSession:
 
     def get_providers(self) -> list[str]:
         return [PROVIDERS[self._device]]
+
+    @overload
+    def run(
+        self, output_names: Sequence[str] | None, input_feed: Mapping[str, Array], run_options: object = None
+    ) -> list[Array]: ...
+
+    @overload
+    def run(
+        self, output_names: Sequence[str] | None, input_feed: Mapping[str, Any], run_options: object = None
+    ) -> list[Any]: ...
 
     def run(
         self, output_names: Sequence[str] | None, input_feed: Mapping[str, Any], run_options: object = None

@@ -42,24 +42,31 @@ def checked_place(address: int, device: int, element_type: object, shape: Sequen
 class OrtValue:
     """A dense tensor on the CPU or on CUDA, with the methods of ONNX Runtime's class. Its class methods make one."""
 
-    def __init__(self, place: Place, owner: object, *, writable: bool = True) -> None:
-        self._place, self._owner, self._writable = place, owner, writable
+    _place: Place
+    _owner: object  # it keeps the memory
+    _writable: bool
+
+    @classmethod
+    def _at(cls, place: Place, owner: object, *, writable: bool = True) -> "OrtValue":
+        value = cls()
+        value._place, value._owner, value._writable = place, owner, writable
+        return value
 
     @classmethod
     def _viewing(cls, array: Array, code: int) -> "OrtValue":
-        return cls(Place(array.ctypes.data, CPU, code, array.shape), array, writable=array.flags.writeable)
+        return cls._at(Place(array.ctypes.data, CPU, code, array.shape), array, writable=array.flags.writeable)
 
     @classmethod
     def _allocated(cls, place: Place) -> "OrtValue":
         address, owner = _native.allocate_tensor(shared_context(1, DEVICES[place.device]), place)
-        return cls(place._replace(address=address), owner)
+        return cls._at(place._replace(address=address), owner)
 
     @classmethod
     def ortvalue_from_numpy(cls, numpy_obj: Array, /, device_type: str = "cpu", device_id: int = 0) -> "OrtValue":
         """On the CPU it shares the array's memory, if that is dense. On CUDA it is a copy."""
         device = device_index(device_type, device_id)
         array, code = _arrays.typed(numpy_obj, "the array")
-        value = cls._viewing(np.require(array, requirements="CA"), code)
+        value = cls._viewing(np.require(array, requirements=("C", "A")), code)
         return value if device == CPU else value._copy_to(device)
 
     @classmethod
@@ -89,7 +96,7 @@ class OrtValue:
         (code, shape), (address, device, is_dense) = _native.describe_dlpack(capsule), _native.locate_dlpack(capsule)
         if not is_dense:
             raise InvalidError("an OrtValue is dense, and this tensor is not")
-        return cls(checked_place(address, device, code, shape), capsule)
+        return cls._at(checked_place(address, device, code, shape), capsule)
 
     def data_ptr(self) -> int:
         return self._place.address

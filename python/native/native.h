@@ -47,7 +47,7 @@ PyObject *native_create_context(PyObject *module, const exint_context_options *o
 /* Converters for PyArg_ParseTuple's "O&". */
 int native_to_context(PyObject *capsule, void *context);
 int native_to_model(PyObject *capsule, void *model);
-int native_to_tensor(PyObject *place, void *tensor); /* from an exint._values.Place to an exint_tensor */
+int native_to_tensor(PyObject *place, void *result); /* from an exint._values.Place to an exint_tensor */
 int native_unwrap(const native_kind *kind, PyObject *capsule, void **handle);
 
 typedef exint_status native_session_work(void *job, exint_session *session, exint_error *error);

@@ -4,6 +4,8 @@ import contextlib
 import ctypes
 import functools
 import os
+import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -99,3 +101,15 @@ class CudaTensor:
         if is_bfloat16:
             ctypes.c_uint8.from_address(tensor + ctypes.sizeof(_pointer) + 12).value = 4
         return capsule
+
+
+def pose_as_cupy(monkeypatch):
+    """Has CudaTensor pass for CuPy's array. The result's `ptr` is the current stream."""
+    stream = SimpleNamespace(ptr=new_stream())
+    cupy = SimpleNamespace(
+        ndarray=CudaTensor,
+        empty=lambda shape, dtype: CudaTensor(np.zeros(shape, dtype)),
+        cuda=SimpleNamespace(get_current_stream=lambda: stream),
+    )
+    monkeypatch.setitem(sys.modules, "cupy", cupy)
+    return stream

@@ -1,14 +1,11 @@
 """The operators with device="cuda", on arrays and on CUDA tensors."""
 
-import sys
-from types import SimpleNamespace
-
 import numpy as np
 import pytest
 
 import exint
 from exint import _cuda
-from gpus import IS_MODEL, CudaTensor, needs_gpu, needs_model, new_stream
+from gpus import IS_MODEL, CudaTensor, needs_gpu, needs_model, pose_as_cupy
 from graphs import assert_same, sample
 
 pytestmark = needs_gpu
@@ -67,13 +64,7 @@ def test_cuda_tensors(view):
 
 
 def test_results_come_from_the_tensors_library_on_its_stream(monkeypatch):
-    stream = SimpleNamespace(ptr=new_stream())
-    cupy = SimpleNamespace(
-        ndarray=CudaTensor,
-        empty=lambda shape, dtype: CudaTensor(np.zeros(shape, dtype)),
-        cuda=SimpleNamespace(get_current_stream=lambda: stream),
-    )
-    monkeypatch.setitem(sys.modules, "cupy", cupy)
+    stream = pose_as_cupy(monkeypatch)
     w, x = sample((CHANNELS, 3, 3, 5), np.int8), sample((1, 7, 6, 5), np.int8)
     conv, source = exint.Conv2d(w, stride=2, scale=CudaTensor(SCALES), device="cuda"), CudaTensor(x)
     assert_same([conv(source).get(stream.ptr)], [exint.Conv2d(w, stride=2, scale=SCALES)(x)])

@@ -1,17 +1,17 @@
 """How a session's tensors get to the GPU and back: through pinned memory, or as CUDA tensors that stay there."""
 
+import gc
 import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import exint
 from exint import _cuda, _native
-from gpus import IS_MODEL, CudaTensor, needs_gpu, needs_model, new_stream, pinned
+from gpus import IS_MODEL, CudaTensor, needs_gpu, needs_model, new_stream, pinned, pose_as_cupy
 from graphs import assert_same, build, load, run, sample
 from test_gpu_sessions import network
 
@@ -38,15 +38,7 @@ def model_of(kind):
 
 @pytest.fixture
 def stream(monkeypatch):
-    """Has CudaTensor pass for CuPy's array. `ptr` is the current stream."""
-    current = SimpleNamespace(ptr=new_stream())
-    cupy = SimpleNamespace(
-        ndarray=CudaTensor,
-        empty=lambda shape, dtype: CudaTensor(np.zeros(shape, dtype)),
-        cuda=SimpleNamespace(get_current_stream=lambda: current),
-    )
-    monkeypatch.setitem(sys.modules, "cupy", cupy)
-    return current
+    return pose_as_cupy(monkeypatch)
 
 
 @pytest.mark.parametrize("kind", GRAPHS)
@@ -297,6 +289,7 @@ def test_pytorch_does_not_wait_for_a_run():
     model, inputs = network()
     session, feed = load(model, device="cuda"), {"x": torch.from_numpy(inputs["x"]).cuda()}
     session.run(None, feed)
+    gc.collect()  # freeing a session would wait for the device
     torch.cuda._sleep(1_000_000_000)
     outputs = session.run(None, feed)
     assert not torch.cuda.current_stream().query()
