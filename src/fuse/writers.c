@@ -23,10 +23,12 @@ exint_step *exint_feeding_product(const exint_step *step, size_t slot) {
 exint_status exint_take_over(exint_builder *builder, exint_step *writer, exint_step *step, exint_error *error) {
     assert(writer->out_count == 1 && step->out_count == 1 && step->out->buffer->writer == step);
     assert(exint_view_count(writer->out) == exint_view_count(step->out));
-    if (step->node != writer->node) {
+    const exint_node_link own = {.node = step->node, .next = step->joined};
+    for (const exint_node_link *taken = &own; taken; taken = taken->next) {
+        if (taken->node == writer->node) continue;
         exint_node_link *link;
         EXINT_TRY(exint_arena_take(&builder->arena, 1, sizeof *link, (void *)&link, error));
-        *link = (exint_node_link){.node = step->node, .next = writer->joined};
+        *link = (exint_node_link){.node = taken->node, .next = writer->joined};
         writer->joined = link;
     }
     writer->out->form = step->out->form;

@@ -14,8 +14,9 @@ exint_status exint_read_fields(exint_call *call, exint_view *view, unsigned bits
         EXINT_TRY(exint_convert(call, view, exint_plain(type)));
         EXINT_TRY(exint_arrange(call, view, exint_row_major()));
     }
-    *fields = (exint_fields){exint_is_known(view) ? exint_view_data(view) : NULL, exint_unpacked_type(type),
-                             exint_is_packed(type) ? exint_packed_bits(type) : bits};
+    *fields = (exint_fields){.data = exint_is_known(view) ? exint_view_data(view) : NULL,
+                             .type = exint_unpacked_type(type),
+                             .bits = exint_is_packed(type) ? exint_packed_bits(type) : bits};
     return EXINT_OK;
 }
 

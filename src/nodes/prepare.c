@@ -21,8 +21,11 @@ static exint_status check_quant(const exint_quant *quant, const exint_view *view
 }
 
 static exint_status packed_view(exint_call *call, const exint_constant *constant, exint_view *view) {
-    exint_shape bytes = {1, {(int64_t)exint_constant_bytes(constant)}};
-    EXINT_TRY(exint_constant_view(call, &(exint_constant){EXINT_UINT8, bytes, constant->data, constant->mapped}, view));
+    exint_constant as_bytes = {.type = EXINT_UINT8,
+                               .shape = {1, {(int64_t)exint_constant_bytes(constant)}},
+                               .data = constant->data,
+                               .mapped = constant->mapped};
+    EXINT_TRY(exint_constant_view(call, &as_bytes, view));
     view->form.type = constant->type;
     view->shape = constant->shape;
     exint_view_pack(view, exint_row_major());

@@ -59,7 +59,8 @@ exint_status exint_known_view(exint_call *call, exint_type type, const exint_sha
 
 exint_status exint_scalar_view(exint_call *call, exint_type type, double number, exint_view *view) {
     EXINT_TRY(exint_known_view(call, type, &(exint_shape){0}, NULL, view));
-    exint_cast_row(1, exint_view_data(view), (const void *[]){&number}, &(exint_cast_params){EXINT_FLOAT64, type});
+    exint_cast_row(1, exint_view_data(view), (const void *[]){&number},
+                   &(exint_cast_params){.from = EXINT_FLOAT64, .to = type});
     return EXINT_OK;
 }
 

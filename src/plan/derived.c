@@ -24,7 +24,7 @@ exint_status exint_remember(exint_call *call, const exint_view *from, const exin
     if (exint_is_known(derived)) return EXINT_OK; /* its memory may soon be freed */
     struct exint_derived *entry;
     EXINT_TRY(exint_take(call, 1, sizeof *entry, (void *)&entry));
-    *entry = (struct exint_derived){*from, *derived, from->buffer->derived};
+    *entry = (struct exint_derived){.from = *from, .to = *derived, .next = from->buffer->derived};
     from->buffer->derived = entry;
     return EXINT_OK;
 }

@@ -24,7 +24,7 @@ struct exint_store {
 exint_status exint_store_create(exint_context *context, exint_store **store, exint_error *error) {
     EXINT_TRY(exint_allocate(&context->heap, 1, sizeof **store, (void *)store, error));
     exint_store *made = *store;
-    *made = (exint_store){context, PTHREAD_MUTEX_INITIALIZER, .arena = {.heap = &context->heap}};
+    *made = (exint_store){.context = context, .lock = PTHREAD_MUTEX_INITIALIZER, .arena = {.heap = &context->heap}};
     made->filters = made->constants = made->packed = (exint_map){.arena = &made->arena};
     return EXINT_OK;
 }
@@ -106,11 +106,10 @@ typedef struct {
 } view_key;
 
 static view_key key_of(const exint_view *view) {
-    view_key key = {(uintptr_t)exint_view_data(view),
-                    (uintptr_t)view->form.quant,
-                    view->form.type,
-                    (uint64_t)view->shape.rank,
-                    {0}};
+    view_key key = {.data = (uintptr_t)exint_view_data(view),
+                    .quant = (uintptr_t)view->form.quant,
+                    .type = view->form.type,
+                    .rank = (uint64_t)view->shape.rank};
     memcpy(key.dims, view->shape.dims, key.rank * sizeof *key.dims);
     return key;
 }

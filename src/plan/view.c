@@ -54,12 +54,12 @@ exint_view exint_view_permute(const exint_view *view, exint_order order) {
     return result;
 }
 
-exint_view exint_view_slice(const exint_view *view, int axis, int64_t start, int64_t count, int64_t step) {
+exint_view exint_view_slice(const exint_view *view, int axis, int64_t start, int64_t count, int64_t stride) {
     exint_view result = *view;
     result.shape.dims[axis] = count;
     if (exint_view_count(&result))
         result.offset += start * view->strides[axis] * (ptrdiff_t)exint_type_size(view->form.type);
-    if (count > 1) result.strides[axis] *= step;
+    if (count > 1) result.strides[axis] *= stride;
     return result;
 }
 

@@ -43,8 +43,8 @@ bool exint_same_layout(const exint_view *a, const exint_view *b);
 /* Axis i of the result is axis order.axes[i] of the view. */
 exint_view exint_view_permute(const exint_view *view, exint_order order);
 
-/* `count` elements along an axis, from `start` on, `step` apart. */
-exint_view exint_view_slice(const exint_view *view, int axis, int64_t start, int64_t count, int64_t step);
+/* `count` elements along an axis, from `start` on, `stride` apart. */
+exint_view exint_view_slice(const exint_view *view, int axis, int64_t start, int64_t count, int64_t stride);
 
 /* To a shape that the view's broadcasts to. */
 exint_view exint_view_broadcast(const exint_view *view, const exint_shape *shape);
@@ -52,7 +52,7 @@ exint_view exint_view_broadcast(const exint_view *view, const exint_shape *shape
 /* To a shape of as many elements. False, with nothing changed, if no strides can express that. */
 bool exint_view_reshape(exint_view *view, const exint_shape *shape);
 
-/* If `channel_axis` is dense and the other axes step evenly from pixel to pixel, the length of that step; else -1. */
+/* If `channel_axis` is dense and the pixels lie evenly apart, the elements from one to the next; else -1. */
 ptrdiff_t exint_view_pitch(const exint_view *view, int channel_axis);
 
 /* The simplified loop that writes `to` from views of the same shape. */
@@ -70,7 +70,8 @@ static inline exint_element_form exint_plain(exint_type type) { return (exint_el
 /* The form in which plans store a type. */
 static inline exint_element_form exint_stored(exint_type type, const exint_quant *quant) {
     type = exint_unpacked_type(type);
-    return (exint_element_form){type == EXINT_INT8 ? EXINT_UINT8 : type, type == EXINT_INT8, quant};
+    return (exint_element_form){
+        .type = type == EXINT_INT8 ? EXINT_UINT8 : type, .shifted = type == EXINT_INT8, .quant = quant};
 }
 
 /* The type that the values have in the graph. */
@@ -80,7 +81,8 @@ static inline int32_t exint_form_shift(exint_element_form form) { return form.sh
 /* The zero point and bounds of a quantized form, as they are stored. */
 static inline exint_codes exint_form_codes(exint_element_form form) {
     int32_t shift = exint_form_shift(form);
-    return (exint_codes){form.quant->zeros[0] + shift, form.quant->low + shift, form.quant->high + shift};
+    return (exint_codes){
+        .zero = form.quant->zeros[0] + shift, .low = form.quant->low + shift, .high = form.quant->high + shift};
 }
 
 /* Whether these are codes of 8 or 16 bits with one scale, which kernels take. */

@@ -1,4 +1,9 @@
-/* Making a plan. */
+/* Making a plan. The nodes are prepared in the graph's order: each is given the views of its input values, adds its
+ * steps, and leaves views of its outputs in `values`. Then the steps are fused, those that remain pack their weights,
+ * and the buffers get their places in memory.
+ *
+ * A late plan prepares only the nodes that the early one deferred. It sees the early plan's values as known, so each of
+ * its steps runs as it is added, and there is nothing to fuse or to lay out. */
 #include "runtime/plan.h"
 
 #include "fuse/fusion.h"
@@ -31,6 +36,7 @@ static void set_value(exint_plan *plan, const exint_value *value, exint_view *vi
     view->buffer->uses_left += value->use_count;
 }
 
+/* Appends the node to the deferred ones, and keeps its inputs for the late plan. */
 static exint_status defer(exint_plan *plan, const exint_node *node, exint_node_link ***end, exint_error *error) {
     EXINT_TRY(take(plan, 1, sizeof ***end, (void *)*end, error));
     (**end)->node = node;

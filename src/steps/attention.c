@@ -61,8 +61,12 @@ static exint_status add_fused(exint_call *call, exint_view *in, const exint_shap
     int last = scores->rank - 1;
     int64_t rows = scores->dims[last - 1], keys = scores->dims[last];
     int64_t depth = size_from_end(&in[EXINT_QUERIES], 1), width = size_from_end(&in[EXINT_VALUES], 1);
-    exint_attention attention = {last - 1,     {0},           (size_t)rows,      (size_t)depth,
-                                 (size_t)keys, (size_t)width, .scoring = scoring};
+    exint_attention attention = {.batch_rank = last - 1,
+                                 .rows = (size_t)rows,
+                                 .depth = (size_t)depth,
+                                 .keys = (size_t)keys,
+                                 .width = (size_t)width,
+                                 .scoring = scoring};
     for (int axis = 0; axis < last - 1; axis++) attention.batch[axis] = (size_t)scores->dims[axis];
 
     const exint_shape shapes[] = {with_matrix(*scores, rows, depth),

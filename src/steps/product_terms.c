@@ -75,14 +75,14 @@ static bool bias_joins_sums(const exint_product_terms *terms) {
 
 static exint_status set_bias(exint_call *call, exint_product_terms *terms) {
     exint_view bias = *terms->bias;
-    size_t step = exint_view_count(&bias) != 1;
+    size_t stride = exint_view_count(&bias) != 1;
     if (bias_joins_sums(terms)) {
         const int32_t *given;
         int32_t *sums;
         bias.form.quant = NULL;
         EXINT_TRY(exint_read_array(call, &bias, EXINT_INT32, (void *)&given));
         EXINT_TRY(exint_take(call, terms->channels, sizeof *sums, (void *)&sums));
-        for (size_t c = 0; c < terms->channels; c++) sums[c] = given[c * step];
+        for (size_t c = 0; c < terms->channels; c++) sums[c] = given[c * stride];
         terms->epilogue.bias = sums;
         return EXINT_OK;
     }
@@ -91,7 +91,7 @@ static exint_status set_bias(exint_call *call, exint_product_terms *terms) {
     EXINT_TRY(exint_read_array(call, &bias, EXINT_FLOAT32, (void *)&given));
     EXINT_TRY(exint_take(call, terms->channels, sizeof *offsets, (void *)&offsets));
     for (size_t c = 0; c < terms->channels; c++)
-        offsets[c] = terms->beta * given[c * step] / scale_at(terms->y.form.quant, c);
+        offsets[c] = terms->beta * given[c * stride] / scale_at(terms->y.form.quant, c);
     terms->epilogue.offsets = offsets;
     return EXINT_OK;
 }
@@ -194,10 +194,10 @@ static exint_status scale_dynamically(exint_call *call, exint_product_terms *ter
     terms->input_scale = call->in[EXINT_INPUT_SCALE];
     const float *given;
     float *copy;
-    size_t step = exint_view_count(scales) != 1;
+    size_t stride = exint_view_count(scales) != 1;
     EXINT_TRY(exint_read_array(call, scales, EXINT_FLOAT32, (void *)&given));
     EXINT_TRY(exint_take(call, terms->channels, sizeof *copy, (void *)&copy));
-    for (size_t c = 0; c < terms->channels; c++) copy[c] = given[c * step];
+    for (size_t c = 0; c < terms->channels; c++) copy[c] = given[c * stride];
     terms->epilogue.scales = copy;
     terms->bias = exint_given(call, EXINT_FLOAT_BIAS);
     terms->beta = 1;

@@ -40,15 +40,15 @@ static exint_status prepare_rotary(exint_call *call) {
     if (!turned) turned = size;
     if (turned < 0 || turned > size || turned % 2 != 0)
         return exint_fail(call->error, EXINT_INVALID, "rotary_embedding_dim must be even, and at most a head's size");
-    int64_t pairs = turned / 2, step = exint_int_attribute(call->node, "interleaved", 0) ? 2 : 1;
+    int64_t pairs = turned / 2, stride = exint_int_attribute(call->node, "interleaved", 0) ? 2 : 1;
     EXINT_TRY(read_angles(call, &x.shape, pairs, cosines));
     EXINT_TRY(read_angles(call, &x.shape, pairs, sines));
 
-    const int64_t starts[] = {0, step == 2 ? 1 : pairs};
+    const int64_t starts[] = {0, stride == 2 ? 1 : pairs};
     for (int half = 0; half < 2; half++) {
-        exint_view own = exint_view_slice(&x, 3, starts[half], pairs, step);
-        exint_view other = exint_view_slice(&x, 3, starts[!half], pairs, step);
-        exint_view place = exint_view_slice(&y, 3, starts[half], pairs, step);
+        exint_view own = exint_view_slice(&x, 3, starts[half], pairs, stride);
+        exint_view other = exint_view_slice(&x, 3, starts[!half], pairs, stride);
+        exint_view place = exint_view_slice(&y, 3, starts[half], pairs, stride);
         EXINT_TRY(exint_compute(call, EXINT_FN_MUL, &own, cosines, &own));
         EXINT_TRY(exint_compute(call, EXINT_FN_MUL, &other, sines, &other));
         EXINT_TRY(exint_compute(call, half ? EXINT_FN_ADD : EXINT_FN_SUB, &own, &other, &own));

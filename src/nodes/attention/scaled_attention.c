@@ -4,7 +4,8 @@
 
 static exint_status prepare_scaled_attention(exint_call *call) {
     const exint_node *node = call->node;
-    exint_scoring scoring = {exint_float_attribute(node, "factor", 1), exint_float_attribute(node, "divisor", 1),
+    exint_scoring scoring = {.factor = exint_float_attribute(node, "factor", 1),
+                             .divisor = exint_float_attribute(node, "divisor", 1),
                              .fills_where = exint_int_attribute(node, "fills_where", 0),
                              .fill = exint_float_attribute(node, "fill", 0)};
     exint_view *keys = &call->in[EXINT_KEYS];

@@ -127,7 +127,7 @@ static exint_status attend(exint_call *call, const exint_view *all, extras given
     if (exint_int_attribute(node, "unidirectional", 0))
         EXINT_TRY(causal_condition(call, rows, keys, keys - rows, &in[EXINT_CONDITION]));
 
-    exint_scoring scoring = {exint_float_attribute(node, "scale", 0), 1, .fill = -FLT_MAX};
+    exint_scoring scoring = {.factor = exint_float_attribute(node, "scale", 0), .divisor = 1, .fill = -FLT_MAX};
     if (scoring.factor == 0) scoring.factor = 1 / sqrtf((float)in[EXINT_QUERIES].shape.dims[3]);
     in[EXINT_KEYS] = exint_view_permute(&in[EXINT_KEYS], (exint_order){{0, 1, 3, 2}});
     exint_shape expected = in[EXINT_VALUES].shape;
@@ -152,7 +152,8 @@ static exint_status prepare_float(exint_call *call) {
     exint_view all;
     EXINT_TRY(check_projection(call));
     EXINT_TRY(exint_prepare_part(call, &exint_matmul_kind, call->in, call->in_count > 2 ? 3 : 2, &all));
-    return attend(call, &all, (extras){exint_given(call, 3), exint_given(call, 4), exint_given(call, 5)});
+    return attend(call, &all,
+                  (extras){.mask = exint_given(call, 3), .past = exint_given(call, 4), .bias = exint_given(call, 5)});
 }
 
 static exint_status prepare_quantized(exint_call *call) {
@@ -169,7 +170,7 @@ static exint_status prepare_quantized(exint_call *call) {
     EXINT_TRY(exint_convert(call, &in[EXINT_INPUT_SCALE], exint_plain(EXINT_FLOAT32)));
     EXINT_TRY(exint_need(call, &in[1]));
     EXINT_TRY(exint_prepare_part(call, &exint_matmul_integer_kind, in, EXINT_FLOAT_BIAS + 1, &all));
-    return attend(call, &all, (extras){exint_given(call, 5), exint_given(call, 8), NULL});
+    return attend(call, &all, (extras){.mask = exint_given(call, 5), .past = exint_given(call, 8)});
 }
 
 const exint_node_kind exint_self_attention_kind = {.prepare = prepare_float};

@@ -1,4 +1,4 @@
-/* LSTM and GRU. All inputs are multiplied at once, and then each time step is a few steps of the plan. */
+/* LSTM and GRU. All inputs are multiplied at once, and then each point in time is a few steps of the plan. */
 #include "base/limits.h"
 #include "nodes/inputs.h"
 #include "nodes/kinds.h"
@@ -85,10 +85,10 @@ static exint_status add_direction(exint_call *call, const exint_view *in, int64_
     exint_view biases = entry(&in[BIAS], index), inputs = {.form = exint_plain(EXINT_FLOAT32)};
     int64_t width = weights.shape.dims[0], length = in[DATA].shape.dims[0];
     exint_view bias = exint_view_slice(&biases, 0, 0, width, 1);
-    cell c = {recurrence.shape.dims[1],
-              exint_view_permute(&recurrence, swap),
-              exint_view_slice(&biases, 0, width, width, 1),
-              {entry(&in[STATES], index), entry(&in[STATES + 1], index)}};
+    cell c = {.size = recurrence.shape.dims[1],
+              .recurrence = exint_view_permute(&recurrence, swap),
+              .bias = exint_view_slice(&biases, 0, width, width, 1),
+              .states = {entry(&in[STATES], index), entry(&in[STATES + 1], index)}};
     weights = exint_view_permute(&weights, swap);
     EXINT_TRY(exint_multiply_matrices(call, &in[DATA], &weights, &bias, &inputs));
     for (int64_t done = 0; done < length; done++) {

@@ -23,8 +23,8 @@ static const struct {
     SAME_NAME(SIGMOID),
     SAME_NAME(TANH),
     SAME_NAME(HARD_SWISH),
-    [EXINT_OP_LEAKY_RELU] = {EXINT_FN_LEAKY_RELU, {0.01F, 0}},
-    [EXINT_OP_HARD_SIGMOID] = {EXINT_FN_HARD_SIGMOID, {0.2F, 0.5F}},
+    [EXINT_OP_LEAKY_RELU] = {.function = EXINT_FN_LEAKY_RELU, .defaults = {.alpha = 0.01F}},
+    [EXINT_OP_HARD_SIGMOID] = {.function = EXINT_FN_HARD_SIGMOID, .defaults = {.alpha = 0.2F, .beta = 0.5F}},
     SAME_NAME(LOG),
     SAME_NAME(ERF),
     SAME_NAME(SIN),
@@ -33,11 +33,11 @@ static const struct {
     SAME_NAME(SOFTPLUS),
     SAME_NAME(SOFTSIGN),
     SAME_NAME(MISH),
-    [EXINT_OP_ELU] = {EXINT_FN_ELU, {1, 1}},
-    [EXINT_OP_SELU] = {EXINT_FN_ELU, {1.67326319F, 1.05070102F}},
-    [EXINT_OP_CELU] = {EXINT_FN_CELU, {1, 0}},
-    [EXINT_OP_SWISH] = {EXINT_FN_SWISH, {1, 0}},
-    [EXINT_OP_THRESHOLDED_RELU] = {EXINT_FN_THRESHOLDED_RELU, {1, 0}},
+    [EXINT_OP_ELU] = {.function = EXINT_FN_ELU, .defaults = {.alpha = 1, .beta = 1}},
+    [EXINT_OP_SELU] = {.function = EXINT_FN_ELU, .defaults = {.alpha = 1.67326319F, .beta = 1.05070102F}},
+    [EXINT_OP_CELU] = {.function = EXINT_FN_CELU, .defaults = {.alpha = 1}},
+    [EXINT_OP_SWISH] = {.function = EXINT_FN_SWISH, .defaults = {.alpha = 1}},
+    [EXINT_OP_THRESHOLDED_RELU] = {.function = EXINT_FN_THRESHOLDED_RELU, .defaults = {.alpha = 1}},
     SAME_NAME(BITWISE_NOT),
     SAME_NAME(BITWISE_AND),
     SAME_NAME(BITWISE_OR),
@@ -79,8 +79,8 @@ static exint_status prepare_unary(exint_call *call) {
     if (function == EXINT_FN_CELU && !(exint_float_attribute(call->node, "alpha", 1) > 0))
         return exint_fail(call->error, EXINT_UNSUPPORTED, "exint implements it only for a positive alpha");
     return apply_to_floats(call, function,
-                           (exint_coefficients){exint_float_attribute(call->node, "alpha", defaults.alpha),
-                                                exint_float_attribute(call->node, "beta", defaults.beta)});
+                           (exint_coefficients){.alpha = exint_float_attribute(call->node, "alpha", defaults.alpha),
+                                                .beta = exint_float_attribute(call->node, "beta", defaults.beta)});
 }
 
 static exint_status prepare_clip(exint_call *call) {

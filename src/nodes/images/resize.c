@@ -42,7 +42,8 @@ static void keep_aspect_ratio(resizing *r, const exint_shape *list, aspect_polic
     for (int i = 0; i < list->rank; i++) {
         resized_axis *axis = &r->axes[list->dims[i]];
         double size = chosen.under ? (double)axis->inputs * chosen.over / chosen.under + 0.5 : 0;
-        *axis = (resized_axis){axis->inputs, (int64_t)fmin(size, 0x1p62), chosen.over, chosen.under};
+        *axis = (resized_axis){
+            .inputs = axis->inputs, .outputs = (int64_t)fmin(size, 0x1p62), .over = chosen.over, .under = chosen.under};
     }
 }
 
@@ -58,7 +59,8 @@ static exint_status read_sizes(exint_call *call, resizing *r) {
     const double *numbers;
     EXINT_TRY(exint_read_array(call, by_scales ? scales : sizes, EXINT_FLOAT64, (void *)&numbers));
     for (int i = 0; i < call->in->shape.rank; i++)
-        r->axes[i] = (resized_axis){call->in->shape.dims[i], call->in->shape.dims[i], 1, 1};
+        r->axes[i] = (resized_axis){
+            .inputs = call->in->shape.dims[i], .outputs = call->in->shape.dims[i], .over = 1, .under = 1};
     for (int i = 0; i < list.rank; i++) {
         resized_axis *axis = &r->axes[list.dims[i]];
         double inputs = (double)axis->inputs, size = by_scales ? inputs * numbers[i] : numbers[i];
@@ -67,7 +69,8 @@ static exint_status read_sizes(exint_call *call, resizing *r) {
                               by_scales ? "scale" : "size", numbers[i], inputs);
         /* A scale stands for the fraction that rounds to it: 10 times 0.7 is 7. */
         if (size < 0x1p24) size = (float)size;
-        *axis = (resized_axis){axis->inputs, (int64_t)size, numbers[i], by_scales ? 1 : inputs};
+        *axis = (resized_axis){
+            .inputs = axis->inputs, .outputs = (int64_t)size, .over = numbers[i], .under = by_scales ? 1 : inputs};
     }
     if (by_sizes && policy != STRETCH) keep_aspect_ratio(r, &list, policy);
     return EXINT_OK;
@@ -126,7 +129,7 @@ static exint_status make_taps(exint_call *call, const resizing *r, const resized
     EXINT_TRY(exint_take(call, (size_t)axis->outputs, count * sizeof *places, (void *)&places));
     if (r->mode != NEAREST)
         EXINT_TRY(exint_take(call, (size_t)axis->outputs, count * sizeof *weights, (void *)&weights));
-    *taps = (exint_taps){count, places, weights};
+    *taps = (exint_taps){.count = count, .places = places, .weights = weights};
     for (int64_t o = 0; !weights && o < axis->outputs; o++) places[o] = nearest_place(r, axis, o);
     for (int64_t o = 0; weights && o < axis->outputs; o++, places += count, weights += count) {
         double at = coordinate(r, axis, o), first = floor(at) + 1 - (double)reach, total = 0;
@@ -183,7 +186,8 @@ static exint_status interpolated_form(exint_call *call, exint_element_form *form
     exint_quant *unit;
     EXINT_TRY(exint_take(call, 1, sizeof *unit, (void *)&unit));
     exint_codes codes = exint_type_codes(type);
-    *unit = (exint_quant){"", type, 1, &one, &zero, .low = codes.low, .high = codes.high};
+    *unit = (exint_quant){
+        .origin = "", .type = type, .count = 1, .scales = &one, .zeros = &zero, .low = codes.low, .high = codes.high};
     *form = exint_stored(type, unit);
     return EXINT_OK;
 }

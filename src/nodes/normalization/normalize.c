@@ -54,8 +54,8 @@ static exint_status prepare_normalize(exint_call *call) {
         return exint_fail(call->error, EXINT_INVALID, "the normalized axes are empty, and so have no mean");
     exint_normalization work = {.rows = m.rows,
                                 .columns = m.columns,
-                                .normalizer = {call->node->op != EXINT_OP_RMS_NORMALIZATION,
-                                               exint_int_attribute(call->node, "by_reciprocal", 0),
+                                .normalizer = {.centres = call->node->op != EXINT_OP_RMS_NORMALIZATION,
+                                               .by_reciprocal = exint_int_attribute(call->node, "by_reciprocal", 0),
                                                .epsilon = exint_float_attribute(call->node, "epsilon", 1e-5F)}};
     /* The step's slots are the node's inputs. From the first that is not one row, they are applied afterwards. */
     size_t term = EXINT_NORMALIZE_SCALES;

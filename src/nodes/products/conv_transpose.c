@@ -11,24 +11,25 @@
 
 /* One phase along one axis. */
 typedef struct {
-    exint_axis window;  /* its kernel is 0 if no tap reaches the phase */
-    int64_t tap, step;  /* which of the kernel's taps are the window's */
-    int64_t skip, keep; /* of the window's outputs, how many come before the phase's, and how many are those */
+    exint_axis window;       /* its kernel is 0 if no tap reaches the phase */
+    int64_t tap, tap_stride; /* which of the kernel's taps are the window's */
+    int64_t skip, keep;      /* of the window's outputs, how many come before the phase's, and how many are those */
 } phase;
 
 /* In `axis`, input i adds to the outputs i * stride + k * dilation - pad. */
 static phase phase_of(const exint_axis *axis, size_t first) {
     int64_t stride = (int64_t)axis->stride, dilation = (int64_t)axis->dilation, at = (int64_t)(first + axis->pad);
-    phase p = {.step = -1, .tap = (int64_t)axis->kernel - 1, .keep = (int64_t)(axis->output - 1 - first) / stride + 1};
-    while (p.step * dilation % stride) p.step--;
+    phase p = {
+        .tap_stride = -1, .tap = (int64_t)axis->kernel - 1, .keep = (int64_t)(axis->output - 1 - first) / stride + 1};
+    while (p.tap_stride * dilation % stride) p.tap_stride--;
     while (p.tap >= 0 && (at - p.tap * dilation) % stride) p.tap--;
     int64_t lowest = p.tap < 0 ? 0 : (at - p.tap * dilation) / stride;
     p.skip = lowest > 0 ? lowest : 0;
     p.window = (exint_axis){.input = axis->input,
                             .output = (size_t)(p.skip + p.keep),
-                            .kernel = p.tap < 0 ? 0 : (size_t)(p.tap / -p.step + 1),
+                            .kernel = p.tap < 0 ? 0 : (size_t)(p.tap / -p.tap_stride + 1),
                             .stride = 1,
-                            .dilation = (size_t)(-p.step * dilation / stride),
+                            .dilation = (size_t)(-p.tap_stride * dilation / stride),
                             .pad = (size_t)(p.skip - lowest)};
     return p;
 }
@@ -50,7 +51,12 @@ static exint_status follow_scales(exint_call *call, exint_view *w, const exint_s
         size_t index = axis ? o % in_group : o / in_group;
         scales[o] = quant->scales[index], zeros[o] = quant->zeros[index];
     }
-    *copy = (exint_quant){quant->origin, quant->type, outputs, scales, zeros, .shape = {1, {(int64_t)outputs}}};
+    *copy = (exint_quant){.origin = quant->origin,
+                          .type = quant->type,
+                          .count = outputs,
+                          .scales = scales,
+                          .zeros = zeros,
+                          .shape = {1, {(int64_t)outputs}}};
     w->form.quant = copy;
     return EXINT_OK;
 }
@@ -75,8 +81,8 @@ static exint_status add_phase(exint_call *call, exint_product_terms terms, size_
                               phase rows, phase columns, const exint_view *place) {
     size_t inputs = (size_t)terms.w.shape.dims[1];
     if (rows.window.kernel && columns.window.kernel) {
-        terms.w = exint_view_slice(&terms.w, 2, rows.tap, (int64_t)rows.window.kernel, rows.step);
-        terms.w = exint_view_slice(&terms.w, 3, columns.tap, (int64_t)columns.window.kernel, columns.step);
+        terms.w = exint_view_slice(&terms.w, 2, rows.tap, (int64_t)rows.window.kernel, rows.tap_stride);
+        terms.w = exint_view_slice(&terms.w, 3, columns.tap, (int64_t)columns.window.kernel, columns.tap_stride);
     } else { /* only the bias is left */
         inputs = 0;
         groups = rows.window.kernel = columns.window.kernel = 1;

@@ -52,10 +52,10 @@ static const struct {
     [EXINT_OP_REDUCE_PROD] = {.combine = EXINT_FN_MUL},
     [EXINT_OP_REDUCE_MAX] = {.combine = EXINT_FN_MAX},
     [EXINT_OP_REDUCE_MIN] = {.combine = EXINT_FN_MIN},
-    [EXINT_OP_REDUCE_L1] = {EXINT_FN_ABS, EXINT_FN_ADD, EXINT_FN_NONE},
-    [EXINT_OP_REDUCE_L2] = {EXINT_FN_MUL, EXINT_FN_ADD, EXINT_FN_SQRT},
-    [EXINT_OP_REDUCE_SUM_SQUARE] = {EXINT_FN_MUL, EXINT_FN_ADD, EXINT_FN_NONE},
-    [EXINT_OP_REDUCE_LOG_SUM] = {EXINT_FN_NONE, EXINT_FN_ADD, EXINT_FN_LOG},
+    [EXINT_OP_REDUCE_L1] = {.first = EXINT_FN_ABS, .combine = EXINT_FN_ADD},
+    [EXINT_OP_REDUCE_L2] = {.first = EXINT_FN_MUL, .combine = EXINT_FN_ADD, .last = EXINT_FN_SQRT},
+    [EXINT_OP_REDUCE_SUM_SQUARE] = {.first = EXINT_FN_MUL, .combine = EXINT_FN_ADD},
+    [EXINT_OP_REDUCE_LOG_SUM] = {.combine = EXINT_FN_ADD, .last = EXINT_FN_LOG},
 };
 
 static exint_status reduce_as(exint_call *call, exint_op op, unsigned mask, exint_view *y) {

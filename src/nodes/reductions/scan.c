@@ -52,7 +52,11 @@ static exint_status prepare_trilu(exint_call *call) {
     EXINT_TRY(exint_counting_view(call, -rows, rows + columns, &mask));
     bool is_upper = exint_int_attribute(call->node, "upper", 1);
     EXINT_TRY(exint_compute(call, is_upper ? EXINT_FN_GREATER_OR_EQUAL : EXINT_FN_LESS_OR_EQUAL, &mask, &k, &mask));
-    mask = (exint_view){mask.form, {2, {rows, columns}}, {-1, 1}, mask.buffer, mask.offset + rows};
+    mask = (exint_view){.form = mask.form,
+                        .shape = {2, {rows, columns}},
+                        .strides = {-1, 1},
+                        .buffer = mask.buffer,
+                        .offset = mask.offset + rows};
     EXINT_TRY(exint_scalar_view(call, x.form.type, 0, &zero));
     return exint_choose(call, &mask, &x, &zero, call->out);
 }
