@@ -57,8 +57,8 @@ static exint_status add_input(merging *m, const exint_view *view, exint_term_ope
     return EXINT_OK;
 }
 
-/* Appends a step's work on those operands, which leaves its result in `slot` and uses no lower one. */
-static void add_terms(merging *m, const exint_step *step, const exint_term_operand *operands, size_t slot) {
+/* Appends a step's work on those operands, which leaves its result in `temporary` and uses no lower one. */
+static void add_terms(merging *m, const exint_step *step, const exint_term_operand *operands, size_t temporary) {
     const exint_each_step *params = step->params;
     bool is_formula = params->each.operation == EXINT_EACH_FORMULA;
     const exint_term single = {.function = params->each.function,
@@ -70,13 +70,13 @@ static void add_terms(merging *m, const exint_step *step, const exint_term_opera
     size_t count = is_formula ? params->each.formula->count : 1;
     for (size_t t = 0; t < count; t++) {
         exint_term term = terms[t];
-        term.slot += slot;
+        term.temporary += temporary;
         for (exint_term_operand *operand = term.operands; operand < term.operands + term.count; operand++)
             if (operand->place >= EXINT_FORMULA_INPUTS)
-                operand->place += slot;
+                operand->place += temporary;
             else if (!operand->constant)
                 *operand = operands[operand->place];
-        m->fits &= m->formula.count < EXINT_FORMULA_TERMS && term.slot < EXINT_FORMULA_SLOTS;
+        m->fits &= m->formula.count < EXINT_FORMULA_TERMS && term.temporary < EXINT_FORMULA_TEMPORARIES;
         if (m->fits) m->formula.terms[m->formula.count++] = term;
     }
 }
@@ -90,10 +90,10 @@ static exint_status note(merging *m, const exint_node *node) {
     return EXINT_OK;
 }
 
-static exint_status absorb(merging *m, const exint_step *writer, size_t slot) {
+static exint_status absorb(merging *m, const exint_step *writer, size_t temporary) {
     exint_term_operand operands[EXINT_FORMULA_INPUTS] = {0};
     for (size_t i = 0; i < writer->in_count; i++) EXINT_TRY(add_input(m, &writer->in[i], &operands[i]));
-    add_terms(m, writer, operands, slot);
+    add_terms(m, writer, operands, temporary);
     for (const exint_node_link *link = writer->joined; link; link = link->next) EXINT_TRY(note(m, link->node));
     return note(m, writer->node);
 }
@@ -111,9 +111,9 @@ exint_status exint_fuse_formula(exint_builder *builder, exint_step *step, exint_
 
     merging m = {.step = step, .fits = true, .arena = &builder->arena, .error = error};
     exint_term_operand operands[EXINT_FORMULA_INPUTS] = {0};
-    for (size_t i = 0, slots = 0; i < step->in_count; i++) {
-        operands[i].place = EXINT_FORMULA_INPUTS + slots;
-        EXINT_TRY(writers[i] ? absorb(&m, writers[i], slots++) : add_input(&m, &step->in[i], &operands[i]));
+    for (size_t i = 0, temporaries = 0; i < step->in_count; i++) {
+        operands[i].place = EXINT_FORMULA_INPUTS + temporaries;
+        EXINT_TRY(writers[i] ? absorb(&m, writers[i], temporaries++) : add_input(&m, &step->in[i], &operands[i]));
     }
     add_terms(&m, step, operands, 0);
     if (!m.fits) return EXINT_OK;

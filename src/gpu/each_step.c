@@ -9,7 +9,7 @@
 #include <string.h>
 
 _Static_assert((int)EXINT_FORMULA_INPUTS == (int)EXINT_CUDA_INPUTS &&
-                   (int)EXINT_FORMULA_SLOTS <= (int)EXINT_CUDA_SLOTS &&
+                   (int)EXINT_FORMULA_TEMPORARIES <= (int)EXINT_CUDA_SLOTS &&
                    (int)EXINT_FORMULA_TERMS <= (int)EXINT_CUDA_TERMS,
                "the device must have room for any formula, and number its places alike");
 
@@ -85,7 +85,7 @@ static exint_cuda_operand constant(float number) {
 static exint_cuda_term term_of(const exint_term *term) {
     exint_cuda_term result = {.function = term->function,
                               .operands = {[1] = constant(term->coefficients.alpha), constant(term->coefficients.beta)},
-                              .result = EXINT_CUDA_INPUTS + (int)term->slot};
+                              .result = EXINT_CUDA_INPUTS + (int)term->temporary};
     for (size_t i = 0; i < term->count; i++) {
         const exint_term_operand *operand = &term->operands[i];
         result.operands[i] =

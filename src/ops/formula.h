@@ -4,9 +4,9 @@
 
 #include "ops/each.h"
 
-enum { EXINT_FORMULA_INPUTS = EXINT_LOOP_OPERANDS - 1, EXINT_FORMULA_SLOTS = 3, EXINT_FORMULA_TERMS = 12 };
+enum { EXINT_FORMULA_INPUTS = EXINT_LOOP_OPERANDS - 1, EXINT_FORMULA_TEMPORARIES = 3, EXINT_FORMULA_TERMS = 12 };
 
-/* The places are the formula's inputs, and then the slots for its partial results. */
+/* The places are the formula's inputs, and then the temporaries for its partial results. */
 typedef struct {
     const float *constant; /* NULL, or EXINT_CHUNK copies of a number */
     size_t place;
@@ -18,7 +18,7 @@ typedef struct {
     exint_row_fn *row; /* the function's */
     size_t count;      /* of its operands */
     exint_term_operand operands[EXINT_FORMULA_INPUTS];
-    size_t slot; /* for its result; the last term's is the formula's own */
+    size_t temporary; /* for its result; the last term's is the formula's own */
 } exint_term;
 
 typedef struct {
