@@ -190,6 +190,19 @@ def test_large_copies_beside_the_steps():
         assert_same(session.run(None, inputs | {"late": late}), run(model, inputs))
 
 
+def test_the_steps_wait_for_a_late_input():
+    model, inputs = staggered()
+    model.graph.node[0].input[1] = "x"  # a large output's download would wait for the input's stream too
+    assert_same(run(model, inputs, device="cuda"), run(model, inputs))
+
+
+def test_an_early_output_waits_for_its_step():
+    """With the inputs on the device, no upload is waited for first."""
+    model, inputs = staggered()
+    feed = {name: CudaTensor(array) for name, array in inputs.items()}
+    assert_same(run(model, feed, device="cuda"), run(model, inputs))
+
+
 LOGGED = """
 import os, sys, numpy as np, exint, test_gpu_transfers as t
 
