@@ -1,13 +1,8 @@
 #include "ops/blocked.h"
 
-#include "base/size.h"
-#include "kernels/elementwise.h"
-#include "kernels/gemm.h"
+#include "ops/gemm/blocking.h"
+#include "ops/gemm/matrix.h"
 #include "ops/ranges.h"
-
-#include <assert.h>
-
-enum { BLOCK_ROWS = 24 };
 
 typedef struct {
     const exint_blocked *blocked;
@@ -25,81 +20,84 @@ static void quantize_rows(const void *job, size_t first, size_t count) {
 
 void exint_quantize_blocks(const exint_context *context, const exint_blocked *blocked, size_t rows, const float *x,
                            size_t pitch, uint8_t *quantized) {
-    exint_for_ranges(context, quantize_rows, &(quantizing){blocked, x, pitch, quantized}, rows,
+    exint_for_ranges(context, quantize_rows,
+                     &(quantizing){.blocked = blocked, .x = x, .pitch = pitch, .quantized = quantized}, rows,
                      2 * blocked->form.depth * sizeof *x);
 }
 
-/* Several rows of floats share the work of making a panel of floats, which the usual kernel then takes. */
+/* Several rows of floats share the work of making a panel of floats, which the usual microkernel then takes. */
 static bool expands(const exint_blocked *blocked, const exint_blocked_io *io) {
     return !io->is_quantized && (io->rows > 1 || blocked->form.groups);
 }
 
-static size_t thread_bytes(const exint_blocked *blocked, const exint_blocked_io *io) {
-    size_t lines = BLOCK_ROWS + (expands(blocked, io) ? blocked->form.depth : 0);
-    return exint_round_up(lines * blocked->kernels->width * sizeof(float), EXINT_CACHE_LINE);
+/* The loops see panels of floats, but at the distance of the packed ones. Threads share those out before the rows, and
+ * a block has all the rows whose sums take a quarter of the cache, so that each panel is fetched and expanded once. */
+static void plan(const exint_context *context, const exint_blocked *blocked, const exint_blocked_io *io,
+                 exint_gemm *g) {
+    assert(io->rows > 0);
+    *g = (exint_gemm){.panels =
+                          exint_lay_out_panels((exint_panels){.isa = context->isa,
+                                                              .type = EXINT_FLOAT32,
+                                                              .columns = blocked->columns,
+                                                              .segments = 1,
+                                                              .segment_depth = blocked->form.depth * sizeof(float)}),
+                      .rows = io->rows};
+    size_t expanded_bytes = g->panels.panel_bytes, width = blocked->kernels->width;
+    assert(width == g->panels.kernel->nr);
+    g->panels.panel_bytes = blocked->panel_bytes;
+    g->block_depth = g->panels.depth;
+    exint_workload work = exint_gemm_workload(g, context->machine.l2_bytes / 4 / (width * sizeof(float)) + 1);
+    work.rows_cost = 0;
+    g->partition = exint_partition_work(context->threads, &work);
+    exint_plan_matrix_source(g, false);
+    g->source_bytes = expands(blocked, io) ? expanded_bytes : 0;
+    exint_complete_gemm(g, &context->machine);
 }
 
 size_t exint_blocked_scratch_bytes(const exint_context *context, const exint_blocked *blocked,
                                    const exint_blocked_io *io) {
-    return exint_checked_mul(thread_bytes(blocked, io), context->threads);
+    if (io->rows == 0) return 0;
+    exint_gemm gemm;
+    plan(context, blocked, io, &gemm);
+    return exint_checked_mul(gemm.thread_bytes, context->threads);
 }
 
-typedef struct {
-    const exint_blocked *blocked;
-    const exint_blocked_io *io;
-    const exint_gemm_kernel *gemm;
-    exint_row_fn *add;
-    size_t tasks;
-} product_job;
+/* The three microkernels. Each writes the whole width of a panel, and the first two write dense rows. */
 
-static void multiply_rows(const product_job *job, const char *panel, size_t first, size_t rows, float *tile) {
-    const exint_blocked *b = job->blocked;
-    const exint_blocked_io *io = job->io;
-    size_t width = b->kernels->width;
-    if (io->is_quantized) {
-        const uint8_t *x = (const uint8_t *)io->x + first * exint_quantized_row_bytes(&b->form);
-        b->kernels->multiply_bytes(&b->form, panel, rows, x, tile);
-    } else if (expands(b, io)) {
-        assert(width <= job->gemm->nr && width % job->gemm->lanes == 0);
-        const uint8_t *starts[BLOCK_ROWS];
-        for (size_t r = 0; r < rows; r++) starts[r] = (const uint8_t *)((const float *)io->x + (first + r) * io->pitch);
-        job->gemm->multiply(&(exint_gemm_args){.rows = {rows, starts, 1, &(size_t){0}, b->form.depth * sizeof(float)},
-                                               .panel = tile + BLOCK_ROWS * width,
-                                               .columns = width,
-                                               .out = {.data = tile, .pitch = width * sizeof(float)}});
-    } else {
-        b->kernels->multiply_floats(&b->form, panel, io->x, tile);
-    }
+static void multiply_bytes(const void *format, const exint_gemm_args *args) {
+    const exint_blocked *b = format;
+    b->kernels->multiply_bytes(&b->form, args->panel, args->rows.count, args->rows.starts[0], args->out.data);
 }
 
-static void multiply_panels(const void *argument, size_t task, size_t thread) {
-    const product_job *job = argument;
-    const exint_blocked *b = job->blocked;
-    const exint_blocked_io *io = job->io;
-    float *tile = (float *)((char *)io->scratch + thread * thread_bytes(b, io));
-    size_t width = b->kernels->width, end = exint_share_start(b->panels, job->tasks, task + 1);
-    for (size_t index = exint_share_start(b->panels, job->tasks, task); index < end; index++) {
-        const char *panel = b->packed + index * b->panel_bytes;
-        size_t column = index * width, columns = exint_min(width, b->columns - column);
-        if (expands(b, io)) b->kernels->expand(&b->form, panel, tile + BLOCK_ROWS * width);
-        for (size_t first = 0; first < io->rows; first += BLOCK_ROWS) {
-            size_t rows = exint_min(BLOCK_ROWS, io->rows - first);
-            multiply_rows(job, panel, first, rows, tile);
-            for (size_t r = 0; r < rows; r++) {
-                float *y = io->y + (first + r) * b->columns + column;
-                if (io->bias)
-                    job->add(columns, y, (const void *[]){tile + r * width, io->bias + column}, NULL);
-                else
-                    memcpy(y, tile + r * width, columns * sizeof *y);
-            }
-        }
-    }
+static void multiply_one_row(const void *format, const exint_gemm_args *args) {
+    const exint_blocked *b = format;
+    b->kernels->multiply_floats(&b->form, args->panel, (const float *)args->rows.starts[0], args->out.data);
+}
+
+static void multiply_expanded(const void *format, const exint_gemm_args *args) {
+    const exint_blocked *b = format;
+    float *panel = (float *)args->prepared;
+    b->kernels->expand(&b->form, args->panel, panel);
+    b->float_kernel->multiply(
+        &(exint_gemm_args){.rows = args->rows, .panel = panel, .columns = b->kernels->width, .out = args->out});
 }
 
 void exint_multiply_blocked(const exint_context *context, const exint_blocked *blocked, const exint_blocked_io *io) {
-    enum { TASKS_A_THREAD = 8 };
-    product_job job = {blocked, io, exint_gemm_f32_kernels_for(context->isa),
-                       exint_elementwise_kernels_for(context->isa)->rows[EXINT_FN_ADD],
-                       exint_min(blocked->panels, TASKS_A_THREAD * context->threads)};
-    exint_pool_run(context->pool, multiply_panels, &job, job.tasks);
+    if (io->rows == 0) return;
+    exint_gemm gemm;
+    plan(context, blocked, io, &gemm);
+    size_t pitch = io->is_quantized ? exint_quantized_row_bytes(&blocked->form) : io->pitch * sizeof(float);
+    exint_left_matrix x = {.gemm = &gemm, .data = io->x, .rows = io->rows, .pitch = (ptrdiff_t)pitch};
+    exint_float_matrix y = {
+        .data = io->y, .pitch = blocked->columns * sizeof(float), .bias = io->bias, .isa = context->isa};
+    exint_gemm_job job = {.gemm = &gemm,
+                          .source = exint_source_of_matrix(&x),
+                          .packed = blocked->packed,
+                          .epilogue = exint_epilogue_of_matrix(&y),
+                          .multiply = io->is_quantized ? multiply_bytes : multiply_one_row,
+                          .format = blocked};
+    if (expands(blocked, io)) job.multiply = multiply_expanded;
+    bool writes_any_rows = io->rows == 1 || expands(blocked, io);
+    if (!writes_any_rows || blocked->columns % blocked->kernels->width != 0) job.epilogue.direct.data = NULL;
+    exint_gemm_run(context->pool, &job, io->scratch, gemm.thread_bytes);
 }

@@ -4,6 +4,7 @@
 
 #include "base/context.h"
 #include "kernels/blocked.h"
+#include "kernels/gemm.h"
 #include "ops/fields.h"
 
 /* A matrix with a row for each k, or for each block. */
@@ -22,6 +23,7 @@ typedef struct {
 
 typedef struct {
     const exint_blocked_kernels *kernels;
+    const exint_gemm_kernel *float_kernel; /* for panels that have been expanded */
     exint_panel_form form;
     size_t columns, panels, panel_bytes;
     const char *packed; /* the caller's to set: panels * panel_bytes, aligned to a cache line */

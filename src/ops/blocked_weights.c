@@ -16,9 +16,14 @@ static size_t block_words(const exint_panel_form *form) { return form->block * f
 
 exint_blocked exint_lay_out_blocked(const exint_context *context, const exint_blocked_weights *weights) {
     const exint_blocked_weights *w = weights;
-    exint_blocked b = {exint_blocked_kernels_for(context->isa),
-                       {w->depth, w->block, exint_divide_up(w->depth, w->block), w->bits,
-                        .zero = (float)(1 << (w->bits - 1)), .groups = w->groups},
+    exint_blocked b = {.kernels = exint_blocked_kernels_for(context->isa),
+                       .float_kernel = exint_gemm_f32_kernels_for(context->isa),
+                       .form = {.depth = w->depth,
+                                .block = w->block,
+                                .blocks = exint_divide_up(w->depth, w->block),
+                                .bits = w->bits,
+                                .zero = (float)(1 << (w->bits - 1)),
+                                .groups = w->groups},
                        .columns = w->columns};
     exint_type type = w->zeros.fields.type;
     if (w->zeros.fields.data) b.form.zero_size = type == EXINT_UINT8 || type == EXINT_INT32 ? 1 : sizeof(float);
@@ -81,7 +86,8 @@ static void pack_panels(const void *job, size_t first, size_t count) {
 exint_status exint_pack_blocked(const exint_context *context, const exint_blocked *blocked,
                                 const exint_blocked_weights *weights, void *packed, exint_error *error) {
     atomic_bool is_finite = true;
-    exint_for_ranges(context, pack_panels, &(packing){blocked, weights, packed, &is_finite}, blocked->panels,
-                     blocked->panel_bytes);
+    exint_for_ranges(context, pack_panels,
+                     &(packing){.blocked = blocked, .weights = weights, .packed = packed, .is_finite = &is_finite},
+                     blocked->panels, blocked->panel_bytes);
     return is_finite ? EXINT_OK : exint_fail(error, EXINT_INVALID, "a scale or a zero point is infinite or NaN");
 }

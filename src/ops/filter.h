@@ -1,4 +1,4 @@
-/* The constant weights of a convolution or matrix product, and their packed forms. Each form is made when a plan
+/* The constant weights of a convolution or matrix product, and their packings. Each is made when a plan
  * first needs it, under a lock, so any number of plans and threads can share a filter. */
 #ifndef EXINT_OPS_FILTER_H
 #define EXINT_OPS_FILTER_H

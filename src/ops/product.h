@@ -2,7 +2,8 @@
 #ifndef EXINT_OPS_PRODUCT_H
 #define EXINT_OPS_PRODUCT_H
 
-#include "ops/conv.h"
+#include "ops/epilogue.h"
+#include "ops/filter.h"
 
 /* c[rows][outputs] = epilogue(a[rows][inputs] x b). Types, alignment and results are those of conv.h. */
 typedef struct {
@@ -36,6 +37,7 @@ typedef struct {
     void *scratch;
 } exint_product_io;
 
-void exint_product_run(const exint_product *product, const exint_product_io *io);
+/* One run at a time: the product keeps what it learns of each right side. */
+void exint_product_run(exint_product *product, const exint_product_io *io);
 
 #endif

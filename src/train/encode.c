@@ -11,7 +11,7 @@
 enum { PATCH_ELEMENTS = 1 << 14, LEAST_OUTER = 16, MOST_OUTER = 256, LONGEST_LINE = PATCH_ELEMENTS / LEAST_OUTER };
 
 typedef struct {
-    _Alignas(EXINT_CACHE_LINE) float patch[PATCH_ELEMENTS], spare[PATCH_ELEMENTS], line[LONGEST_LINE];
+    _Alignas(EXINT_CACHE_LINE) float patch[PATCH_ELEMENTS], line[LONGEST_LINE];
     float scales[MOST_OUTER];
     uint32_t largest[MOST_OUTER];
 } thread_scratch;
@@ -156,7 +156,7 @@ static void encode_patch(const encode_job *job, exint_patch patch, exint_type ty
     if (type == EXINT_INT8 && packed) flip_bytes(job, &patch, e->flip ^ (packed->is_right ? 0 : EXINT_LEFT_ZERO));
     if (type == EXINT_FLOAT32 && e->dequantizes) dequantize_patch(job, &patch);
     store_patch(job, &patch, &e->reals);
-    if (packed) exint_pack_patch(packed, &patch, (char *)s->spare);
+    if (packed) exint_pack_patch(packed, &patch);
 }
 
 static void encode_part(const void *argument, size_t task, size_t thread) {

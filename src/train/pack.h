@@ -1,8 +1,8 @@
-/* An operand as the kernels of kernels/gemm.h take it: rows on the left, panels on the right. */
+/* An operand as the loops of ops/gemm/ take it: rows on the left, panels on the right. */
 #ifndef EXINT_TRAIN_PACK_H
 #define EXINT_TRAIN_PACK_H
 
-#include "kernels/gemm.h"
+#include "ops/gemm/panels.h"
 #include "train/matrices.h"
 
 /* Bytes on the left are codes plus this. */
@@ -10,12 +10,12 @@ enum { EXINT_LEFT_ZERO = 128 };
 
 /* One matrix for each batch and shard. */
 typedef struct {
-    const exint_gemm_kernel *kernel;
     exint_type type; /* INT8 or FLOAT32 */
     bool is_right;
     size_t outer, depth;
     size_t depth_bytes; /* padded with codes of 0 */
     size_t row_pitch, matrix_bytes;
+    exint_panels panels; /* the layout of a right side */
     char *data;
 } exint_packed;
 
@@ -35,7 +35,6 @@ typedef struct {
 /* Copies a patch to where its corner lies, with other strides. */
 void exint_copy_patch(const exint_patch *patch, char *to, ptrdiff_t outer_stride, ptrdiff_t depth_stride);
 
-/* `spare` holds the patch, padded to those multiples. */
-void exint_pack_patch(const exint_packed *packed, const exint_patch *patch, char *spare);
+void exint_pack_patch(const exint_packed *packed, const exint_patch *patch);
 
 #endif

@@ -1,4 +1,4 @@
-/* Blocks of output pixels, and the band of the input that a block sees: a padded copy of a few rows, in which every
+/* Blocks of output pixels, and the band of the input that a block sees: a padded copy of a few lines, in which every
  * window is a few stretches at fixed distances from its corner. */
 #ifndef EXINT_OPS_CONV_BAND_H
 #define EXINT_OPS_CONV_BAND_H
@@ -8,14 +8,14 @@
 
 #include <stdbool.h>
 
-/* Whole images, or whole rows of one image, or part of one row: so its pixels are consecutive in the output. */
+/* Whole images, or whole lines of one image, or part of one line: so its pixels are consecutive in the output. */
 typedef struct {
     size_t image, images, y, height, x, width;
 } exint_pixel_block;
 
 typedef struct {
     size_t image_parts, y_parts, x_parts, count;
-    size_t granule;            /* parts of a row are multiples of this */
+    size_t granule;            /* parts of a line are multiples of this */
     exint_pixel_block largest; /* bounds the size of every block */
 } exint_grid;
 
@@ -25,14 +25,14 @@ exint_pixel_block exint_block_at(const exint_window *window, const exint_grid *g
 
 /* Distances in bytes, in a band or in the input itself. */
 typedef struct {
-    size_t image, row, pixel; /* between the windows of neighbouring outputs */
-    size_t tap_y, tap_x;      /* between the taps of a window */
+    size_t image, line, pixel; /* between the windows of neighbouring outputs */
+    size_t tap_y, tap_x;       /* between the taps of a window */
 } exint_strides;
 
 typedef struct {
-    size_t pixel_bytes, row_bytes, rows; /* rows: for each image */
-    size_t rows_a_tap;                   /* 0, or how many rows each row of the kernel has to itself */
-    bool by_window;                      /* a row holds each window's taps in turn, not the input's columns */
+    size_t pixel_bytes, line_bytes, lines; /* lines: for each image */
+    size_t lines_a_tap;                    /* 0, or how many lines each line of the kernel has to itself */
+    bool by_window;                        /* a line holds each window's taps in turn, not the input's columns */
     exint_strides strides;
     size_t bytes; /* with room to read a little past the last pixel */
 } exint_band;

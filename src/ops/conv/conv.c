@@ -1,17 +1,18 @@
 #include "ops/conv/method.h"
 
 #include "base/lock.h"
+#include "ops/gemm/planes.h"
 
 static const struct {
     const char *name;
     const exint_conv_method *method;
 } algorithms[EXINT_CONV_ALGORITHM_COUNT] = {
-    [EXINT_CONV_AUTO] = {"auto", NULL},
-    [EXINT_CONV_DIRECT] = {"direct", &exint_direct_method},
-    [EXINT_CONV_SPLIT] = {"split", &exint_direct_method},
-    [EXINT_CONV_DEPTHWISE] = {"depthwise", &exint_depthwise_method},
-    [EXINT_CONV_WINOGRAD2] = {"winograd2", &exint_winograd_method},
-    [EXINT_CONV_WINOGRAD4] = {"winograd4", &exint_winograd_method},
+    [EXINT_CONV_AUTO] = {.name = "auto"},
+    [EXINT_CONV_DIRECT] = {.name = "direct", .method = &exint_direct_method},
+    [EXINT_CONV_SPLIT] = {.name = "split", .method = &exint_direct_method},
+    [EXINT_CONV_DEPTHWISE] = {.name = "depthwise", .method = &exint_depthwise_method},
+    [EXINT_CONV_WINOGRAD2] = {.name = "winograd2", .method = &exint_winograd_method},
+    [EXINT_CONV_WINOGRAD4] = {.name = "winograd4", .method = &exint_winograd_method},
 };
 
 const char *exint_conv_algorithm_name(exint_conv_algorithm algorithm) { return algorithms[algorithm].name; }
@@ -39,24 +40,10 @@ static exint_conv_algorithm cheapest_algorithm(exint_filter *filter, exint_conv_
     return best;
 }
 
-static void run_tasks(const exint_conv *conv, exint_task_fn *run, const void *job, size_t count) {
-    if (conv->threads > 1)
-        exint_pool_run(conv->context->pool, run, job, count);
-    else
-        for (size_t task = 0; task < count; task++) run(job, task, 0);
-}
-
 static void pack_part(const void *job, size_t part, size_t thread) {
     (void)thread;
     const exint_conv *conv = job;
     conv->method->pack(conv, part, conv->packed);
-}
-
-void exint_conv_repack(const exint_conv *conv) {
-    if (conv->method->repack)
-        conv->method->repack(conv);
-    else
-        run_tasks(conv, pack_part, conv, conv->parts);
 }
 
 static exint_status find_packed(exint_conv *conv, exint_error *error) {
@@ -66,24 +53,23 @@ static exint_status find_packed(exint_conv *conv, exint_error *error) {
     conv->packed = filter->packed[conv->packing];
     if (!conv->packed) {
         status = exint_allocate(&conv->context->heap, conv->packed_bytes, 1, (void *)&conv->packed, error);
-        if (status == EXINT_OK && filter->weights.data) exint_conv_repack(conv);
+        if (status == EXINT_OK) exint_pool_run(conv->context->pool, pack_part, conv, conv->parts);
         filter->packed[conv->packing] = conv->packed;
     }
     exint_unlock(&filter->lock);
     return status;
 }
 
-static exint_status create(const exint_conv_method *method, size_t threads, exint_filter *filter,
-                           const exint_conv_problem *problem, exint_conv **conv, exint_error *error) {
+static exint_status create(const exint_conv_method *method, exint_filter *filter, const exint_conv_problem *problem,
+                           exint_conv **conv, exint_error *error) {
     exint_conv *made;
     size_t bytes = exint_round_up(sizeof *made, EXINT_CACHE_LINE), plan_at = exint_reserve(&bytes, method->plan_bytes);
     size_t tables_at = exint_reserve(&bytes, exint_packed_epilogue_bytes(filter->weights.outputs));
     EXINT_TRY(exint_allocate_zeroed(&filter->context->heap, 1, bytes, (void *)&made, error));
-    *made = (exint_conv){filter->context,
-                         filter,
-                         *problem,
-                         method,
-                         threads,
+    *made = (exint_conv){.context = filter->context,
+                         .filter = filter,
+                         .problem = *problem,
+                         .method = method,
                          .epilogue.tables = (char *)made + tables_at,
                          .plan = (char *)made + plan_at};
     exint_status status = EXINT_OK;
@@ -98,11 +84,11 @@ static exint_status create(const exint_conv_method *method, size_t threads, exin
 
 exint_status exint_conv_create_plane(const exint_conv *whole, const exint_conv_problem *problem, exint_conv **conv,
                                      exint_error *error) {
-    return create(algorithms[problem->choice.algorithm].method, whole->threads, whole->filter, problem, conv, error);
+    return create(algorithms[problem->choice.algorithm].method, whole->filter, problem, conv, error);
 }
 
-exint_status exint_conv_create_on(size_t threads, exint_filter *filter, const exint_conv_problem *problem,
-                                  exint_conv **conv, exint_error *error) {
+exint_status exint_conv_create(exint_filter *filter, const exint_conv_problem *problem, exint_conv **conv,
+                               exint_error *error) {
     exint_conv_problem chosen = *problem;
     if (filter->weights.inputs == 0)
         chosen.window = exint_window_of_rows(exint_output_pixels(&problem->window), 0, problem->window.output_pitch);
@@ -113,13 +99,8 @@ exint_status exint_conv_create_on(size_t threads, exint_filter *filter, const ex
                           obstacle);
     if (*algorithm == EXINT_CONV_AUTO) *algorithm = cheapest_algorithm(filter, chosen);
     const exint_conv_method *method =
-        exint_needs_planes(filter, problem) ? &exint_planes_method : algorithms[*algorithm].method;
-    return create(method, threads, filter, &chosen, conv, error);
-}
-
-exint_status exint_conv_create(exint_filter *filter, const exint_conv_problem *problem, exint_conv **conv,
-                               exint_error *error) {
-    return exint_conv_create_on(filter->context->threads, filter, problem, conv, error);
+        exint_needs_planes(filter, problem->input_type) ? &exint_planes_method : algorithms[*algorithm].method;
+    return create(method, filter, &chosen, conv, error);
 }
 
 void exint_conv_destroy(exint_conv *conv) {
@@ -140,33 +121,27 @@ void exint_conv_set_epilogue(exint_conv *conv, const exint_epilogue *epilogue) {
     if (conv->method->set_epilogue) conv->method->set_epilogue(conv, epilogue);
 }
 
+static exint_next_weights weights_of(const exint_conv *next) {
+    if (!next || next->first_bytes == 0) return (exint_next_weights){0};
+    return (exint_next_weights){.all = {.start = next->packed, .bytes = next->packed_bytes},
+                                .first_bytes = next->first_bytes,
+                                .column_threads = next->column_threads};
+}
+
 void exint_conv_run(const exint_conv *conv, const exint_conv_io *io) {
-    exint_conv_io used = *io;
-    if (!conv->has_residual) used.residual = NULL;
-    if (exint_output_pixels(&conv->problem.window) > 0) conv->method->run(conv, &used);
-}
-
-void exint_conv_run_tasks(const exint_conv *conv, const exint_conv_io *io, exint_task_fn *run, size_t count) {
-    exint_conv_job job = {conv, io, conv->epilogue.can_fuse && !io->row_scales ? &conv->epilogue.fused : NULL};
-    run_tasks(conv, run, &job, count);
-}
-
-exint_region exint_next_weights(const exint_conv_job *job, size_t thread) {
-    const exint_conv *next = job->io->next;
-    if (!next || !next->packed) return (exint_region){0};
-    size_t offset = next->parts_columns ? exint_part_start(next->packed_bytes, job->conv->threads, thread) : 0;
-    return (exint_region){(const char *)next->packed + offset,
-                          exint_min(next->first_bytes, next->packed_bytes - offset)};
-}
-
-void exint_conv_apply_epilogue(const exint_conv_job *job, size_t pixel, exint_epilogue_tile tile) {
-    const exint_conv *conv = job->conv;
-    const exint_conv_io *io = job->io;
+    if (exint_output_pixels(&conv->problem.window) == 0) return;
+    assert(conv->epilogue.kernels && (io->residual || !conv->has_residual));
     size_t size = conv->epilogue.output_size;
-    tile.output_pitch = conv->problem.window.output_pitch * size;
-    tile.output = (char *)io->output + pixel * tile.output_pitch + tile.channel * size;
-    tile.residual_pitch = io->residual_pitch * size;
-    if (io->residual) tile.residual = (const char *)io->residual + pixel * tile.residual_pitch + tile.channel * size;
-    if (io->row_scales) tile.row_scales = io->row_scales + pixel;
-    exint_epilogue_kernels_for(conv->context->isa)->apply(&conv->epilogue.params, &tile);
+    size_t share = exint_max(io->scratch_bytes, conv->scratch_bytes) / conv->context->threads;
+    conv->method->run(&(exint_conv_job){.conv = conv,
+                                        .input = io->input,
+                                        .result = {.epilogue = &conv->epilogue,
+                                                   .data = io->output,
+                                                   .pitch = conv->problem.window.output_pitch * size,
+                                                   .residual = conv->has_residual ? io->residual : NULL,
+                                                   .residual_pitch = io->residual_pitch * size,
+                                                   .row_scales = io->row_scales},
+                                        .next = weights_of(io->next),
+                                        .scratch = io->scratch,
+                                        .scratch_pitch = share / EXINT_CACHE_LINE * EXINT_CACHE_LINE});
 }

@@ -1,5 +1,6 @@
 /* Depthwise convolution, where each channel has one filter of its own. */
 #include "kernels/depthwise.h"
+#include "base/tasks.h"
 #include "ops/conv/method.h"
 
 #include <string.h>
@@ -7,7 +8,9 @@
 typedef struct {
     const exint_depthwise_kernel *kernel;
     size_t stacks, rows_together, pixels_together;
-    size_t row_groups, tasks; /* a group is the rows of one image that are done together */
+    size_t strips;               /* of one image: each is the output rows that are done together */
+    size_t parts, part_channels; /* of a strip */
+    size_t tasks;
     size_t block_bytes;
     size_t rows_at, stacked_at, sums_at, sums_pitch;
 } depthwise_plan;
@@ -20,7 +23,7 @@ static const exint_depthwise_kernel *kernel_for(const exint_filter *filter) {
 }
 
 static const char *obstacle(const exint_filter *filter, const exint_conv_problem *problem) {
-    enum { MOST_STACKED_PIXELS = 1 << 14 };
+    enum { MOST_STACKED_PIXELS = 1 << 14 }; /* bounds the scratch */
     const exint_weights *w = &filter->weights;
     const exint_axis *x = &problem->window.x;
     if (w->inputs != 1 || w->outputs != w->groups) return "each group must have one input and one output channel";
@@ -28,43 +31,54 @@ static const char *obstacle(const exint_filter *filter, const exint_conv_problem
     return columns * w->height > MOST_STACKED_PIXELS ? "its windows are too large, or too far apart" : NULL;
 }
 
+/* Fitted, as in blocking.h: four vectors of taps a cycle, and as long as for 8 taps to stack and to write each. */
 static double cost(const exint_filter *filter, const exint_conv_problem *problem) {
     double vectors = (double)exint_divide_up(4 * filter->weights.outputs, kernel_for(filter)->block);
     return (double)exint_output_pixels(&problem->window) * vectors * (double)(filter->taps + 8) / 4;
 }
 
+/* Tasks share out the strips. If those are too few for the threads, each is cut into parts of its channels as well,
+ * which end with cache lines so that no two threads write to one. */
+static void cut_into_tasks(const exint_conv *conv, depthwise_plan *plan) {
+    size_t threads = conv->context->threads, channels = conv->filter->weights.outputs;
+    size_t strips = conv->problem.window.batch * plan->strips;
+    size_t wanted = exint_task_count(threads, cost(conv->filter, &conv->problem), SIZE_MAX);
+    plan->part_channels = channels;
+    if (strips < exint_min(wanted, 2 * threads))
+        plan->part_channels =
+            exint_round_up(EXINT_CACHE_LINE / exint_type_size(conv->filter->weights.type), plan->kernel->block);
+    plan->parts = exint_divide_up(channels, plan->part_channels);
+    plan->tasks = exint_min(wanted, strips * plan->parts);
+}
+
 static exint_status plan_depthwise(exint_conv *conv, exint_error *error) {
-    enum { STACKED_BYTES = 16 << 10, SUMS_BYTES = 32 << 10, LEAST_TASK_CYCLES = 3000, TASKS_A_THREAD = 4 };
     (void)error;
+    size_t sums_bytes = conv->context->machine.l1_bytes, stacked_bytes = sums_bytes / 2; /* fitted, as in blocking.h */
     depthwise_plan *plan = conv->plan;
     const exint_window *w = &conv->problem.window;
     const exint_depthwise_kernel *kernel = plan->kernel = kernel_for(conv->filter);
     size_t channels = exint_round_up(conv->filter->weights.outputs, kernel->block);
     plan->stacks = exint_divide_up(w->y.kernel, kernel->stack);
     plan->rows_together = w->y.kernel % kernel->stack != 0 && w->y.stride == w->y.dilation ? 2 : 1;
-    plan->row_groups = exint_divide_up(w->y.output, plan->rows_together);
+    plan->strips = exint_divide_up(w->y.output, plan->rows_together);
 
     size_t column_bytes = plan->stacks * kernel->block * 4;
-    size_t pixels = exint_round_up(exint_vary_block(conv, STACKED_BYTES / (column_bytes * w->x.stride)), 4);
+    size_t pixels = exint_round_up(exint_vary_block(conv, stacked_bytes / (column_bytes * w->x.stride)), 4);
     plan->pixels_together = exint_round_up(exint_divide_up(w->x.output, exint_divide_up(w->x.output, pixels)), 4);
     size_t columns = exint_axis_span(&w->x, plan->pixels_together + EXINT_DEPTHWISE_SPARE);
 
-    size_t worthwhile =
-        (size_t)fmin(cost(conv->filter, &conv->problem) / LEAST_TASK_CYCLES, (double)(TASKS_A_THREAD * conv->threads));
-    plan->tasks = conv->threads == 1 || worthwhile < 2
-                      ? 1
-                      : exint_min(exint_round_up(worthwhile, conv->threads), w->batch * plan->row_groups);
+    cut_into_tasks(conv, plan);
 
     size_t bytes = 0;
     plan->sums_pitch =
-        exint_min(channels, exint_round_up(SUMS_BYTES / (8 * plan->pixels_together) + 1, kernel->block)) * 4;
+        exint_min(channels, exint_round_up(sums_bytes / (8 * plan->pixels_together) + 1, kernel->block)) * 4;
     plan->rows_at = exint_reserve(&bytes, plan->stacks * kernel->stack * sizeof(uint8_t *));
     plan->stacked_at = exint_reserve(&bytes, exint_checked_mul(columns, column_bytes));
     plan->sums_at = exint_reserve(&bytes, 2 * plan->pixels_together * plan->sums_pitch);
-    conv->scratch_bytes = exint_checked_mul(bytes, conv->threads);
+    conv->scratch_bytes = exint_checked_mul(bytes, conv->context->threads);
 
     plan->block_bytes = w->x.kernel * 2 * column_bytes;
-    conv->sums = (exint_sums_kind){kernel->stack == 1, .centring = kernel->centring};
+    conv->sums = (exint_sums_kind){.are_floats = kernel->stack == 1, .centring = kernel->centring};
     conv->packing = kernel->stack == 4 ? EXINT_STACKS_OF_BYTES : EXINT_STACKS_OF_WORDS;
     conv->parts = channels / kernel->block;
     conv->packed_bytes = exint_checked_mul(conv->parts, plan->block_bytes);
@@ -98,46 +112,54 @@ static void pack(const exint_conv *conv, size_t part, void *packed) {
             }
 }
 
-/* Points `args` at the rows that output row y of an image sees, from the given channel on. */
-static void find_rows(const exint_conv_job *job, size_t image, size_t y, size_t channel, exint_depthwise_args *args,
-                      char *scratch) {
+/* A pixel of the output. */
+typedef struct {
+    size_t image, y, x;
+} place;
+
+/* Points `args` at the input rows that an output row sees, from the given channel on. */
+static void find_rows(const exint_conv_job *job, place at, size_t channel, exint_depthwise_args *args, char *scratch) {
     const depthwise_plan *plan = job->conv->plan;
     const exint_window *w = &job->conv->problem.window;
     const uint8_t **rows = (const uint8_t **)(scratch + plan->rows_at);
-    const uint8_t *input = (const uint8_t *)job->io->input + channel * exint_type_size(job->conv->problem.input_type);
+    const uint8_t *input = (const uint8_t *)job->input + channel * exint_type_size(job->conv->problem.input_type);
     for (size_t i = 0; i < plan->stacks * plan->kernel->stack; i++) {
-        ptrdiff_t row = exint_axis_input(&w->y, y, i);
+        ptrdiff_t row = exint_axis_input(&w->y, at.y, i);
         bool is_read = row >= 0 && (size_t)row < w->y.input && i < w->y.kernel + args->output_rows - 1;
-        rows[i] = is_read ? input + (image * w->y.input + (size_t)row) * w->x.input * args->input_pitch : NULL;
+        rows[i] = is_read ? input + (at.image * w->y.input + (size_t)row) * w->x.input * args->input_pitch : NULL;
     }
     args->input_rows = rows;
     args->weights = (const char *)job->conv->packed + channel / plan->kernel->block * plan->block_bytes;
 }
 
-static void convolve_pixels(const exint_conv_job *job, size_t image, size_t y, size_t x, exint_depthwise_args *args,
+/* The output's channels from `first` to `end`, for as many pixels as `args` has. */
+static void convolve_pixels(const exint_conv_job *job, place at, size_t first, size_t end, exint_depthwise_args *args,
                             char *scratch) {
     const depthwise_plan *plan = job->conv->plan;
     const exint_window *w = &job->conv->problem.window;
-    size_t pixel = (image * w->y.output + y) * w->x.output + x, channels = job->conv->filter->weights.outputs;
-    if (job->fused && !job->io->residual) {
-        find_rows(job, image, y, 0, args, scratch);
-        args->channels = channels;
-        args->out = exint_fused_output(job, pixel, 0);
+    size_t pixel = (at.image * w->y.output + at.y) * w->x.output + at.x;
+    if (exint_result_fuses(&job->result) && !job->result.residual) {
+        find_rows(job, at, first, args, scratch);
+        args->channels = end - first;
+        args->out = exint_fused_output(&job->result, pixel, first);
         args->row_pitch = w->x.output * args->out.pitch;
         plan->kernel->run(args);
         return;
     }
-    args->out = (exint_tile_output){.data = scratch + plan->sums_at, .pitch = plan->sums_pitch};
+    char *sums = scratch + plan->sums_at;
+    args->out = (exint_tile_output){.data = sums, .pitch = plan->sums_pitch};
     args->row_pitch = args->pixels * plan->sums_pitch;
-    for (size_t c = 0; c < channels; c += args->channels) {
-        find_rows(job, image, y, c, args, scratch);
-        args->channels = exint_min(plan->sums_pitch / 4, channels - c);
+    for (size_t c = first; c < end; c += args->channels) {
+        find_rows(job, at, c, args, scratch);
+        args->channels = exint_min(plan->sums_pitch / 4, end - c);
         plan->kernel->run(args);
         for (size_t r = 0; r < args->output_rows; r++)
-            exint_conv_apply_epilogue(job, pixel + r * w->x.output,
-                                      (exint_epilogue_tile){args->pixels, args->channels, c,
-                                                            (char *)args->out.data + r * args->row_pitch,
-                                                            .sums_pitch = plan->sums_pitch});
+            exint_apply_epilogue(&job->result, &(exint_gemm_tile){.first_row = pixel + r * w->x.output,
+                                                                  .rows = args->pixels,
+                                                                  .first_column = c,
+                                                                  .columns = args->channels,
+                                                                  .sums = sums + r * args->row_pitch,
+                                                                  .pitch = plan->sums_pitch});
     }
 }
 
@@ -146,7 +168,7 @@ static void run_task(const void *argument, size_t task, size_t thread) {
     const exint_conv *conv = job->conv;
     const depthwise_plan *plan = conv->plan;
     const exint_window *w = &conv->problem.window;
-    char *scratch = exint_thread_scratch(job, thread);
+    char *scratch = job->scratch + thread * job->scratch_pitch;
     uint8_t flip = conv->problem.input_type == EXINT_INT8 ? 0x80 : 0;
     exint_depthwise_args args = {.stacks = plan->stacks,
                                  .input_width = w->x.input,
@@ -158,21 +180,29 @@ static void run_task(const void *argument, size_t task, size_t thread) {
                                  .stride = w->x.stride,
                                  .dilation = w->x.dilation,
                                  .scratch = scratch + plan->stacked_at};
-    size_t groups = w->batch * plan->row_groups, end = exint_part_start(groups, plan->tasks, task + 1);
-    for (size_t group = exint_part_start(groups, plan->tasks, task); group < end; group++) {
-        size_t image = group / plan->row_groups, y = group % plan->row_groups * plan->rows_together;
-        args.output_rows = exint_min(plan->rows_together, w->y.output - y);
-        for (size_t x = 0; x < w->x.output; x += args.pixels) {
-            args.pixels = exint_min(plan->pixels_together, w->x.output - x);
-            args.first_column = exint_axis_input(&w->x, x, 0);
-            convolve_pixels(job, image, y, x, &args, scratch);
+    exint_interval share = exint_cut_part(w->batch * plan->strips * plan->parts, 1, plan->tasks, task);
+    size_t strip = share.first / plan->parts, part = share.first % plan->parts;
+    for (size_t left = share.count; left > 0; strip++, part = 0) {
+        size_t parts = exint_min(left, plan->parts - part), first = part * plan->part_channels;
+        size_t end = exint_min(first + parts * plan->part_channels, conv->filter->weights.outputs);
+        place at = {.image = strip / plan->strips, .y = strip % plan->strips * plan->rows_together};
+        args.output_rows = exint_min(plan->rows_together, w->y.output - at.y);
+        for (; at.x < w->x.output; at.x += args.pixels) {
+            args.pixels = exint_min(plan->pixels_together, w->x.output - at.x);
+            args.first_column = exint_axis_input(&w->x, at.x, 0);
+            convolve_pixels(job, at, first, end, &args, scratch);
         }
+        left -= parts;
     }
 }
 
-static void run(const exint_conv *conv, const exint_conv_io *io) {
-    exint_conv_run_tasks(conv, io, run_task, ((const depthwise_plan *)conv->plan)->tasks);
+static void run(const exint_conv_job *job) {
+    exint_pool_run(job->conv->context->pool, run_task, job, ((const depthwise_plan *)job->conv->plan)->tasks);
 }
 
-const exint_conv_method exint_depthwise_method = {obstacle,       cost, sizeof(depthwise_plan),
-                                                  plan_depthwise, pack, .run = run};
+const exint_conv_method exint_depthwise_method = {.obstacle = obstacle,
+                                                  .cost = cost,
+                                                  .plan_bytes = sizeof(depthwise_plan),
+                                                  .plan = plan_depthwise,
+                                                  .pack = pack,
+                                                  .run = run};

@@ -14,7 +14,7 @@ typedef struct {
     size_t v_row, v_pitch; /* bytes between tiles, and between elements */
     size_t m_row, m_pitch;
     size_t granule; /* blocks are multiples of this many tiles */
-    exint_tasks tasks;
+    exint_partition partition;
     size_t padding_at, corners_at, starts_at, v_at, m_at, sums_at;
 } winograd_plan;
 
@@ -60,24 +60,37 @@ static double cost(const exint_filter *filter, const exint_conv_problem *problem
     double outputs = (double)exint_round_up(filter->weights.outputs, gemm->lanes);
     double vectors =
         (double)exint_divide_up(filter->weights.inputs * size, 4 * gemm->lanes) + outputs / (double)gemm->lanes;
+    /* Fitted, as in blocking.h: a product's start and end count as 4 more inputs, and for each element an integer
+     * transform takes 2 cycles a vector and a float one a cycle for each term, beside 1 to find it. */
     double products = tiles * elements * (inputs + 4) * outputs / gemm->speed;
     double transforms = tiles * elements * (1 + vectors * (is_float(filter) ? (double)side : 2));
-    return exint_cost_with_fetching(filter, problem, products, elements * inputs * outputs * (double)size) + transforms;
+    double bytes = elements * inputs * outputs * (double)size;
+    return exint_cycles_with_fetching(filter->context, products, bytes, problem->model_bytes) + transforms;
 }
 
 /* A block's V and M share the cache with the weights if those fit; if not, large blocks fetch them fewer times. */
 static void cut_into_tasks(const exint_conv *conv, winograd_plan *plan) {
-    size_t elements = plan->matrices.form.side * plan->matrices.form.side, mr = plan->gemm->mr, threads = conv->threads;
-    size_t outputs = conv->filter->weights.outputs, panels = exint_divide_up(outputs, plan->gemm->nr);
-    size_t fitting = EXINT_CACHE_BYTES / (elements * (plan->v_row + plan->m_row));
-    size_t wanted = conv->packed_bytes <= EXINT_CACHE_BYTES ? 2 * mr : exint_max(exint_round_up(fitting, mr), 8 * mr);
+    enum { SMALL_BLOCK = 2, LEAST_LARGE_BLOCK = 8 }; /* in the microkernel's tiles; fitted, as in blocking.h */
+    size_t elements = plan->matrices.form.side * plan->matrices.form.side, mr = plan->gemm->mr;
+    size_t threads = conv->context->threads, cache = conv->context->machine.l2_bytes,
+           outputs = conv->filter->weights.outputs;
+    size_t fitting = exint_round_up(cache / (elements * (plan->v_row + plan->m_row)), mr);
+    size_t wanted = conv->packed_bytes <= cache ? SMALL_BLOCK * mr : exint_max(fitting, LEAST_LARGE_BLOCK * mr);
     size_t blocks = exint_divide_up(plan->tiles + mr / 2, exint_vary_block(conv, wanted) + mr / 2);
-    bool by_columns =
-        threads > 1 && panels >= threads && blocks < 2 * threads && conv->packed_bytes > EXINT_CACHE_BYTES;
-    plan->granule = plan->tiles >= 8 * mr * threads ? mr : 1;
-    if (!by_columns) blocks = exint_round_up(blocks, threads);
-    blocks = exint_min(blocks, exint_divide_up(plan->tiles, plan->granule));
-    plan->tasks = (exint_tasks){blocks, panels, by_columns ? threads : 1, by_columns};
+    plan->granule = plan->tiles >= LEAST_LARGE_BLOCK * mr * threads ? mr : 1;
+
+    /* Threads that part the columns each transform the same tiles, which pays only if the weights come from afar and
+     * the blocks are few. */
+    bool weights_matter = conv->packed_bytes > cache && blocks < 2 * threads;
+    exint_workload work = {.matrices = 1,
+                           .least_blocks = blocks,
+                           .most_blocks = exint_divide_up(plan->tiles, plan->granule),
+                           .panels = exint_divide_up(outputs, plan->gemm->nr),
+                           .rows_cost = (double)plan->tiles,
+                           .panels_cost = (double)(weights_matter ? outputs : exint_min(outputs, plan->tiles)),
+                           .prepares_rows = true,
+                           .cycles = cost(conv->filter, &conv->problem)};
+    plan->partition = exint_partition_work(threads, &work);
 }
 
 static exint_status plan_winograd(exint_conv *conv, exint_error *error) {
@@ -100,16 +113,16 @@ static exint_status plan_winograd(exint_conv *conv, exint_error *error) {
 
     /* For one filter, the reach settles the dilations. */
     conv->packing = (exint_packing)(EXINT_WINOGRAD_PACKINGS + 2 * (exint_axis_reach(&w->y) - 3) + (tile == 4));
-    conv->sums = (exint_sums_kind){is_float(filter), .centring = EXINT_LESS_128};
+    conv->sums = (exint_sums_kind){.are_floats = is_float(filter), .centring = EXINT_LESS_128};
     conv->packed_bytes =
         exint_checked_mul(exint_round_up(filter->weights.outputs, gemm->lanes), elements * plan->depth);
     cut_into_tasks(conv, plan);
-    conv->parts = plan->tasks.panels;
-    conv->first_bytes = exint_min(gemm->nr * elements * plan->depth, EXINT_CACHE_BYTES * 3 / 4);
-    conv->parts_columns = plan->tasks.by_columns;
+    conv->parts = plan->partition.panels;
+    conv->first_bytes = exint_min(gemm->nr * elements * plan->depth, conv->context->machine.l2_bytes * 3 / 4);
+    conv->column_threads = plan->partition.column_threads;
 
     /* An odd number of cache lines between elements keeps a tile's from all falling into the same sets. */
-    size_t most = exint_divide_up(exint_divide_up(plan->tiles, plan->granule), plan->tasks.blocks) * plan->granule,
+    size_t most = exint_divide_up(exint_divide_up(plan->tiles, plan->granule), plan->partition.blocks) * plan->granule,
            bytes = 0;
     plan->v_pitch = most * plan->v_row | EXINT_CACHE_LINE;
     plan->m_pitch = exint_round_up(most * plan->m_row, EXINT_CACHE_LINE) | EXINT_CACHE_LINE;
@@ -119,7 +132,7 @@ static exint_status plan_winograd(exint_conv *conv, exint_error *error) {
     plan->v_at = exint_reserve(&bytes, elements * plan->v_pitch);
     plan->m_at = exint_reserve(&bytes, elements * plan->m_pitch);
     plan->sums_at = exint_reserve(&bytes, tile * tile * plan->m_row);
-    conv->scratch_bytes = exint_checked_mul(bytes, conv->threads);
+    conv->scratch_bytes = exint_checked_mul(bytes, conv->context->threads);
     return EXINT_OK;
 }
 
@@ -127,8 +140,11 @@ static exint_winograd_panel panel_at(const exint_conv *conv, size_t index, void 
     const winograd_plan *plan = conv->plan;
     size_t first = index * plan->gemm->nr, side = plan->matrices.form.side;
     size_t columns = exint_min(plan->gemm->nr, conv->filter->weights.outputs - first);
-    return (exint_winograd_panel){first, columns, exint_round_up(columns, plan->gemm->lanes), plan->depth,
-                                  (char *)packed + first * side * side * plan->depth};
+    return (exint_winograd_panel){.first = first,
+                                  .columns = columns,
+                                  .width = exint_round_up(columns, plan->gemm->lanes),
+                                  .depth = plan->depth,
+                                  .to = (char *)packed + first * side * side * plan->depth};
 }
 
 static void pack(const exint_conv *conv, size_t part, void *packed) {
@@ -160,15 +176,16 @@ static tile_kind kind_of(const exint_conv *conv, corner at) {
 }
 
 static corner next_corner(corner at, const exint_window *w, size_t tile) {
-    if (at.x + tile < w->x.output) return (corner){at.image, at.y, at.x + tile};
-    return at.y + tile < w->y.output ? (corner){at.image, at.y + tile, 0} : (corner){at.image + 1, 0, 0};
+    if (at.x + tile < w->x.output) return (corner){.image = at.image, .y = at.y, .x = at.x + tile};
+    return at.y + tile < w->y.output ? (corner){.image = at.image, .y = at.y + tile} : (corner){.image = at.image + 1};
 }
 
 static block sort_tiles(const exint_conv *conv, size_t first, size_t count, corner *corners) {
     const winograd_plan *plan = conv->plan;
     size_t tile = plan->matrices.form.tile, row = first / plan->tiles_across, sorted = 0;
-    const corner start = {row / plan->tiles_down, row % plan->tiles_down * tile, first % plan->tiles_across * tile};
-    block b = {corners, {0}};
+    const corner start = {
+        .image = row / plan->tiles_down, .y = row % plan->tiles_down * tile, .x = first % plan->tiles_across * tile};
+    block b = {.corners = corners};
     for (tile_kind kind = 0; kind < KINDS; kind++) {
         corner at = start;
         for (size_t t = 0; t < count && sorted < count; t++, at = next_corner(at, &conv->problem.window, tile))
@@ -185,10 +202,13 @@ static void transform_inputs(const exint_conv_job *job, const block *b, char *sc
     size_t side = plan->matrices.form.side, size = exint_type_size(conv->problem.input_type),
            pitch = w->input_pitch * size;
     const uint8_t *pixels[EXINT_WINOGRAD_MOST * EXINT_WINOGRAD_MOST];
-    exint_winograd_input args = {&plan->matrices.form, pixels, conv->filter->weights.inputs,
-                                 conv->problem.input_type == EXINT_INT8 ? 0x80 : 0, .v_pitch = plan->v_pitch};
+    exint_winograd_input args = {.form = &plan->matrices.form,
+                                 .pixels = pixels,
+                                 .channels = conv->filter->weights.inputs,
+                                 .flip = conv->problem.input_type == EXINT_INT8 ? 0x80 : 0,
+                                 .v_pitch = plan->v_pitch};
     const uint8_t *padding = memset(scratch + plan->padding_at, conv->epilogue.zero ^ args.flip, args.channels * size);
-    const uint8_t *input = job->io->input;
+    const uint8_t *input = job->input;
     for (size_t t = 0, height = w->y.input, width = w->x.input; t < b->first_of[KINDS]; t++) {
         corner at = b->corners[t];
         size_t top = at.y - w->y.pad, left = at.x - w->x.pad; /* in the padding, these wrap and so are out of range */
@@ -237,67 +257,68 @@ static void transform_outputs(const exint_conv_job *job, const exint_winograd_pa
     const exint_window *w = &job->conv->problem.window;
     size_t tile = plan->matrices.form.tile;
     char *sums = scratch + plan->sums_at;
-    exint_winograd_output args = {&plan->matrices.form,
+    const exint_result *result = &job->result;
+    bool fuses = exint_result_fuses(result);
+    exint_winograd_output args = {.form = &plan->matrices.form,
                                   .m_pitch = plan->m_pitch,
                                   .channels = panel->columns,
                                   .out = {.data = sums, .pitch = plan->m_row},
-                                  .row_pitch = job->fused ? w->x.output * w->output_pitch : tile * plan->m_row,
-                                  .residual_row_pitch = w->x.output * job->io->residual_pitch};
+                                  .row_pitch = fuses ? w->x.output * result->pitch : tile * plan->m_row,
+                                  .residual_row_pitch = w->x.output * result->residual_pitch};
     for (size_t t = 0; t < b->first_of[KINDS]; t++) {
         corner at = b->corners[t];
         size_t pixel = (at.image * w->y.output + at.y) * w->x.output + at.x;
         args.m = scratch + plan->m_at + t * plan->m_row;
         args.height = exint_min(tile, w->y.output - at.y);
         args.width = exint_min(tile, w->x.output - at.x);
-        if (job->fused) args.out = exint_fused_output(job, pixel, panel->first);
+        if (fuses) args.out = exint_fused_output(result, pixel, panel->first);
         plan->transforms->output(&args);
-        for (size_t y = 0; !job->fused && y < args.height; y++)
-            exint_conv_apply_epilogue(job, pixel + y * w->x.output,
-                                      (exint_epilogue_tile){args.width, panel->columns, panel->first,
-                                                            sums + y * args.row_pitch, .sums_pitch = plan->m_row});
+        for (size_t y = 0; !fuses && y < args.height; y++)
+            exint_apply_epilogue(result, &(exint_gemm_tile){.first_row = pixel + y * w->x.output,
+                                                            .rows = args.width,
+                                                            .first_column = panel->first,
+                                                            .columns = panel->columns,
+                                                            .sums = sums + y * args.row_pitch,
+                                                            .pitch = plan->m_row});
     }
 }
 
 /* The part of a tensor that lies a row of tiles beyond a block's, as if tiles were stretches of it. Going block by
  * block, that covers each row before the transforms reach it. */
-static exint_region region_beyond(const winograd_plan *plan, const void *data, size_t bytes, size_t first,
-                                  size_t count) {
-    size_t a_tile = exint_divide_up(bytes, plan->tiles), start = (first + count + plan->tiles_across) * a_tile;
-    return start < bytes ? (exint_region){(const char *)data + start, exint_min(count * a_tile, bytes - start)}
-                         : (exint_region){0};
+static exint_region region_beyond(const winograd_plan *plan, const char *data, size_t bytes, exint_interval tiles) {
+    size_t a_tile = exint_divide_up(bytes, plan->tiles),
+           start = (tiles.first + tiles.count + plan->tiles_across) * a_tile;
+    if (start >= bytes) return (exint_region){0};
+    return (exint_region){.start = data + start, .bytes = exint_min(tiles.count * a_tile, bytes - start)};
 }
 
-static void find_images(const exint_conv_job *job, size_t first, size_t count, exint_region images[2]) {
+static void find_images(const exint_conv_job *job, exint_interval tiles, exint_region images[2]) {
     const exint_conv *conv = job->conv;
-    const exint_conv_io *io = job->io;
+    const exint_result *r = &job->result;
     const exint_window *w = &conv->problem.window;
     size_t input_bytes =
         w->batch * w->y.input * w->x.input * w->input_pitch * exint_type_size(conv->problem.input_type);
-    size_t output_pitch = (io->residual ? io->residual_pitch : w->output_pitch) * conv->epilogue.output_size;
-    images[0] = region_beyond(conv->plan, io->input, input_bytes, first, count);
-    images[1] = region_beyond(conv->plan, io->residual ? io->residual : io->output,
-                              exint_output_pixels(w) * output_pitch, first, count);
+    size_t output_bytes = exint_output_pixels(w) * (r->residual ? r->residual_pitch : r->pitch);
+    images[0] = region_beyond(conv->plan, job->input, input_bytes, tiles);
+    images[1] = region_beyond(conv->plan, r->residual ? (const char *)r->residual : r->data, output_bytes, tiles);
 }
 
 static void run_task(const void *argument, size_t index, size_t thread) {
     const exint_conv_job *job = argument;
     const exint_conv *conv = job->conv;
     const winograd_plan *plan = conv->plan;
-    const exint_tasks *tasks = &plan->tasks;
-    char *scratch = exint_thread_scratch(job, thread);
-    exint_task task = exint_task_at(tasks, index);
-    size_t first, count;
-    exint_cut_part(plan->tiles, plan->granule, tasks->blocks, task.block, &first, &count);
-    block b = sort_tiles(conv, first, count, (corner *)(scratch + plan->corners_at));
+    char *scratch = job->scratch + thread * job->scratch_pitch;
+    exint_task task = exint_task_at(&plan->partition, index, thread);
+    exint_interval tiles = exint_cut_part(plan->tiles, plan->granule, plan->partition.blocks, task.block);
+    block b = sort_tiles(conv, tiles.first, tiles.count, (corner *)(scratch + plan->corners_at));
     exint_region images[2];
-    find_images(job, first, count, images);
-    if (index + 1 == exint_share_start(tasks->blocks * tasks->chunks, conv->threads, thread + 1)) {
-        exint_region next = exint_next_weights(job, thread);
-        images[0] = (exint_region){next.start, next.bytes / 2};
-        images[1] = (exint_region){next.bytes ? next.start + next.bytes / 2 : NULL, next.bytes / 2};
+    find_images(job, tiles, images);
+    if (task.closes_share) {
+        exint_region next = exint_first_weights(&job->next, plan->partition.threads, thread);
+        images[0] = images[1] = (exint_region){.start = next.start, .bytes = next.bytes / 2};
+        if (next.bytes > 0) images[1].start += images[0].bytes;
     }
-    bool weights_are_near = conv->packed_bytes <= EXINT_CACHE_BYTES &&
-                            index != exint_share_start(tasks->blocks * tasks->chunks, conv->threads, thread);
+    bool weights_are_near = conv->packed_bytes <= conv->context->machine.l2_bytes && !task.opens_share;
     transform_inputs(job, &b, scratch);
     for (size_t p = task.first_panel; p < task.end_panel; p++) {
         exint_winograd_panel panel = panel_at(conv, p, conv->packed);
@@ -306,10 +327,14 @@ static void run_task(const void *argument, size_t index, size_t thread) {
     }
 }
 
-static void run(const exint_conv *conv, const exint_conv_io *io) {
-    const exint_tasks *tasks = &((const winograd_plan *)conv->plan)->tasks;
-    exint_conv_run_tasks(conv, io, run_task, tasks->blocks * tasks->chunks);
+static void run(const exint_conv_job *job) {
+    const winograd_plan *plan = job->conv->plan;
+    exint_pool_run(job->conv->context->pool, run_task, job, exint_partition_tasks(&plan->partition));
 }
 
-const exint_conv_method exint_winograd_method = {obstacle,      cost, sizeof(winograd_plan),
-                                                 plan_winograd, pack, .run = run};
+const exint_conv_method exint_winograd_method = {.obstacle = obstacle,
+                                                 .cost = cost,
+                                                 .plan_bytes = sizeof(winograd_plan),
+                                                 .plan = plan_winograd,
+                                                 .pack = pack,
+                                                 .run = run};

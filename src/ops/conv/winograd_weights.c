@@ -51,8 +51,8 @@ void exint_make_winograd_matrices_at(const double *points, size_t tile, size_t r
     matrices->weights[count][reach - 1] = 1;
 }
 
-/* One step of a panel: a pair of inputs for each column. */
-typedef int16_t step_line[2 * EXINT_WIDEST];
+/* One line of a panel: a pair of inputs for each column. */
+typedef int16_t panel_line[2 * EXINT_WIDEST];
 
 static void combine_lines(const int16_t factors[3], const int16_t *a, const int16_t *b, const int16_t *c, size_t count,
                           int16_t *restrict to) {
@@ -63,21 +63,21 @@ void exint_pack_winograd_i16(const exint_filter *filter, size_t tile, const exin
     static const int16_t for_2[6][3] = EXINT_WINOGRAD2_WEIGHTS, for_4[6][3] = EXINT_WINOGRAD4_WEIGHTS;
     const int16_t (*g)[3] = tile == 2 ? for_2 : for_4;
     const exint_weights w = filter->weights;
-    size_t side = tile + 2, line = 2 * panel->width, steps = panel->depth / 4;
-    for (size_t step = 0; step < steps; step++) {
-        step_line taps[3][3] = {0}, half_done[3];
+    size_t side = tile + 2, line = 2 * panel->width, pairs = panel->depth / 4;
+    for (size_t pair = 0; pair < pairs; pair++) {
+        panel_line taps[3][3] = {0}, half_done[3];
         for (size_t c = 0; c < panel->columns; c++)
-            for (size_t i = 0; i < 2 && 2 * step + i < w.inputs; i++)
+            for (size_t i = 0; i < 2 && 2 * pair + i < w.inputs; i++)
                 for (size_t y = 0; y < 3; y++)
                     for (size_t x = 0; x < 3; x++)
                         taps[y][x][2 * c + i] =
-                            (int16_t)(exint_weight_code(&w, exint_weight_at(&w, panel->first + c, y, x, 2 * step + i)) -
+                            (int16_t)(exint_weight_code(&w, exint_weight_at(&w, panel->first + c, y, x, 2 * pair + i)) -
                                       filter->zeros[panel->first + c]);
         for (size_t y = 0; y < side; y++) {
             for (size_t x = 0; x < 3; x++) combine_lines(g[y], taps[0][x], taps[1][x], taps[2][x], line, half_done[x]);
             for (size_t x = 0; x < side; x++)
                 combine_lines(g[x], half_done[0], half_done[1], half_done[2], line,
-                              (int16_t *)panel->to + ((y * side + x) * steps + step) * line);
+                              (int16_t *)panel->to + ((y * side + x) * pairs + pair) * line);
         }
     }
 }

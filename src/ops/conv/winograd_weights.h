@@ -21,7 +21,7 @@ void exint_make_winograd_matrices_at(const double *points, size_t tile, size_t r
                                      exint_winograd_matrices *matrices);
 
 /* A panel of `columns` outputs from `first` on is one panel of kernels/gemm.h for each element of U. Its columns have
- * `depth` bytes, which is the inputs padded to whole steps. */
+ * `depth` bytes, which is the inputs padded to whole lines. */
 typedef struct {
     size_t first, columns, width, depth;
     void *to;

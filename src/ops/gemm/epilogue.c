@@ -35,10 +35,10 @@ static tables tables_in(char *memory, size_t channels) {
 
 static exint_codes whole_range(exint_type type) {
     switch (type) {
-    case EXINT_UINT8: return (exint_codes){0, 0, UINT8_MAX};
-    case EXINT_INT8: return (exint_codes){0, INT8_MIN, INT8_MAX};
-    case EXINT_UINT16: return (exint_codes){0, 0, UINT16_MAX};
-    default: return (exint_codes){0, INT16_MIN, INT16_MAX};
+    case EXINT_UINT8: return (exint_codes){.high = UINT8_MAX};
+    case EXINT_INT8: return (exint_codes){.low = INT8_MIN, .high = INT8_MAX};
+    case EXINT_UINT16: return (exint_codes){.high = UINT16_MAX};
+    default: return (exint_codes){.low = INT16_MIN, .high = INT16_MAX};
     }
 }
 
@@ -50,7 +50,7 @@ exint_epilogue exint_plain_epilogue(exint_type output_type) {
                             .codes = codes,
                             .low = -INFINITY,
                             .high = INFINITY,
-                            .add = {0, 0, 1, 1, codes},
+                            .add = {.a_ratio = 1, .b_ratio = 1, .codes = codes},
                             .add_low = -INFINITY,
                             .add_high = INFINITY};
 }
@@ -69,23 +69,22 @@ static void set_scales_and_bounds(const tables *t, size_t channels, const exint_
 static double most_sum(const exint_filter *filter, size_t c) { return UINT8_MAX * (double)filter->magnitudes[c]; }
 
 /* A kernel that took `centre` off the codes is short of the true sum by (centre - zero) times the weights' sum. */
-static void set_bias(exint_packed_epilogue *stage, const tables *t, const exint_filter *filter, exint_sums_kind sums,
+static void set_bias(exint_packed_epilogue *packed, const tables *t, const exint_filter *filter, exint_sums_kind sums,
                      const exint_epilogue *e) {
     size_t channels = filter->weights.outputs;
-    for (size_t c = 0; c < channels; c++) t->late_bias[c] = e->bias ? e->bias[c] : 0;
     bool may_wrap = false;
     for (size_t c = 0; e->bias && e->output_type != EXINT_INT32 && c < channels; c++)
         may_wrap |= most_sum(filter, c) + fabs((double)e->bias[c]) > INT32_MAX;
     uint32_t centre = sums.centring == EXINT_LESS_128 ? 128 : 0;
-    if (sums.centring == EXINT_LESS_ZERO_POINT) centre = stage->zero;
+    if (sums.centring == EXINT_LESS_ZERO_POINT) centre = packed->zero;
     for (size_t c = 0; c < channels; c++) {
-        uint32_t correction = (centre - stage->zero) * (uint32_t)filter->sums[c];
+        uint32_t correction = (centre - packed->zero) * (uint32_t)filter->sums[c];
         t->fused_bias[c] = (int32_t)(correction + (uint32_t)t->late_bias[c]);
         t->bias[c] = may_wrap ? (int32_t)correction : t->fused_bias[c];
         t->weight_zeros[c] = filter->zeros[c] - filter->shifts[c];
     }
-    if (may_wrap) stage->params.late_bias = t->late_bias;
-    if (sums.of_packed_bytes && !filter->fits_bytes) stage->params.weight_zeros = t->weight_zeros;
+    if (may_wrap) packed->params.late_bias = t->late_bias;
+    if (sums.of_packed_bytes && !filter->fits_bytes) packed->params.weight_zeros = t->weight_zeros;
 }
 
 /* Half of what the fused epilogue's values must stay below, which leaves room for the roundings on the way. */
@@ -101,7 +100,7 @@ static bool is_common_case(const exint_epilogue_params *f, const exint_epilogue 
 }
 
 static float code_for(const tables *t, size_t c, double total) {
-    exint_codes codes = {0, (int32_t)t->lows[c], (int32_t)t->highs[c]};
+    exint_codes codes = {.low = (int32_t)t->lows[c], .high = (int32_t)t->highs[c]};
     return (float)exint_to_code(fmaf((float)total, t->scales[c], t->offsets[c]), codes, EXINT_TO_EVEN);
 }
 
@@ -143,30 +142,67 @@ static void set_fused(exint_fused_epilogue *r, const tables *t, size_t channels,
                                 .residual_zero = e->add.b_zero};
 }
 
-void exint_pack_epilogue(exint_packed_epilogue *stage, const exint_filter *filter, exint_sums_kind sums,
+void exint_pack_epilogue(exint_packed_epilogue *packed, const exint_filter *filter, exint_sums_kind sums,
                          exint_type input_type, const exint_epilogue *epilogue) {
     const exint_epilogue *e = epilogue;
     size_t channels = filter->weights.outputs;
-    tables t = tables_in(stage->tables, channels);
-    stage->zero = (uint8_t)(e->input_zero + (input_type == EXINT_INT8 ? 0x80 : 0));
-    stage->output_size = exint_type_size(e->output_type);
-    stage->params = (exint_epilogue_params){.float_sums = sums.are_floats,
-                                            .bias = t.bias,
-                                            .scales = t.scales,
-                                            .offsets = t.offsets,
-                                            .lows = t.lows,
-                                            .highs = t.highs,
-                                            .act = e->act,
-                                            .post_scale = e->post_scale,
-                                            .rounding = e->rounding,
-                                            .output_type = e->output_type,
-                                            .zero = e->codes.zero,
-                                            .add = e->add,
-                                            .add_low = e->add_low,
-                                            .add_high = e->add_high};
+    tables t = tables_in(packed->tables, channels);
+    packed->kernels = exint_epilogue_kernels_for(filter->context->isa);
+    packed->zero = (uint8_t)(e->input_zero + (input_type == EXINT_INT8 ? 0x80 : 0));
+    packed->output_size = exint_type_size(e->output_type);
+    packed->params = (exint_epilogue_params){.float_sums = sums.are_floats,
+                                             .bias = t.bias,
+                                             .scales = t.scales,
+                                             .offsets = t.offsets,
+                                             .lows = t.lows,
+                                             .highs = t.highs,
+                                             .act = e->act,
+                                             .post_scale = e->post_scale,
+                                             .rounding = e->rounding,
+                                             .output_type = e->output_type,
+                                             .zero = e->codes.zero,
+                                             .add = e->add,
+                                             .add_low = e->add_low,
+                                             .add_high = e->add_high};
     set_scales_and_bounds(&t, channels, e);
-    if (!sums.are_floats) set_bias(stage, &t, filter, sums, e);
-    stage->can_fuse = !sums.are_floats && is_common_case(&stage->params, e);
-    for (size_t c = 0; stage->can_fuse && c < channels; c++) stage->can_fuse = fit_channel(&t, filter, c);
-    if (stage->can_fuse) set_fused(&stage->fused, &t, channels, e);
+    for (size_t c = 0; filter->weights.type != EXINT_FLOAT32 && c < channels; c++)
+        t.late_bias[c] = e->bias ? e->bias[c] : 0;
+    packed->given_bias = t.late_bias;
+    if (!sums.are_floats) set_bias(packed, &t, filter, sums, e);
+    packed->can_fuse = !sums.are_floats && is_common_case(&packed->params, e);
+    for (size_t c = 0; packed->can_fuse && c < channels; c++) packed->can_fuse = fit_channel(&t, filter, c);
+    if (packed->can_fuse) set_fused(&packed->fused, &t, channels, e);
+}
+
+void exint_apply_epilogue(const exint_result *result, const exint_gemm_tile *tile) {
+    const exint_result *r = result;
+    size_t row = tile->first_row, offset = tile->first_column * r->epilogue->output_size;
+    exint_epilogue_tile placed = {.rows = tile->rows,
+                                  .columns = tile->columns,
+                                  .channel = tile->first_column,
+                                  .sums = tile->sums,
+                                  .row_sums = tile->row_sums,
+                                  .sums_pitch = tile->pitch,
+                                  .row_scales = r->row_scales ? r->row_scales + row : NULL,
+                                  .output = r->data + row * r->pitch + offset,
+                                  .output_pitch = r->pitch,
+                                  .residual = r->residual ? r->residual + row * r->residual_pitch + offset : NULL,
+                                  .residual_pitch = r->residual_pitch};
+    r->epilogue->kernels->apply(&r->epilogue->params, &placed);
+}
+
+static void apply(const void *result, const exint_gemm_tile *tile) { exint_apply_epilogue(result, tile); }
+
+exint_gemm_epilogue exint_epilogue_of_result(const exint_result *result) {
+    const exint_epilogue_params *params = &result->epilogue->params;
+    exint_gemm_epilogue e = {.apply = apply,
+                             .self = result,
+                             .needs_row_sums = params->weight_zeros != NULL,
+                             .touched = result->residual ? (const char *)result->residual : result->data,
+                             .touched_pitch = result->residual ? result->residual_pitch : result->pitch};
+    if (exint_result_fuses(result)) e.direct = exint_fused_output(result, 0, 0);
+    /* Sums that only need their bias go straight to the output too, where the stores hide behind the arithmetic. */
+    if (params->output_type == EXINT_INT32 && !params->float_sums && !params->weight_zeros)
+        e.direct = (exint_tile_output){.data = result->data, .pitch = result->pitch, .bias = params->bias};
+    return e;
 }

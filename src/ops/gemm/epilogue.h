@@ -1,11 +1,11 @@
-/* An epilogue, worked out for one filter and one kind of kernel, as the kernels take it. */
+/* The epilogue of ops/epilogue.h, packed for one filter and one kind of kernel, and applied to one output. */
 #ifndef EXINT_OPS_GEMM_EPILOGUE_H
 #define EXINT_OPS_GEMM_EPILOGUE_H
 
 #include "kernels/epilogue.h"
-#include "kernels/gemm.h"
 #include "ops/epilogue.h"
 #include "ops/gemm/filter.h"
+#include "ops/gemm/gemm.h"
 
 /* What a kernel's sums are sums of. */
 typedef struct {
@@ -14,18 +14,53 @@ typedef struct {
     bool of_packed_bytes; /* weights less the filter's shifts, not less their zero points */
 } exint_sums_kind;
 
+static inline exint_sums_kind exint_sums_of_panels(const exint_panels *panels) {
+    return (exint_sums_kind){
+        .are_floats = panels->type == EXINT_FLOAT32, .centring = panels->kernel->centring, .of_packed_bytes = true};
+}
+
 typedef struct {
+    const exint_epilogue_kernels *kernels;
     exint_epilogue_params params;
-    exint_fused_epilogue fused;
-    bool can_fuse;
-    uint8_t zero; /* the input's zero point, for unsigned codes */
+    exint_fused_epilogue fused; /* the same, for a kernel to apply itself, */
+    bool can_fuse;              /* if that is possible */
+    const int32_t *given_bias;  /* for integer weights: the bias as it was given, or zeros */
+    uint8_t zero;               /* the input's zero point, for unsigned codes */
     size_t output_size;
     void *tables; /* exint_packed_epilogue_bytes of zeroed memory, the owner's to provide */
 } exint_packed_epilogue;
 
 size_t exint_packed_epilogue_bytes(size_t channels);
 
-void exint_pack_epilogue(exint_packed_epilogue *stage, const exint_filter *filter, exint_sums_kind sums,
+void exint_pack_epilogue(exint_packed_epilogue *packed, const exint_filter *filter, exint_sums_kind sums,
                          exint_type input_type, const exint_epilogue *epilogue);
+
+/* An output, and all that goes into it beside the sums. Pitches are in bytes. */
+typedef struct {
+    const exint_packed_epilogue *epilogue;
+    char *data;
+    size_t pitch;
+    const uint8_t *residual; /* may be NULL */
+    size_t residual_pitch;
+    const float *row_scales; /* may be NULL */
+} exint_result;
+
+static inline bool exint_result_fuses(const exint_result *r) { return r->epilogue->can_fuse && !r->row_scales; }
+
+/* Where a kernel that applies the epilogue itself puts the tile that starts at that row and column. */
+static inline exint_tile_output exint_fused_output(const exint_result *r, size_t row, size_t column) {
+    return (exint_tile_output){.fused = &r->epilogue->fused,
+                               .channel = column,
+                               .data = r->data + row * r->pitch + column,
+                               .pitch = r->pitch,
+                               .residual = r->residual ? r->residual + row * r->residual_pitch + column : NULL,
+                               .residual_pitch = r->residual_pitch};
+}
+
+/* Takes a tile of sums in memory to its place in the output. */
+void exint_apply_epilogue(const exint_result *result, const exint_gemm_tile *tile);
+
+/* The quicker of those two ways, for gemm.h. It points at `result`. */
+exint_gemm_epilogue exint_epilogue_of_result(const exint_result *result);
 
 #endif

@@ -25,8 +25,10 @@ static inline void survey_run(survey *s, const uint8_t *codes, ptrdiff_t stride,
             lowest = code < lowest ? code : lowest;
             highest = code > highest ? code : highest;
         }
-        *s = (survey){s->sum + (uint32_t)(sum - zero * (int)(end - first)), s->magnitude + (uint64_t)magnitude, lowest,
-                      highest};
+        *s = (survey){.sum = s->sum + (uint32_t)(sum - zero * (int)(end - first)),
+                      .magnitude = s->magnitude + (uint64_t)magnitude,
+                      .lowest = lowest,
+                      .highest = highest};
     }
 }
 
@@ -42,7 +44,7 @@ static void survey_output(const exint_filter *filter, size_t output, uint8_t fli
     const exint_weights *w = &filter->weights;
     int zero = filter->zeros[output] + flip;
     bool dense = is_dense(w);
-    *s = (survey){0, 0, (uint8_t)zero, (uint8_t)zero};
+    *s = (survey){.lowest = (uint8_t)zero, .highest = (uint8_t)zero};
     for (size_t tap = 0; w->inputs > 0 && tap < (dense ? 1 : filter->taps); tap++) {
         const uint8_t *codes = (const uint8_t *)w->data + exint_weight_at(w, output, tap / w->width, tap % w->width, 0);
         if (dense)
@@ -150,8 +152,44 @@ exint_status exint_filter_create(exint_context *context, const exint_weights *we
 
 void exint_filter_destroy(exint_filter *filter) {
     if (!filter) return;
-    for (size_t form = 0; form < EXINT_PACKING_COUNT; form++) exint_free(&filter->context->heap, filter->packed[form]);
+    for (size_t i = 0; i < EXINT_PACKING_COUNT; i++) exint_free(&filter->context->heap, filter->packed[i]);
     if (filter->device_forms) filter->free_device_forms(filter);
     (void)pthread_mutex_destroy(&filter->lock);
     exint_free(&filter->context->heap, filter);
+}
+
+exint_panels exint_lay_out_filter(const exint_filter *filter, size_t taps_a_segment) {
+    const exint_weights *w = &filter->weights;
+    assert(taps_a_segment == 1 || taps_a_segment == w->width);
+    return exint_lay_out_panels((exint_panels){.isa = filter->context->isa,
+                                               .type = w->type,
+                                               .columns = w->outputs / w->groups,
+                                               .segments = filter->taps / taps_a_segment,
+                                               .segment_depth = taps_a_segment * w->inputs * exint_type_size(w->type),
+                                               .has_ones = !filter->fits_bytes});
+}
+
+void exint_pack_filter(const exint_filter *filter, const exint_panels *panels, size_t group, size_t panel,
+                       void *packed) {
+    enum { STRETCH = 64 }; /* inputs: the taps of OIHW share cache lines, which then stay from one tap to the next */
+    const exint_weights *w = &filter->weights;
+    const size_t size = exint_type_size(w->type), taps_a_segment = filter->taps / panels->segments;
+    const size_t stretch = filter->taps == 1 ? w->inputs : STRETCH;
+    const size_t first_column = panel * panels->kernel->nr, output = group * panels->columns + first_column;
+    char *matrix = (char *)packed + group * panels->matrix_bytes;
+    exint_panel_source source = {.first_column = first_column,
+                                 .columns = exint_panel_columns(panels, panel),
+                                 .column_stride = w->output_stride * (ptrdiff_t)size,
+                                 .depth_stride = w->input_stride * (ptrdiff_t)size,
+                                 .shifts = w->type == EXINT_FLOAT32 ? NULL : filter->shifts + output};
+    for (size_t input = 0; input < w->inputs; input += stretch)
+        for (size_t tap = 0; tap < filter->taps; tap++) {
+            source.first_depth =
+                tap / taps_a_segment * panels->segment_pitch + (tap % taps_a_segment * w->inputs + input) * size;
+            source.depth = exint_min(stretch, w->inputs - input) * size;
+            source.data = (const char *)w->data +
+                          exint_weight_at(w, output, tap / w->width, tap % w->width, input) * (ptrdiff_t)size;
+            exint_pack_panels(panels, &source, matrix);
+        }
+    if (!filter->fits_bytes && panel + 1 == panels->count) exint_pack_ones(panels, matrix);
 }

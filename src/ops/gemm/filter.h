@@ -1,14 +1,15 @@
-/* The inside of a filter: what is known of its weights, and the forms in which they have been packed. */
+/* The inside of a filter: what is known of its weights, and the ways in which they have been packed. */
 #ifndef EXINT_OPS_GEMM_FILTER_H
 #define EXINT_OPS_GEMM_FILTER_H
 
 #include "ops/filter.h"
+#include "ops/gemm/panels.h"
 
 #include <pthread.h>
 
 typedef enum {
-    EXINT_PANELS_BY_ROW, /* for the direct algorithm, with each row of the window as a segment */
-    EXINT_PANELS_BY_TAP, /* the same with each tap as one */
+    EXINT_PANELS_BY_LINE, /* for the direct algorithm, with each line of the window as a segment */
+    EXINT_PANELS_BY_TAP,  /* the same with each tap as one */
     EXINT_STACKS_OF_BYTES,
     EXINT_STACKS_OF_WORDS,
     EXINT_WINOGRAD_PACKINGS, /* and on: one for each of 2 tile sizes and 5 reaches */
@@ -34,12 +35,19 @@ struct exint_filter {
     void (*free_device_forms)(exint_filter *filter);
 };
 
-/* Takes in other weights of the same shape and strides. The forms are then stale, and the caller's to pack again. */
+/* Takes in other weights of the same shape and strides. It is for a filter that keeps no packings. */
 void exint_filter_replace(exint_filter *filter, const void *data, const int32_t *zeros, size_t zero_count);
 
 /* As exint_filter_create, for weights that come later: until they do, every bound is the worst case. */
 exint_status exint_filter_create_empty(exint_context *context, const exint_weights *weights, exint_filter **filter,
                                        exint_error *error);
+
+/* The panels of one group, where a segment is that many neighbouring taps of a line. */
+exint_panels exint_lay_out_filter(const exint_filter *filter, size_t taps_a_segment);
+
+/* Packs one panel into the groups' matrices; with a group's last, its ones too. */
+void exint_pack_filter(const exint_filter *filter, const exint_panels *panels, size_t group, size_t panel,
+                       void *packed);
 
 /* The offset in elements of a weight from `weights.data`. */
 static inline ptrdiff_t exint_weight_at(const exint_weights *w, size_t output, size_t y, size_t x, size_t input) {

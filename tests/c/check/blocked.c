@@ -60,7 +60,7 @@ static exint_blocked_weights random_weights(bool may_have_groups) {
 }
 
 CHECK(blocked_products, 120) {
-    exint_blocked_io io = {check_one_in(8) ? 27 : check_size(1, 6), .is_quantized = t->index % 2};
+    exint_blocked_io io = {check_one_in(8) ? check_size(27, 90) : check_size(1, 6), .is_quantized = t->index % 2};
     exint_blocked_weights w = random_weights(!io.is_quantized);
     exint_blocked blocked = exint_lay_out_blocked(t->context, &w);
     void *packed = check_buffer(blocked.panels * blocked.panel_bytes);

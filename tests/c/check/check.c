@@ -9,7 +9,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-enum { MOST_CHECKS = 128, MOST_BUFFERS = 256, THREAD_COUNTS = 3 };
+enum { MOST_CHECKS = 128, MOST_BUFFERS = 256, MACHINES = 7 };
 
 static struct {
     const char *name;
@@ -132,11 +132,29 @@ void *check_filled(exint_type type, size_t count, check_fill fill, int32_t zero)
     return data;
 }
 
+/* Cases take these in turn. Caches so small make small cases take the paths of large ones; 0 leaves the real ones. */
+static const struct {
+    int threads;
+    size_t l2_bytes;
+} machines[MACHINES] = {{.threads = 1},
+                        {.threads = 2},
+                        {.threads = 3},
+                        {.threads = 1, .l2_bytes = 2 << 10},
+                        {.threads = 1},
+                        {.threads = 2, .l2_bytes = 16 << 10},
+                        {.threads = 12, .l2_bytes = 4 << 10}};
+
+static void shrink_caches(exint_machine *machine, size_t l2_bytes) {
+    machine->l1_bytes = l2_bytes / 16;
+    machine->l2_bytes = l2_bytes;
+    machine->l3_bytes = l2_bytes * 16;
+}
+
 static bool run_check(size_t which, exint_isa isa, exint_context *const *contexts, size_t percent) {
     current.name = checks[which].name;
     current.failed = false;
     for (size_t i = 0; i < exint_divide_up(checks[which].cases * percent, 100) && !current.failed; i++) {
-        current.t = (check){contexts[i % THREAD_COUNTS], isa, i % checks[which].cases};
+        current.t = (check){contexts[i % MACHINES], isa, i % checks[which].cases};
         current.random = current.seed = i;
         checks[which].run(&current.t);
         while (current.buffer_count > 0) {
@@ -189,10 +207,12 @@ int main(int argc, char **argv) {
             failed += chosen.any_isa; /* it was asked for by name */
             continue;
         }
-        exint_context *contexts[THREAD_COUNTS];
-        for (int i = 0; i < THREAD_COUNTS; i++) {
-            exint_context_options options = {sizeof options, .threads = i + 1, .isa = exint_isa_name(isa)};
+        exint_context *contexts[MACHINES];
+        for (int i = 0; i < MACHINES; i++) {
+            exint_context_options options = {sizeof options, .threads = machines[i].threads,
+                                             .isa = exint_isa_name(isa)};
             if (exint_context_create(&options, &contexts[i], NULL) != EXINT_OK) abort();
+            if (machines[i].l2_bytes > 0) shrink_caches(&contexts[i]->machine, machines[i].l2_bytes);
         }
         size_t failed_before = failed;
         for (size_t i = 0; i < check_count; i++)
@@ -200,7 +220,7 @@ int main(int argc, char **argv) {
                 ++*(run_check(i, isa, contexts, chosen.percent) ? &passed : &failed);
         printf("%-10s %s\n", exint_isa_name(isa), failed == failed_before ? "passed" : "FAILED");
         (void)fflush(stdout);
-        for (int i = 0; i < THREAD_COUNTS; i++) exint_context_release(contexts[i]);
+        for (int i = 0; i < MACHINES; i++) exint_context_release(contexts[i]);
     }
     printf("%zu passed, %zu failed, %zu skipped\n", passed, failed, skipped);
     return failed > 0;

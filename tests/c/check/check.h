@@ -9,7 +9,7 @@
 #include <exint/tensor.h>
 
 typedef struct {
-    exint_context *context; /* capped at the instruction set under test; 1 to 3 threads, changing with each case */
+    exint_context *context; /* capped at the instruction set under test; its threads and caches change with each case */
     exint_isa isa;
     size_t index; /* below the check's count of cases; further cases go round again, with other random numbers */
 } check;

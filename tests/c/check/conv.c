@@ -66,6 +66,18 @@ CHECK(depthwise_convolutions, 280) {
     check_that(check_random_data(t, &c) >> EXINT_CONV_DEPTHWISE & 1, "depthwise did not apply");
 }
 
+/* Enough work for several threads, in fewer rows than there are threads. */
+CHECK(depthwise_by_channels, 28) {
+    size_t channels = check_size(400, 900);
+    conv_case c = square_case(random_input_type(), 3, 1, 1, channels);
+    exint_window *w = &c.problem.window;
+    c.weights.groups = channels;
+    w->batch = 1, w->y.input = check_size(1, 4), w->x.input = check_size(20, 30);
+    fit_axis(&w->y, 1);
+    fit_axis(&w->x, 1);
+    check_that(check_random_data(t, &c) >> EXINT_CONV_DEPTHWISE & 1, "depthwise did not apply");
+}
+
 /* Windows 3 wide have kernels of their own, whatever their height. */
 CHECK(sliding_windows, 160) {
     size_t channels = check_one_in(2) ? 16 * check_size(1, 5) : check_size(1, 80);
@@ -180,8 +192,10 @@ CHECK(dead_channels, 40) {
 
 CHECK(products_of_activations, 120) {
     enum { MOST = 4 };
-    size_t count = check_size(1, MOST), rows = check_size(1, 20), inputs = check_size(0, 50);
-    conv_case c = matrix_case(random_input_type(), rows, inputs, check_size(1, 80));
+    bool is_large = check_one_in(8), is_too_deep = t->index % 30 == 7; /* for threads; for sums of 32 bits */
+    size_t count = check_size(1, MOST), rows = check_size(1, is_too_deep ? 2 : is_large ? 150 : 20);
+    size_t inputs = is_too_deep ? check_size(33100, 34000) : check_size(0, is_large ? 200 : 50);
+    conv_case c = matrix_case(random_input_type(), rows, inputs, check_size(1, is_too_deep ? 3 : 80));
     fill_conv_case(&c, CHECK_RANDOM, CHECK_RANDOM);
     c.epilogue.has_residual = false;
     const exint_window *w = &c.problem.window;

@@ -1,0 +1,190 @@
+/* The right side of each product is surveyed and packed as weights are, but on every run. */
+#include "ops/product.h"
+
+#include "ops/gemm/blocking.h"
+#include "ops/gemm/matrix.h"
+#include "ops/gemm/planes.h"
+
+/* What one product at a time needs. With products enough for all threads, each thread has a workspace of its own; else
+ * they share one, and work on each product together. */
+typedef struct {
+    exint_filter *filter;
+    exint_packed_epilogue epilogue, plane_epilogue;
+} workspace;
+
+struct exint_product {
+    exint_context *context;
+    exint_product_problem problem;
+    exint_gemm gemm;
+    exint_planes planes;                        /* with a count of 0 unless the sums might not fit 32 bits */
+    size_t planes_at, gemm_at, workspace_bytes; /* in a workspace's scratch, which begins with the panels */
+    size_t workspace_count;
+    workspace workspaces[];
+};
+
+static bool has_signed_rows(const exint_product *product) {
+    return product->problem.a_type == EXINT_INT8 && product->planes.count == 0;
+}
+
+static exint_status create_workspace(exint_product *product, workspace *w, exint_error *error) {
+    size_t bytes = exint_packed_epilogue_bytes(product->problem.b.outputs);
+    EXINT_TRY(exint_filter_create_empty(product->context, &product->problem.b, &w->filter, error));
+    bool has_planes = exint_needs_planes(w->filter, product->problem.a_type);
+    EXINT_TRY(exint_allocate_zeroed(&product->context->heap, has_planes ? 2 : 1, bytes, &w->epilogue.tables, error));
+    w->plane_epilogue.tables = (char *)w->epilogue.tables + bytes;
+    return EXINT_OK;
+}
+
+static exint_status plan_product(exint_product *product, exint_error *error) {
+    const exint_product_problem *p = &product->problem;
+    const exint_machine *machine = &product->context->machine;
+    for (size_t i = 0; i < product->workspace_count; i++)
+        EXINT_TRY(create_workspace(product, &product->workspaces[i], error));
+    const exint_filter *worst_case = product->workspaces[0].filter;
+    if (exint_needs_planes(worst_case, p->a_type)) {
+        product->planes = (exint_planes){.input_type = p->a_type,
+                                         .input_rows = p->rows,
+                                         .input_columns = p->b.inputs,
+                                         .input_pitch = p->a_pitch,
+                                         .rows = p->rows,
+                                         .columns = p->b.outputs};
+        EXINT_TRY(exint_lay_out_planes(worst_case, &product->planes, error));
+    }
+
+    exint_gemm *g = &product->gemm;
+    size_t threads = product->workspace_count == 1 ? product->context->threads : 1;
+    *g = (exint_gemm){.panels = exint_lay_out_filter(worst_case, 1), .rows = p->rows};
+    g->block_depth = exint_block_depth(machine, &g->panels, p->rows);
+    exint_workload work = exint_gemm_workload(g, exint_block_rows(machine, g, false));
+    work.cycles = exint_cycles_with_fetching(product->context, work.cycles, (double)g->panels.matrix_bytes, 0);
+    g->partition = exint_partition_work(threads, &work);
+    exint_plan_matrix_source(g, has_signed_rows(product));
+    exint_complete_gemm(g, machine);
+
+    exint_reserve(&product->workspace_bytes, g->panels.matrix_bytes);
+    product->planes_at = exint_reserve(&product->workspace_bytes, product->planes.scratch_bytes);
+    product->gemm_at = exint_reserve(&product->workspace_bytes, exint_checked_mul(threads, g->thread_bytes));
+    return EXINT_OK;
+}
+
+exint_status exint_product_create(exint_context *context, const exint_product_problem *problem, exint_product **product,
+                                  exint_error *error) {
+    assert(problem->b.groups == 1 && problem->b.height == 1 && problem->b.width == 1);
+    size_t count = problem->count >= context->threads ? context->threads : 1;
+    exint_product *made;
+    EXINT_TRY(exint_allocate_zeroed(&context->heap, 1, sizeof *made + count * sizeof(workspace), (void *)&made, error));
+    made->context = context;
+    made->problem = *problem;
+    made->workspace_count = count;
+    exint_status status = problem->rows > 0 ? plan_product(made, error) : EXINT_OK;
+    if (status == EXINT_OK)
+        *product = made;
+    else
+        exint_product_destroy(made);
+    return status;
+}
+
+void exint_product_destroy(exint_product *product) {
+    if (!product) return;
+    for (size_t i = 0; i < product->workspace_count; i++) {
+        exint_filter_destroy(product->workspaces[i].filter);
+        exint_free(&product->context->heap, product->workspaces[i].epilogue.tables);
+    }
+    exint_free(&product->context->heap, product);
+}
+
+size_t exint_product_scratch_bytes(const exint_product *product) {
+    return exint_checked_mul(product->workspace_count, product->workspace_bytes);
+}
+
+/* One product of the batch, under way. */
+typedef struct {
+    const exint_product *product;
+    workspace *workspace;
+    char *scratch;
+    exint_pool *pool; /* NULL if the thread has the product to itself */
+} one_product;
+
+static void pack_panel(const void *argument, size_t panel, size_t thread) {
+    (void)thread;
+    const one_product *one = argument;
+    exint_pack_filter(one->workspace->filter, &one->product->gemm.panels, 0, panel, one->scratch);
+}
+
+/* `pitch` is in bytes. */
+static void multiply(const one_product *one, const void *rows, size_t pitch, const exint_result *result) {
+    const exint_gemm *g = &one->product->gemm;
+    exint_left_matrix left = {.gemm = g,
+                              .data = rows,
+                              .rows = g->rows,
+                              .pitch = (ptrdiff_t)pitch,
+                              .is_signed = has_signed_rows(one->product)};
+    exint_gemm_job job = {.gemm = g,
+                          .source = exint_source_of_matrix(&left),
+                          .packed = one->scratch,
+                          .epilogue = exint_epilogue_of_result(result),
+                          .prefetches = true};
+    job.source.zero = result->epilogue->zero;
+    exint_gemm_run(one->pool, &job, one->scratch + one->product->gemm_at, g->thread_bytes);
+}
+
+static void multiply_by_planes(const one_product *one, const void *rows, int32_t zero, const exint_result *result) {
+    const exint_planes *planes = &one->product->planes;
+    exint_packed_epilogue *packed = &one->workspace->plane_epilogue;
+    char *scratch = one->scratch + one->product->planes_at;
+    exint_cut_planes(one->pool, planes, rows, scratch);
+    for (size_t i = 0; i < planes->count; i++) {
+        exint_epilogue epilogue = exint_plane_epilogue(planes, i, zero);
+        exint_pack_epilogue(packed, one->workspace->filter, exint_sums_of_panels(&one->product->gemm.panels),
+                            EXINT_UINT8, &epilogue);
+        exint_result sums = {.epilogue = packed,
+                             .data = (char *)exint_plane_sums(planes, scratch, i),
+                             .pitch = planes->columns * sizeof(int32_t)};
+        multiply(one, exint_plane_codes(planes, scratch, i), planes->input_columns, &sums);
+    }
+    exint_add_planes(one->pool, planes, scratch, result);
+}
+
+typedef struct {
+    exint_product *product;
+    const exint_product_io *io;
+} batch_job;
+
+static void run_product(const void *argument, size_t index, size_t thread) {
+    const batch_job *job = argument;
+    exint_product *product = job->product;
+    const exint_product_problem *p = &product->problem;
+    const exint_product_io *io = job->io;
+    workspace *w = &product->workspaces[thread];
+    one_product one = {.product = product,
+                       .workspace = w,
+                       .scratch = (char *)io->scratch + thread * product->workspace_bytes,
+                       .pool = product->gemm.partition.threads > 1 ? product->context->pool : NULL};
+    exint_product_offsets at = io->offsets[index];
+    size_t a_size = exint_type_size(p->a_type), c_size = exint_type_size(io->epilogue->output_type);
+    bool has_planes = product->planes.count > 0;
+
+    exint_filter_replace(w->filter, (const char *)io->b + at.b * (ptrdiff_t)exint_type_size(p->b.type), io->b_zeros,
+                         p->b.zero_count);
+    exint_run_tasks(one.pool, pack_panel, &one, product->gemm.panels.count);
+    exint_sums_kind sums =
+        has_planes ? (exint_sums_kind){.are_floats = true} : exint_sums_of_panels(&product->gemm.panels);
+    exint_pack_epilogue(&w->epilogue, w->filter, sums, p->a_type, io->epilogue);
+
+    const char *rows = (const char *)io->a + at.a * (ptrdiff_t)a_size;
+    exint_result result = {.epilogue = &w->epilogue,
+                           .data = (char *)io->c + at.c * (ptrdiff_t)c_size,
+                           .pitch = p->c_pitch * c_size,
+                           .row_scales = io->row_scales ? io->row_scales + index * p->rows : NULL};
+    if (has_planes)
+        multiply_by_planes(&one, rows, io->epilogue->input_zero, &result);
+    else
+        multiply(&one, rows, p->a_pitch * a_size, &result);
+}
+
+void exint_product_run(exint_product *product, const exint_product_io *io) {
+    assert(!io->epilogue->has_residual);
+    if (product->problem.rows == 0) return;
+    exint_run_tasks(product->workspace_count > 1 ? product->context->pool : NULL, run_product,
+                    &(batch_job){.product = product, .io = io}, product->problem.count);
+}
