@@ -17,7 +17,8 @@ exint_coding exint_coding_of(const exint_call *call, exint_element_form form) {
 static bool make_table(exint_element_form from, exint_element_form to, uint8_t table[256]) {
     bool is_plain = !from.quant && !to.quant;
     if (!exint_is_byte(from.type) || !exint_is_byte(to.type)) return false;
-    if (!is_plain && !(exint_per_tensor(from.quant) && exint_is_uniform(to.quant))) return false;
+    if (!is_plain && !(from.quant && to.quant && exint_per_tensor(from.quant) && exint_is_uniform(to.quant)))
+        return false;
     for (int stored = 0; stored < 256; stored++) {
         int32_t code = (from.type == EXINT_INT8 ? (int8_t)stored : stored) - exint_form_shift(from);
         if (!is_plain) {
