@@ -19,6 +19,8 @@ function(add_kernel_objects target isa)
   target_include_directories(${target} PRIVATE include src)
   target_compile_definitions(${target} PRIVATE EXINT_THIS_ISA=${isa} EXINT_FOR_${isa})
   target_compile_options(${target} PRIVATE ${arg_FLAGS})
+  # Or a loop's speed changes by several percent with the size of whatever is linked before it.
+  target_compile_options(${target} PRIVATE -falign-functions=64)
   target_compile_options(${target} PRIVATE $<$<CONFIG:Coverage>:-fprofile-update=single>) # inner loops need the speed
   # Instrumenting unrolled vector code takes minutes a file. Sanitizers see the same templates in the portable build,
   # and the checker's guard pages watch the others.

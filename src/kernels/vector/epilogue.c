@@ -87,11 +87,14 @@ INLINE void apply_to_bytes(const exint_epilogue_params *f, const exint_epilogue_
     }
 }
 
-/* The same for floats, which go along each row: they take four times the memory, and are seldom in the cache. */
-INLINE void apply_to_floats(const exint_epilogue_params *f, const exint_epilogue_tile *t, size_t column) {
+/* The same for floats, which go along each row: they take four times the memory, and are seldom in the cache.
+ * `float_sums` is a constant, and only they may have a ReLU. */
+INLINE void apply_to_floats(bool float_sums, const exint_epilogue_params *f, const exint_epilogue_tile *t,
+                            size_t column) {
     enum { VECTORS = VEC_REGISTERS / 8, ROWS_AHEAD = 6 };
     vi32 bias[VECTORS];
     vf32 scales[VECTORS], offsets[VECTORS], lows[VECTORS], highs[VECTORS];
+    vf32 floor = f32_splat(f->act == EXINT_ACT_RELU ? 0 : -INFINITY);
     EXINT_UNROLLED (j, VECTORS) {
         size_t c = t->channel + column + j * LANES;
         bias[j] = vec_load(f->bias + c);
@@ -103,8 +106,10 @@ INLINE void apply_to_floats(const exint_epilogue_params *f, const exint_epilogue
         float *to = (float *)((char *)t->output + row * t->output_pitch) + column;
         EXINT_UNROLLED (j, VECTORS) {
             if (row + ROWS_AHEAD < t->rows) __builtin_prefetch((char *)(to + j * LANES) + ROWS_AHEAD * t->output_pitch);
-            vf32 total = f32_from_i32(i32_add_wrapping(vec_load(sums + j * LANES), bias[j]));
-            vf32 x = f32_clamp(f32_fma(total, scales[j], offsets[j]), lows[j], highs[j]);
+            vi32 sum = vec_load(sums + j * LANES);
+            vf32 x =
+                f32_fma(float_sums ? (vf32)sum : f32_from_i32(i32_add_wrapping(sum, bias[j])), scales[j], offsets[j]);
+            x = f32_clamp(float_sums ? f32_max(floor, x) : x, lows[j], highs[j]);
             if (t->residual) {
                 x +=
                     f32_load((const float *)((const char *)t->residual + row * t->residual_pitch) + column + j * LANES);
@@ -122,10 +127,12 @@ INLINE void apply_as(output_kind kind, const exint_epilogue_params *params, cons
     size_t column = 0;
     if (kind == TO_BYTES && is_simple && !f.float_sums && !t.row_scales && !t.residual)
         for (; t.columns - column >= VEC_BYTES; column += VEC_BYTES) apply_to_bytes(&f, &t, column);
-    if (kind == TO_FLOATS && is_simple && !f.float_sums && !t.row_scales && f.act == EXINT_ACT_NONE &&
-        f.post_scale == 1)
-        for (; t.columns - column >= VEC_REGISTERS / 8 * LANES; column += VEC_REGISTERS / 8 * LANES)
-            apply_to_floats(&f, &t, column);
+    if (kind == TO_FLOATS && is_simple && !t.row_scales && f.post_scale == 1) {
+        const size_t width = VEC_REGISTERS / 8 * LANES;
+        for (; f.float_sums && t.columns - column >= width; column += width) apply_to_floats(true, &f, &t, column);
+        for (; f.act == EXINT_ACT_NONE && t.columns - column >= width; column += width)
+            apply_to_floats(false, &f, &t, column);
+    }
     for (; is_simple && t.columns - column >= LANES; column += LANES)
         apply_to_columns(kind, true, &f, &t, column, LANES);
     for (; column < t.columns; column += LANES)
