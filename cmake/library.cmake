@@ -34,3 +34,12 @@ endif()
 # Packing is plain C that the compiler vectorizes.
 file(GLOB packing_sources src/ops/conv/*.c src/ops/gemm/*.c)
 set_source_files_properties(${packing_sources} PROPERTIES COMPILE_OPTIONS -O3)
+
+# A small product is over in a few hundred cycles. GCC clears the structs that describe it with `rep stos`, which takes
+# tens of cycles to start; libc's memset takes a few.
+include(CheckCCompilerFlag)
+check_c_compiler_flag(-mstringop-strategy=libcall EXINT_CLEARS_BY_CALL)
+if(EXINT_CLEARS_BY_CALL)
+  set_property(SOURCE ${packing_sources} src/ops/attention.c src/ops/blocked.c src/ops/product.c
+               APPEND PROPERTY COMPILE_OPTIONS -mstringop-strategy=libcall)
+endif()

@@ -62,15 +62,20 @@ typedef struct {
     ptrdiff_t row_stride, column_stride; /* in bytes */
 } matrix;
 
-static matrix matrix_at(const attention_job *job, int operand, size_t index) {
+/* Each operand's matrix at that place in the batch. */
+static void find_matrices(const attention_job *job, size_t index, matrix m[EXINT_ATTENTION_OPERANDS]) {
     const exint_attention *a = job->a;
-    const ptrdiff_t *strides = a->strides[operand], size = operand == EXINT_CONDITION ? 1 : sizeof(float);
-    matrix m = {.data = job->data[operand],
-                .row_stride = strides[a->batch_rank] * size,
-                .column_stride = strides[a->batch_rank + 1] * size};
-    for (int axis = a->batch_rank - 1; m.data && axis >= 0; index /= a->batch[axis--])
-        m.data += (ptrdiff_t)(index % a->batch[axis]) * strides[axis] * size;
-    return m;
+    ptrdiff_t offsets[EXINT_ATTENTION_OPERANDS] = {0};
+    for (int axis = a->batch_rank - 1; index > 0; index /= a->batch[axis--]) {
+        ptrdiff_t at = (ptrdiff_t)(index % a->batch[axis]);
+        for (int i = 0; i < EXINT_ATTENTION_OPERANDS; i++) offsets[i] += at * a->strides[i][axis];
+    }
+    for (int i = 0; i < EXINT_ATTENTION_OPERANDS; i++) {
+        ptrdiff_t size = i == EXINT_CONDITION ? 1 : sizeof(float);
+        m[i] = (matrix){.data = job->data[i] ? (char *)job->data[i] + offsets[i] * size : NULL,
+                        .row_stride = a->strides[i][a->batch_rank] * size,
+                        .column_stride = a->strides[i][a->batch_rank + 1] * size};
+    }
 }
 
 static void *row_of(matrix m, size_t row) { return m.data ? m.data + (ptrdiff_t)row * m.row_stride : NULL; }
@@ -104,7 +109,7 @@ static void attend_task(const void *argument, size_t index, size_t thread) {
     char *scratch = job->scratch + thread * job->thread_bytes;
     exint_task task = exint_task_at(&job->partition, index, thread);
     matrix m[EXINT_ATTENTION_OPERANDS];
-    for (int i = 0; i < EXINT_ATTENTION_OPERANDS; i++) m[i] = matrix_at(job, i, task.matrix);
+    find_matrices(job, task.matrix, m);
     const char *keys = pack(&job->scoring.panels, m[EXINT_KEYS], scratch);
     const char *values = pack(&job->weighing.panels, m[EXINT_VALUES], scratch + job->values_at);
 

@@ -123,7 +123,7 @@ static void multiply(const one_product *one, const void *rows, size_t pitch, con
                           .source = exint_source_of_matrix(&left),
                           .packed = one->scratch,
                           .epilogue = exint_epilogue_of_result(result),
-                          .prefetches = true};
+                          .prefetches = exint_partition_tasks(&g->partition) > 1};
     job.source.zero = result->epilogue->zero;
     exint_gemm_run(one->pool, &job, one->scratch + one->product->gemm_at, g->thread_bytes);
 }

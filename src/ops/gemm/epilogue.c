@@ -193,16 +193,21 @@ void exint_apply_epilogue(const exint_result *result, const exint_gemm_tile *til
 
 static void apply(const void *result, const exint_gemm_tile *tile) { exint_apply_epilogue(result, tile); }
 
+/* Sums that only need their bias go straight to the output too, where the stores hide behind the arithmetic. */
 exint_gemm_epilogue exint_epilogue_of_result(const exint_result *result) {
-    const exint_epilogue_params *params = &result->epilogue->params;
-    exint_gemm_epilogue e = {.apply = apply,
-                             .self = result,
-                             .needs_row_sums = params->weight_zeros != NULL,
-                             .touched = result->residual ? (const char *)result->residual : result->data,
-                             .touched_pitch = result->residual ? result->residual_pitch : result->pitch};
-    if (exint_result_fuses(result)) e.direct = exint_fused_output(result, 0, 0);
-    /* Sums that only need their bias go straight to the output too, where the stores hide behind the arithmetic. */
-    if (params->output_type == EXINT_INT32 && !params->float_sums && !params->weight_zeros)
-        e.direct = (exint_tile_output){.data = result->data, .pitch = result->pitch, .bias = params->bias};
-    return e;
+    const exint_result *r = result;
+    const exint_epilogue_params *params = &r->epilogue->params;
+    bool fuses = exint_result_fuses(r);
+    bool adds_bias = params->output_type == EXINT_INT32 && !params->float_sums && !params->weight_zeros;
+    return (exint_gemm_epilogue){.direct = {.fused = fuses ? &r->epilogue->fused : NULL,
+                                            .data = fuses || adds_bias ? r->data : NULL,
+                                            .pitch = r->pitch,
+                                            .residual = r->residual,
+                                            .residual_pitch = r->residual_pitch,
+                                            .bias = adds_bias ? params->bias : NULL},
+                                 .apply = apply,
+                                 .self = r,
+                                 .needs_row_sums = params->weight_zeros != NULL,
+                                 .touched = r->residual ? (const char *)r->residual : r->data,
+                                 .touched_pitch = r->residual ? r->residual_pitch : r->pitch};
 }

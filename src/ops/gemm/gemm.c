@@ -52,7 +52,6 @@ static exint_region next_block(const exint_gemm_job *job, const exint_task *task
     exint_region input = job->source.upcoming ? job->source.upcoming(job->source.self, task) : (exint_region){0};
     if (input.bytes >= job->gemm->panels.count) return input;
     size_t first = block->first + block->rows.count, rows = exint_min(job->gemm->block_rows, job->gemm->rows - first);
-    if (rows == 0) return (exint_region){0};
     return (exint_region){.start = e->touched + first * e->touched_pitch, .bytes = rows * e->touched_pitch};
 }
 
@@ -66,7 +65,7 @@ static lookahead look_ahead(const exint_gemm_job *job, const exint_task *task, c
     bool are_far = p->matrix_bytes > g->far_bytes || g->partition.column_threads > 1 || !job->epilogue.touched;
     bool are_new = task->block == 0 || task->opens_share, is_last_block = task->block + 1 == g->partition.blocks;
     lookahead ahead = {.next_panel = are_far || are_new};
-    if (!are_far) {
+    if (!are_far && !is_last_block) {
         ahead.spread = next_block(job, task, block);
         ahead.spread.bytes /= p->count;
     }
@@ -178,6 +177,7 @@ static void sum_rows(const progress *at) {
 
 /* The rows between two depths: some of their segments, or a part of their only one, whose offset needs a place. */
 static exint_gemm_rows rows_between(exint_gemm_rows rows, size_t first, size_t end, size_t *offset) {
+    if (end - first == rows.segments * rows.depth) return rows;
     if (rows.segments > 1) {
         rows.offsets += first / rows.depth;
         rows.segments = (end - first) / rows.depth;

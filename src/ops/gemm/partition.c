@@ -80,17 +80,24 @@ exint_task exint_task_at(const exint_partition *partition, size_t index, size_t 
     const exint_partition *p = partition;
     size_t count = exint_partition_tasks(p), a_matrix = p->blocks * p->chunks;
     assert(index < count);
-    size_t within = p->interleaves_matrices ? index / p->matrices : index % a_matrix;
-    bool by_columns = p->column_threads > 1;
-    exint_interval panels =
-        exint_cut_part(p->panels, 1, p->chunks, by_columns ? within / p->blocks : within % p->chunks);
-    return (exint_task){.matrix = p->interleaves_matrices ? index % p->matrices : index / a_matrix,
-                        .block = by_columns ? within % p->blocks : within / p->chunks,
-                        .first_panel = panels.first,
-                        .end_panel = panels.first + panels.count,
-                        .thread = thread,
-                        .opens_share = index == exint_share_start(count, p->threads, thread),
-                        .closes_share = index + 1 == exint_share_start(count, p->threads, thread + 1)};
+    exint_task task = {.end_panel = p->panels, .thread = thread};
+    task.opens_share = index == exint_share_start(count, p->threads, thread);
+    task.closes_share = index + 1 == exint_share_start(count, p->threads, thread + 1);
+
+    /* Dividing is slow beside a small task, so it is done only where there is a choice. */
+    if (p->matrices > 1) {
+        task.matrix = p->interleaves_matrices ? index % p->matrices : index / a_matrix;
+        index = p->interleaves_matrices ? index / p->matrices : index % a_matrix;
+    }
+    task.block = index;
+    if (p->chunks > 1) {
+        bool by_columns = p->column_threads > 1;
+        size_t chunk = by_columns ? index / p->blocks : index % p->chunks;
+        task.block = by_columns ? index % p->blocks : index / p->chunks;
+        task.first_panel = exint_part_start(p->panels, p->chunks, chunk);
+        task.end_panel = exint_part_start(p->panels, p->chunks, chunk + 1);
+    }
+    return task;
 }
 
 void exint_run_tasks(exint_pool *pool, exint_task_fn *run, const void *job, size_t count) {
