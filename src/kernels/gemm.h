@@ -48,8 +48,8 @@ typedef struct {
     size_t depth_multiple; /* a panel's depth, over all segments, is padded to this */
     void (*multiply)(const exint_gemm_args *args);
 
-    /* Multiply-adds a cycle, for the cost model: the peak of the instructions on a core with two vector pipes, less
-     * what the kernel spends on widening. */
+    /* Multiply-adds a cycle, for the cost model: an estimate from the instructions of the inner loop, and the vector
+     * pipes that a typical core has for them. */
     double speed;
 
     /* NULL, or what must be done to a block of rows once, before any panel. `split` allows splitting off outliers. */

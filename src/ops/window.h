@@ -40,7 +40,11 @@ static inline size_t exint_axis_taps_before(const exint_axis *axis, size_t o, si
 
 /* The rows of a matrix, as the pixels of an image. */
 static inline exint_window exint_window_of_rows(size_t rows, size_t input_pitch, size_t output_pitch) {
-    return (exint_window){1, {1, 1, 1, 1, 1, 0}, {rows, rows, 1, 1, 1, 0}, input_pitch, output_pitch};
+    return (exint_window){.batch = 1,
+                          .y = {.input = 1, .output = 1, .kernel = 1, .stride = 1, .dilation = 1},
+                          .x = {.input = rows, .output = rows, .kernel = 1, .stride = 1, .dilation = 1},
+                          .input_pitch = input_pitch,
+                          .output_pitch = output_pitch};
 }
 
 #endif

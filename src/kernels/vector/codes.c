@@ -8,8 +8,9 @@ typedef struct {
 } code_range;
 
 INLINE code_range range_of(exint_codes codes) {
-    return (code_range){f32_splat((float)(codes.low - codes.zero)), f32_splat((float)(codes.high - codes.zero)),
-                        i32_splat(codes.zero)};
+    return (code_range){.low = f32_splat((float)(codes.low - codes.zero)),
+                        .high = f32_splat((float)(codes.high - codes.zero)),
+                        .zero = i32_splat(codes.zero)};
 }
 
 INLINE vi32 to_code(vf32 scaled, code_range range) {

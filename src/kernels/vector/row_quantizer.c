@@ -36,7 +36,7 @@ INLINE void take_in(survey *s, vf32 x) {
 
 static exint_extremes measure(size_t count, const void *x) {
     assert(count > 0);
-    survey s = {f32_splat(INFINITY), f32_splat(-INFINITY), {0}};
+    survey s = {.min = f32_splat(INFINITY), .max = f32_splat(-INFINITY)};
     if (count < LANES) {
         for (size_t i = 0; i < count; i++) take_in(&s, f32_splat(float_at(x, i)));
     } else {

@@ -158,7 +158,6 @@ static exint_region upcoming_input(const void *self, const exint_task *task) {
     const exint_conv_job *job = self;
     const direct_plan *plan = job->conv->plan;
     const exint_window *w = &plan->window;
-    if (task->block + 1 == plan->grid.count) return (exint_region){0};
     size_t line = w->x.input * w->input_pitch * exint_type_size(job->conv->problem.input_type);
     exint_pixel_block next = exint_block_at(w, &plan->grid, task->block + 1);
     size_t first = next.y == 0 ? 0 : (size_t)(exint_axis_input(&w->y, next.y - 1, w->y.kernel - 1) + 1);

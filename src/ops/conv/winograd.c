@@ -13,7 +13,8 @@ typedef struct {
     size_t depth;          /* bytes of one column of U */
     size_t v_row, v_pitch; /* bytes between tiles, and between elements */
     size_t m_row, m_pitch;
-    size_t granule; /* blocks are multiples of this many tiles */
+    size_t distances[EXINT_WINOGRAD_MOST * EXINT_WINOGRAD_MOST]; /* in bytes, from a patch's corner to each pixel */
+    size_t granule;                                              /* blocks are multiples of this many tiles */
     exint_partition partition;
     size_t padding_at, corners_at, starts_at, v_at, m_at, sums_at;
 } winograd_plan;
@@ -110,6 +111,8 @@ static exint_status plan_winograd(exint_conv *conv, exint_error *error) {
     plan->depth = exint_round_up(inputs * (is_float(filter) ? 4 : 2), 4);
     plan->v_row = exint_round_up(plan->depth, EXINT_WIDEST);
     plan->m_row = gemm->nr * 4;
+    size_t side = plan->matrices.form.side, pitch = w->input_pitch * exint_type_size(conv->problem.input_type);
+    for (size_t e = 0; e < elements; e++) plan->distances[e] = (e / side * w->x.input + e % side) * pitch;
 
     /* For one filter, the reach settles the dilations. */
     conv->packing = (exint_packing)(EXINT_WINOGRAD_PACKINGS + 2 * (exint_axis_reach(&w->y) - 3) + (tile == 4));
@@ -209,15 +212,17 @@ static void transform_inputs(const exint_conv_job *job, const block *b, char *sc
                                  .v_pitch = plan->v_pitch};
     const uint8_t *padding = memset(scratch + plan->padding_at, conv->epilogue.zero ^ args.flip, args.channels * size);
     const uint8_t *input = job->input;
+    const size_t *distances = plan->distances;
     for (size_t t = 0, height = w->y.input, width = w->x.input; t < b->first_of[KINDS]; t++) {
         corner at = b->corners[t];
         size_t top = at.y - w->y.pad, left = at.x - w->x.pad; /* in the padding, these wrap and so are out of range */
-        for (size_t y = 0; y < side; y++) {
-            size_t row_width = top + y < height ? width : 0,
-                   offset = ((at.image * height + top + y) * width + left) * pitch;
-            for (size_t x = 0; x < side; x++, offset += pitch)
-                pixels[y * side + x] = left + x < row_width ? input + offset : padding;
-        }
+        size_t offset = ((at.image * height + top) * width + left) * pitch;
+        if (top < height && height - top >= side && left < width && width - left >= side)
+            for (size_t i = 0; i < side * side; i++) pixels[i] = input + offset + distances[i];
+        else
+            for (size_t y = 0, i = 0; y < side; y++)
+                for (size_t x = 0, end = top + y < height ? width : 0; x < side; x++, i++)
+                    pixels[i] = left + x < end ? input + (offset + distances[i]) : padding;
         args.v = scratch + plan->v_at + t * plan->v_row;
         ((const void **)(scratch + plan->starts_at))[t] = args.v;
         plan->transforms->input(&args);

@@ -27,8 +27,8 @@ double exint_cycles_with_fetching(const exint_context *context, double cycles, d
     return fmax(cycles, fetching) + fmin(cycles, fetching) / UNHIDDEN;
 }
 
-/* Each tile of rows reads the whole panel, which should therefore come from the second level of cache. Bytes need no
- * cutting: a depth whose sums fit 32 bits makes a panel of about that cache's size at most. */
+/* Each tile of rows reads the whole panel, which should therefore come from the second level of cache. Only the float
+ * microkernels can go on from partial sums; a panel of bytes is a quarter of the size, and seldom outgrows it. */
 size_t exint_block_depth(const exint_machine *machine, const exint_panels *panels, size_t rows) {
     const exint_panels *p = panels;
     if (p->type != EXINT_FLOAT32 || p->panel_bytes <= machine->l2_bytes * 3 / 4 || rows <= p->kernel->mr)

@@ -53,7 +53,7 @@ typedef struct {
     /* Gives a task's block. `starts` has room for `block_rows`, and `scratch` has `source_bytes`. */
     exint_row_block (*find)(const void *self, const exint_task *task, const uint8_t **starts, void *scratch);
 
-    /* NULL, or what `find` will read from afar for the block after a task's. */
+    /* NULL, or what `find` will read from afar for the block after a task's. There is such a block. */
     exint_region (*upcoming)(const void *self, const exint_task *task);
     const void *self;
 
