@@ -4,8 +4,8 @@
 
 #include "base/context.h"
 #include "kernels/blocked.h"
-#include "kernels/gemm.h"
 #include "ops/fields.h"
+#include "ops/gemm/gemm.h"
 
 /* A matrix with a row for each k, or for each block. */
 typedef struct {
@@ -23,10 +23,10 @@ typedef struct {
 
 typedef struct {
     const exint_blocked_kernels *kernels;
-    const exint_gemm_kernel *float_kernel; /* for panels that have been expanded */
     exint_panel_form form;
     size_t columns, panels, panel_bytes;
     const char *packed; /* the caller's to set: panels * panel_bytes, aligned to a cache line */
+    exint_gemm gemm;    /* set by exint_plan_blocked */
 } exint_blocked;
 
 exint_blocked exint_lay_out_blocked(const exint_context *context, const exint_blocked_weights *weights);
@@ -49,9 +49,8 @@ typedef struct {
     void *scratch;
 } exint_blocked_io;
 
-/* Only the first two fields of `io` count. */
-size_t exint_blocked_scratch_bytes(const exint_context *context, const exint_blocked *blocked,
-                                   const exint_blocked_io *io);
+/* Plans for the first two fields of `io`, and returns the bytes of scratch that a run needs. */
+size_t exint_plan_blocked(const exint_context *context, exint_blocked *blocked, const exint_blocked_io *io);
 
 void exint_multiply_blocked(const exint_context *context, const exint_blocked *blocked, const exint_blocked_io *io);
 

@@ -17,7 +17,6 @@ static size_t block_words(const exint_panel_form *form) { return form->block * f
 exint_blocked exint_lay_out_blocked(const exint_context *context, const exint_blocked_weights *weights) {
     const exint_blocked_weights *w = weights;
     exint_blocked b = {.kernels = exint_blocked_kernels_for(context->isa),
-                       .float_kernel = exint_gemm_f32_kernels_for(context->isa),
                        .form = {.depth = w->depth,
                                 .block = w->block,
                                 .blocks = exint_divide_up(w->depth, w->block),

@@ -13,7 +13,7 @@ static exint_status finish(exint_step *step, exint_builder *builder, exint_error
     exint_blocked_step *p = step->params;
     const exint_blocked_weights *w = &p->weights;
     size_t bytes = exint_checked_mul(p->blocked.panels, p->blocked.panel_bytes);
-    step->scratch_bytes = exint_blocked_scratch_bytes(p->context, &p->blocked, &p->io);
+    step->scratch_bytes = exint_plan_blocked(p->context, &p->blocked, &p->io);
     bool lasts = builder->options.store;
     for (size_t slot = EXINT_BLOCKED_CODES; slot < EXINT_BLOCKED_SLOTS; slot++)
         if (slot != EXINT_BLOCKED_BIAS && exint_slot(step, slot))

@@ -2,6 +2,7 @@
  * has training's source of rows and its epilogue. */
 #include "train/multiply.h"
 
+#include "base/tasks.h"
 #include "kernels/float16.h"
 #include "kernels/training.h"
 #include "ops/gemm/blocking.h"
@@ -213,10 +214,12 @@ static void cut_into_tasks(multiply_job *job, const exint_context *context) {
 
     exint_workload work = exint_gemm_workload(g, most_rows);
     work.matrices = job->m->batch;
-    work.least_blocks = exint_divide_up(g->rows, most_rows);
+    work.cycles *= (double)(job->m->batch * job->m->shards);
+    /* Spare blocks even out the threads, and cost little while they have half the rows of a whole one. */
+    size_t spare = exint_task_count(context->threads, work.cycles, SIZE_MAX) / work.matrices;
+    work.least_blocks = exint_max(exint_divide_up(g->rows, most_rows), exint_min(spare, 2 * g->rows / most_rows));
     work.most_blocks = exint_max(work.least_blocks, g->rows / (LEAST_TILES * kernel->mr));
     work.least_chunks = exint_divide_up(g->panels.columns, most_columns);
-    work.cycles *= (double)(job->m->batch * job->m->shards);
     g->partition = exint_partition_work(context->threads, &work);
 
     g->block_rows = exint_round_up(exint_divide_up(g->rows, g->partition.blocks) + job->probes, kernel->mr);

@@ -80,7 +80,7 @@ CHECK(blocked_products, 120) {
     if (check_one_in(2)) io.bias = check_filled(EXINT_FLOAT32, w.columns, CHECK_RANDOM, 0);
     float *want = check_buffer(io.rows * w.columns * sizeof *want);
     io.y = check_buffer(io.rows * w.columns * sizeof *io.y);
-    io.scratch = check_buffer(exint_blocked_scratch_bytes(t->context, &blocked, &io));
+    io.scratch = check_buffer(exint_plan_blocked(t->context, &blocked, &io));
     exint_multiply_blocked(t->context, &blocked, &io);
     for (size_t r = 0; r < io.rows; r++)
         for (size_t c = 0; c < w.columns; c++) {
