@@ -41,5 +41,5 @@ include(CheckCCompilerFlag)
 check_c_compiler_flag(-mstringop-strategy=libcall EXINT_CLEARS_BY_CALL)
 if(EXINT_CLEARS_BY_CALL)
   set_property(SOURCE ${packing_sources} src/ops/attention.c src/ops/blocked.c src/ops/product.c
-               APPEND PROPERTY COMPILE_OPTIONS -mstringop-strategy=libcall)
+               APPEND PROPERTY COMPILE_OPTIONS $<$<CONFIG:Release>:-mstringop-strategy=libcall>)
 endif()

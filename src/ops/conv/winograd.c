@@ -111,8 +111,6 @@ static exint_status plan_winograd(exint_conv *conv, exint_error *error) {
     plan->depth = exint_round_up(inputs * (is_float(filter) ? 4 : 2), 4);
     plan->v_row = exint_round_up(plan->depth, EXINT_WIDEST);
     plan->m_row = gemm->nr * 4;
-    size_t side = plan->matrices.form.side, pitch = w->input_pitch * exint_type_size(conv->problem.input_type);
-    for (size_t e = 0; e < elements; e++) plan->distances[e] = (e / side * w->x.input + e % side) * pitch;
 
     /* For one filter, the reach settles the dilations. */
     conv->packing = (exint_packing)(EXINT_WINOGRAD_PACKINGS + 2 * (exint_axis_reach(&w->y) - 3) + (tile == 4));
@@ -136,6 +134,9 @@ static exint_status plan_winograd(exint_conv *conv, exint_error *error) {
     plan->m_at = exint_reserve(&bytes, elements * plan->m_pitch);
     plan->sums_at = exint_reserve(&bytes, tile * tile * plan->m_row);
     conv->scratch_bytes = exint_checked_mul(bytes, conv->context->threads);
+
+    size_t side = plan->matrices.form.side, pitch = w->input_pitch * exint_type_size(conv->problem.input_type);
+    for (size_t e = 0; e < elements; e++) plan->distances[e] = (e / side * w->x.input + e % side) * pitch;
     return EXINT_OK;
 }
 
