@@ -9,7 +9,8 @@
 exint_status exint_fuse_steps(exint_builder *builder, exint_error *error);
 
 /* A fusion is shown each step in turn. It may change or drop that step and those before it. A step that is left
- * without readers is dropped afterwards. */
+ * without readers is dropped once the fusion has seen them all. Only then are readers counted again, so a fusion that
+ * gives a buffer another reader cannot trust exint_sole_writer for that buffer. Finding nothing to fuse is EXINT_OK. */
 typedef exint_status exint_fusion(exint_builder *builder, exint_step *step, exint_error *error);
 
 exint_fusion exint_fuse_clamp, exint_fuse_residual, exint_fuse_concat, exint_fuse_quantize_planes, exint_fuse_formula;

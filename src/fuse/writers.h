@@ -13,7 +13,9 @@ exint_step *exint_sole_writer(const exint_step *step, size_t slot);
 exint_step *exint_feeding_product(const exint_step *step, size_t slot);
 
 /* Drops a step whose work `writer`, the sole writer of one of its inputs, has been told to do. The writer gets the
- * step's output, which must be laid out as that input is, and stands for the step's node too. */
+ * step's output, which must be laid out as that input is, and stands for the step's node too. It keeps its own shape,
+ * strides and params, and takes only the buffer and the form. So if the type changes, call exint_set_each on an
+ * elementwise writer after this, not before. */
 exint_status exint_take_over(exint_builder *builder, exint_step *writer, exint_step *step, exint_error *error);
 
 #endif

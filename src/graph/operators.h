@@ -13,15 +13,16 @@ typedef enum {
     EXINT_OP_COUNT
 } exint_op;
 
+/* Passes move a quant with one scale past a node that MOVES or SELECTS, so its kind must take integers as well. */
 typedef enum {
-    EXINT_TRAIT_MOVES = 1,       /* each output element is an element of input 0, picked by its place */
-    EXINT_TRAIT_SELECTS = 2,     /* ... picked by its order among the others, so any rising function commutes */
-    EXINT_TRAIT_ELEMENTWISE = 4, /* a function of the inputs' elements at one place, after broadcasting */
-    EXINT_TRAIT_PRODUCT = 8,
-    EXINT_TRAIT_PACKED = 1024,       /* its kind reads constants of packed types as the file packs them */
-    EXINT_TRAIT_MICROSOFT = 16,      /* also goes by this name in the domain com.microsoft */
-    EXINT_TRAIT_MICROSOFT_ONLY = 32, /* exists only there */
-    EXINT_TRAIT_INTERNAL = 64        /* made by passes; no file may name it */
+    EXINT_TRAIT_MOVES = 1,           /* each output element is an element of input 0, picked by its place */
+    EXINT_TRAIT_SELECTS = 2,         /* ... picked by its size, as in MaxPool, so any rising function commutes */
+    EXINT_TRAIT_ELEMENTWISE = 4,     /* a function of the inputs' elements at one place, after broadcasting */
+    EXINT_TRAIT_PRODUCT = 8,         /* a convolution or a matrix product */
+    EXINT_TRAIT_PACKED = 16,         /* its kind reads 2-bit and 4-bit constants as the file packs them */
+    EXINT_TRAIT_MICROSOFT = 32,      /* also goes by this name in the domain com.microsoft */
+    EXINT_TRAIT_MICROSOFT_ONLY = 64, /* exists only there */
+    EXINT_TRAIT_INTERNAL = 128       /* made by passes; no file may name it */
 } exint_trait;
 
 /* A pass may give ConvInteger and MatMulInteger these further inputs, and with them a float32 output. With the
@@ -42,7 +43,8 @@ typedef struct {
      *   I for output i, the type of input i + 1 */
     const char *outputs;
 
-    /* "name:kind", separated by spaces, for each attribute that a file may give; the kinds are exint_attribute's. */
+    /* "name:kind", separated by spaces, for each attribute that a file may give. The kinds:
+     *   i an int   I ints   f a float   F floats   s a string   t a tensor   g a graph */
     const char *attributes;
     unsigned traits;
 } exint_operator;

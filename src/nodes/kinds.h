@@ -14,12 +14,14 @@ typedef struct {
     /* Optional. Tried first if any operand is quantized; it sees operands as they are stored, and may decline. */
     exint_prepare_fn *prepare_codes;
 
-    /* Unless this is set, `prepare` sees no shifted int8, and float32 in place of 16-bit floats. */
+    /* Unless this is set, steps before `prepare` turn shifted int8 into plain int8, and 16-bit floats into float32.
+     * An output's form never starts out shifted, so a kind that sets this and copies an input's elements to an output
+     * must copy the input's form too. */
     bool takes_stored_forms;
 } exint_node_kind;
 
-/* Has another kind do a part of the node's work, with the node's attributes, on plain inputs and for one float32
- * result, which may be among them. */
+/* Calls another kind's `prepare` for a part of the node's work. That kind reads this node's attributes, and takes the
+ * `count` plain views `in` as its inputs. Its one output, of float32, goes to `result`, which may point into `in`. */
 exint_status exint_prepare_part(exint_call *call, const exint_node_kind *kind, exint_view *in, size_t count,
                                 exint_view *result);
 

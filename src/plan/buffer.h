@@ -19,17 +19,17 @@ typedef struct exint_buffer {
     bool owned;                      /* the builder frees the data */
     bool mapped;                     /* the data is part of a mapped file */
     bool borrowed;                   /* the data is the caller's, who may change it after a run */
-    bool held;                       /* a run needs its data */
+    bool held;                       /* a run needs its data, so exint_builder_collect leaves it */
     bool outlives_run;               /* it is an output of the graph, or a deferred node reads it */
     size_t uses_left;                /* by nodes that are not prepared yet */
-    const exint_node *node;          /* whose work it holds */
+    const exint_node *node;          /* the node in whose call it was made */
     struct exint_step *writer;       /* if one step writes all of it */
     struct exint_derived *derived;   /* copies in other orders and forms; see derived.h */
     const struct exint_cases *cases; /* if its contents are a function of a tensor of bytes; see nodes/tabulate.h */
     struct exint_buffer *next;
 
-    /* For fusing: how many inputs of steps read a planned buffer. The second counts only those before the step that
-     * a fusion is looking at. */
+    /* For fusing: how many inputs of steps read a planned buffer, as of the last exint_builder_sweep. The second counts
+     * only those before the step that a fusion is looking at. */
     size_t readers, earlier_readers;
 
     /* For laying out memory. */
@@ -38,7 +38,7 @@ typedef struct exint_buffer {
 
     /* For plans that run on a device. */
     char *device_data;
-    unsigned copies;
+    unsigned copies; /* flags of runtime/device.c: which of host and device have the contents */
 } exint_buffer;
 
 #endif

@@ -12,8 +12,8 @@ typedef struct {
     const exint_node *node;
     exint_view *in, *out; /* each output starts with the form that is wanted; any other is converted afterwards */
     size_t in_count, out_count;
-    const char *why_float;
-    bool declined, deferred; /* why the status that comes back is no failure after all */
+    const char *why_float;   /* the reason given to exint_decline, which `exint inspect` shows */
+    bool declined, deferred; /* set by exint_decline and exint_need, whose EXINT_UNSUPPORTED is then no failure */
     exint_error *error;
 } exint_call;
 
@@ -41,10 +41,10 @@ exint_status exint_fail_type(const exint_call *call, exint_type type);
 /* Makes a view of one element a scalar, or fails with a message about `what`. */
 exint_status exint_make_scalar(exint_call *call, exint_view *view, const char *what);
 
-/* Zeroed memory that lasts as long as the steps. */
+/* Allocates zeroed memory that lasts as long as the steps. `result` is the address of a pointer. */
 exint_status exint_take(exint_call *call, size_t count, size_t size, void *result);
 
-/* Gives `view`, whose form is set, a shape and a new buffer. */
+/* Gives `view`, whose form is set, a shape and a new buffer, packed in that order. The buffer has no address yet. */
 exint_status exint_new_view(exint_call *call, const exint_shape *shape, exint_order order, exint_view *view);
 
 /* A known, row-major view of a copy of `data`; if that is NULL, the caller fills it in. */
@@ -60,11 +60,13 @@ exint_status exint_counting_view(exint_call *call, int64_t first, int64_t count,
 /* A row-major view of a constant, in place unless its type is a packed one. */
 exint_status exint_constant_view(exint_call *call, const exint_constant *constant, exint_view *view);
 
-/* Adds a step like `draft`, with copies of its views and of its params, or runs it at once. An output that several
- * steps write must first be given to exint_share_output. */
+/* Adds a step like `draft`, or runs it at once if its inputs are known, or does nothing if its outputs are empty. The
+ * views and the params are copied, but not what the params point to; that may come from exint_take. An output that
+ * several steps write must first be given to exint_share_output. */
 exint_status exint_add_step(exint_call *call, const exint_step *draft, size_t params_bytes);
 
-/* Readies a new view for several writers, which read nothing but the call's inputs. */
+/* Readies a new view of which several steps will each write a part, from nothing but the call's inputs and known views.
+ * Unless all those inputs are known, none of the steps then runs at once. */
 void exint_share_output(const exint_call *call, const exint_view *view);
 
 #endif

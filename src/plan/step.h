@@ -10,7 +10,7 @@ typedef struct exint_builder exint_builder;
 /* What a step does, and the type of its params. Fusions and devices tell steps apart by this. The header that is
  * given also names the step's input slots, if it has several that mean different things. */
 typedef enum {
-    EXINT_STEP_COPY = 1,         /* exint_loop */
+    EXINT_STEP_COPY = 1,         /* exint_loop; ops/loop.h */
     EXINT_STEP_EACH,             /* exint_each_step; steps/each.h */
     EXINT_STEP_QUANTIZE_PLANES,  /* exint_coding; from NCHW floats to NHWC codes */
     EXINT_STEP_QUANTIZE_DYNAMIC, /* none; it writes codes, their scale and their zero point */
@@ -21,17 +21,17 @@ typedef enum {
     EXINT_STEP_BLOCKED_PRODUCT, /* exint_blocked_step; steps/blocked.h */
     EXINT_STEP_ATTENTION,       /* exint_attention; ops/attention.h */
 
-    EXINT_STEP_MAX_POOL,     /* exint_pooling */
+    EXINT_STEP_MAX_POOL,     /* exint_pooling; ops/pooling.h */
     EXINT_STEP_AVERAGE_POOL, /* exint_pooling */
-    EXINT_STEP_RESAMPLE,     /* exint_resampling */
+    EXINT_STEP_RESAMPLE,     /* exint_resampling; ops/resample.h */
     EXINT_STEP_GRID_SAMPLE,  /* exint_sampling; ops/grid_sample.h */
 
     EXINT_STEP_REDUCE,      /* exint_reduce_step; steps/reduce.h */
     EXINT_STEP_SOFTMAX,     /* exint_matrix; steps/reduce.h */
     EXINT_STEP_LOG_SOFTMAX, /* exint_matrix */
     EXINT_STEP_NORMALIZE,   /* exint_normalization; steps/normalize.h */
-    EXINT_STEP_CUMULATE,    /* exint_scan */
-    EXINT_STEP_ARG_EXTREME, /* exint_search */
+    EXINT_STEP_CUMULATE,    /* exint_scan; ops/scan.h */
+    EXINT_STEP_ARG_EXTREME, /* exint_search; ops/ranking.h */
     EXINT_STEP_TOP_K,       /* exint_selection; it writes values and their indices */
 
     EXINT_STEP_GATHER,        /* exint_gathering; ops/indexing.h, as for the rest */
@@ -48,8 +48,11 @@ typedef struct {
     size_t scratch_bytes; /* 0 if it is only known to be enough */
 } exint_run;
 
+/* The functions of a step. A class is a static constant beside the code that adds the step. */
 typedef struct {
     exint_operation operation;
+
+    /* It must not allocate. It may fail, with a message in run->error; the node's name is put before that. */
     exint_status (*run)(const exint_step *step, const exint_run *run);
 
     /* Optional. The costly part of preparing, left until the step is sure to be needed and nothing more will be fused
@@ -72,12 +75,13 @@ struct exint_step {
     unsigned in_place;                 /* a bit for each input whose memory may also be that of the first output */
     struct exint_offloaded *offloaded; /* NULL unless it runs on a device */
 
-    /* For people. */
-    const char *op; /* NULL: the node's */
+    /* For `exint inspect` and profiles. */
+    const char *op; /* the name that is shown; NULL for that of the node's operator */
     const char *algorithm, *why_float;
     uint64_t multiply_adds;
-    bool is_product, quantizes_input;
-    const exint_node *node;  /* NULL if the step only delivers an output */
+    bool is_product;
+    bool quantizes_input;    /* it computes in integers, although it reads floats */
+    const exint_node *node;  /* exint_add_step sets it; NULL if the step only delivers an output of the graph */
     exint_node_link *joined; /* other nodes that were fused into it */
     uint64_t start_ns, duration_ns;
 

@@ -58,7 +58,9 @@ ptrdiff_t exint_view_pitch(const exint_view *view, int channel_axis);
 /* The simplified loop that writes `to` from views of the same shape. */
 exint_loop exint_loop_over(const exint_view *to, const exint_view *from, size_t count);
 
+/* Only for a known view, or in a step that is running. */
 static inline void *exint_view_data(const exint_view *view) { return view->buffer->data + view->offset; }
+
 static inline size_t exint_view_count(const exint_view *view) { return exint_shape_count(&view->shape); }
 static inline bool exint_is_known(const exint_view *view) { return view->buffer->kind >= EXINT_BUFFER_KNOWN; }
 

@@ -13,8 +13,8 @@ exint_status exint_convert(exint_call *call, exint_view *view, exint_element_for
 /* Stores int8 values as uint8; leaves other types, and any quant, as they are. */
 exint_status exint_make_unsigned(exint_call *call, exint_view *view);
 
-/* Makes the view a row-major array of plain numbers of that type, and gives its data. Defers the node if the view's
- * contents are not known. */
+/* Makes the view a row-major array of plain numbers of that type, and gives its data: `data` is the address of a
+ * pointer. Defers the node if the view's contents are not known. */
 exint_status exint_read_array(exint_call *call, exint_view *view, exint_type type, void *data);
 
 /* For a form that exint_is_simple accepts. */

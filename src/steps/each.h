@@ -12,7 +12,7 @@
 
 /* What is done to each element, and which members of exint_each say more. */
 typedef enum {
-    EXINT_EACH_FUNCTION,      /* function, coefficients: on plain numbers of one wide type */
+    EXINT_EACH_FUNCTION,      /* function, coefficients: on plain numbers of one exint_wide_type */
     EXINT_EACH_FORMULA,       /* formula: several functions of float32 */
     EXINT_EACH_WHERE,         /* element_size: input 0 ? input 1 : input 2 */
     EXINT_EACH_CAST,          /* cast */
@@ -49,7 +49,7 @@ typedef struct {
     exint_row_fn *row;
 } exint_each_step;
 
-/* What a step does to each element if that is `operation`; NULL for any other step, or none. */
+/* The step's exint_each, if it is an EXINT_STEP_EACH of that operation; else NULL. `step` may be NULL. */
 static inline const exint_each *exint_step_applies(const exint_step *step, exint_each_operation operation) {
     const exint_each_step *params = exint_step_is(step, EXINT_STEP_EACH) ? step->params : NULL;
     return params && params->each.operation == operation ? &params->each : NULL;
@@ -63,7 +63,8 @@ exint_status exint_apply(exint_call *call, const exint_each *each, const exint_v
 exint_status exint_apply_table(exint_call *call, const char *op, const uint8_t table[256], const exint_view *from,
                                exint_view *to);
 
-/* Gives such a step its operation, and fits its loop to the views that it has now. */
+/* Gives an EXINT_STEP_EACH its operation, and fits its loop to the views that it has now. A fusion that changes the
+ * shape, strides or type of those views must call it again. */
 void exint_set_each(exint_step *step, const exint_context *context, const exint_each *each);
 
 #endif
