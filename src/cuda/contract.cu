@@ -17,7 +17,7 @@ template <int N> class scaler {
         }
     }
 
-    template <class Sum> EXINT_DEVICE void finish(unsigned pixel, const Sum (&sums)[N]) const {
+    template <class Sum> EXINT_DEVICE void apply(unsigned pixel, const Sum (&sums)[N]) const {
         const exint_cuda_output &out = c.conv.output;
         const span to = {row.first + pixel * c.row_stride, row.count, row.stride};
         const float row_step = load(row_steps + pixel);
@@ -40,40 +40,50 @@ template <int N> class scaler {
     float steps[N], bias[N];
 };
 
-template <exint_type TYPE, class Tile>
-EXINT_DEVICE void scale_tile(const exint_cuda_contraction &c, tile_place place, const fragments<TYPE, Tile> &sums) {
-    finish_tile<TYPE, Tile>(c.conv, place, sums,
-                            [&](unsigned output, unsigned count) { return scaler<4>(c, place.group, output, count); });
+struct contraction_launch {
+    exint_cuda_contraction contraction;
+    tile_grid grid;
+};
+
+template <class Tile, class Sum>
+EXINT_DEVICE void scale_tile(const contraction_launch &launch, const tile_place &place,
+                             const fragments<Sum, Tile> &sums) {
+    const exint_cuda_contraction &c = launch.contraction;
+    apply_by_quads<Tile>(c.conv, launch.grid, place, sums,
+                         [&](unsigned output, unsigned count) { return scaler<4>(c, place.group, output, count); });
 }
 
 template <class Tile>
-__global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS) at_once_kernel(EXINT_ARGUMENT exint_cuda_contraction c) {
-    tile_place place = place_of_block<Tile>(c.conv);
-    fragments<EXINT_INT8, Tile> sums = {};
-    accumulate<EXINT_INT8, Tile>(c.conv, place, sums, [] {});
-    scale_tile<EXINT_INT8, Tile>(c, place, sums);
+__global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS) at_once_kernel(EXINT_ARGUMENT contraction_launch launch) {
+    const tile_place place = place_of_block<Tile>(launch.contraction.conv, launch.grid);
+    fragments<int32_t, Tile> sums = {};
+    accumulate<EXINT_INT8, Tile>(launch.contraction.conv, launch.grid, place, sums, [] {});
+    scale_tile<Tile>(launch, place, sums);
 }
 
-template <class Tile, class Action> EXINT_DEVICE void for_each_sum(Action action) {
-    EXINT_UNROLL
-    for (int i = 0; i < Tile::DOWN * Tile::ACROSS * 4; i++) action(i / 4 / Tile::ACROSS, i / 4 % Tile::ACROSS, i % 4);
-}
-
-/* At the end of each stretch the sums join totals. Only the small tile leaves registers for both. */
-template <exint_type TYPE, class Total, class Tile = small_tile>
-__global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS) stretches_kernel(EXINT_ARGUMENT exint_cuda_contraction c) {
-    tile_place place = place_of_block<Tile>(c.conv);
-    fragments<TYPE, Tile> sums = {};
-    Total totals[Tile::DOWN][Tile::ACROSS][4] = {};
+/* At the end of each stretch the sums join totals. Only the first tile leaves registers for both. */
+template <exint_type TYPE, class Total, class Tile = tile<0>>
+__global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS) stretches_kernel(EXINT_ARGUMENT contraction_launch launch) {
+    const exint_cuda_contraction &c = launch.contraction;
+    const tile_place place = place_of_block<Tile>(launch.contraction.conv, launch.grid);
+    fragments<sum_for<TYPE>, Tile> sums = {};
+    fragments<Total, Tile> totals = {};
     unsigned left = c.stretch;
-    accumulate<TYPE, Tile>(c.conv, place, sums, [&] {
+    accumulate<TYPE, Tile>(c.conv, launch.grid, place, sums, [&] {
         if (--left > 0) return;
         left = c.stretch;
         for_each_sum<Tile>([&](int i, int j, int k) { totals[i][j][k] += sums[i][j][k], sums[i][j][k] = 0; });
     });
-    fragments<EXINT_FLOAT32, Tile> results;
+    fragments<float, Tile> results;
     for_each_sum<Tile>([&](int i, int j, int k) { results[i][j][k] = (float)(totals[i][j][k] + sums[i][j][k]); });
-    scale_tile<EXINT_FLOAT32, Tile>(c, place, results);
+    scale_tile<Tile>(launch, place, results);
+}
+
+template <class Tile>
+exint_cuda_result launch_contraction(void (*kernel)(contraction_launch), const exint_cuda_contraction &c,
+                                     void *stream) {
+    const contraction_launch launch = {c, tile_grid(c.conv, exint_cuda_tiles[Tile::INDEX])};
+    return launch_tiles<Tile>(kernel, c.conv, launch.grid, launch, stream);
 }
 
 /* A thread for each output. Bytes are doubled, which makes halves whole. */
@@ -99,7 +109,7 @@ template <class T> __global__ void __launch_bounds__(THREADS) plain_kernel(EXINT
             }
         }
     const float sums[] = {(float)sum * (IS_FLOAT ? 1 : 0.25F)};
-    scaler<1>(c, group, output, 1).finish(pixel, sums);
+    scaler<1>(c, group, output, 1).apply(pixel, sums);
 }
 
 } // namespace
@@ -110,12 +120,11 @@ exint_cuda_result contract(const exint_cuda_contraction *c, void *stream) {
     if (c->is_plain)
         return launch_items(is_float ? plain_kernel<float> : plain_kernel<int8_t>,
                             (size_t)output_pixels(conv.input) * conv.output.groups * conv.output.channels, c, stream);
-    if (is_float) return launch_tiles<small_tile>(stretches_kernel<EXINT_FLOAT32, float>, conv, c, stream);
-    if (conv.steps > c->stretch)
-        return launch_tiles<small_tile>(stretches_kernel<EXINT_INT8, int64_t>, conv, c, stream);
-    return with_tile(conv.tile, [&](auto tile) {
+    if (is_float) return launch_contraction<tile<0>>(stretches_kernel<EXINT_FLOAT32, float>, *c, stream);
+    if (conv.steps > c->stretch) return launch_contraction<tile<0>>(stretches_kernel<EXINT_INT8, int64_t>, *c, stream);
+    return with_tile(conv.tiling.tile, [&](auto tile) {
         using Tile = decltype(tile);
-        return launch_tiles<Tile>(at_once_kernel<Tile>, conv, c, stream);
+        return launch_contraction<Tile>(at_once_kernel<Tile>, *c, stream);
     });
 }
 

@@ -4,6 +4,7 @@
 #ifndef EXINT_CUDA_INTERFACE_H
 #define EXINT_CUDA_INTERFACE_H
 
+#include "cuda/tiling.h"
 #include "numerics/epilogue.h"
 #include "numerics/functions.h"
 #include "numerics/training.h"
@@ -13,7 +14,7 @@
 #include <stdbool.h>
 
 /* Grows with every change to this file. The two libraries must agree on it, and on EXINT_VERSION. */
-enum { EXINT_CUDA_INTERFACE = 5 };
+enum { EXINT_CUDA_INTERFACE = 6 };
 
 /* 0, a cudaError_t, or one of the negative codes below. */
 typedef int exint_cuda_result;
@@ -65,7 +66,8 @@ typedef struct {
     exint_act act;
     float post_scale;
     exint_round_mode rounding;
-    int32_t zero;
+    exint_codes codes;
+    bool is_ordinary; /* each channel has the bounds of `codes` and finite constants, and sum + bias fits int32 */
     float low, high;
     const void *residual; /* may be NULL */
     size_t residual_pitch;
@@ -73,22 +75,21 @@ typedef struct {
     float add_low, add_high;
 } exint_cuda_output;
 
-/* The product reads chunks of 16 bytes, and steps of 64. */
-enum { EXINT_CUDA_CHUNK = 16, EXINT_CUDA_STEP = 64 };
-
-/* Its tiles of pixels by outputs: 64 x 64, 128 x 64 and 128 x 128. FLOAT32 has the first only. */
-typedef enum { EXINT_CUDA_SMALL, EXINT_CUDA_TALL, EXINT_CUDA_LARGE } exint_cuda_tile;
-
 typedef struct {
     exint_cuda_image input;
     exint_cuda_output output;
     const void *weights;
-    unsigned steps; /* this and the next are for the product */
-    exint_cuda_tile tile;
+
+    /* For the product. */
+    unsigned steps;
+    exint_cuda_tiling tiling;
+    const void *padding; /* EXINT_CUDA_PADDING bytes of the input's zero point; NULL if that is 0 */
+    void *partial_sums;  /* with several slices: scratch of 4 bytes for each sum of each block */
+    uint32_t *arrivals;  /* with several slices: a counter for each tile, which is 0 before and after */
 } exint_cuda_conv;
 
 /* Copies each window's rows into [image][input row][output column][group][width], converted to `type`. A row is
- * [tap][channel], with zeros after it. `width` is a multiple of 4. */
+ * [tap][channel], with zeros after it. `width` is whole chunks. */
 typedef struct {
     exint_cuda_image input;
     void *output;

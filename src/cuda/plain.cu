@@ -1,7 +1,7 @@
 /* Convolution without tensor cores: depthwise layers, which have no product to speak of, and whatever needs sums of
  * 64 bits. A thread has N adjacent outputs of one pixel; where N > 1, each reads the input channel of its own number.
  */
-#include "cuda/finish.cuh"
+#include "cuda/epilogue.cuh"
 
 namespace exint {
 namespace {
@@ -33,7 +33,7 @@ __global__ void __launch_bounds__(THREADS) plain_kernel(EXINT_ARGUMENT exint_cud
                         sums[i] += (code_of(in.type, x[i]) - in.zero) * (int16_t)weights[i];
             }
         }
-    finisher<N>(conv.output, output, count).finish(pixel, sums);
+    general_epilogue<N>(conv.output, output, count).apply(pixel, sums);
 }
 
 } // namespace

@@ -20,6 +20,7 @@
 
 #define EXINT_DEVICE __device__ __forceinline__
 #define EXINT_UNROLL _Pragma("unroll")
+#define EXINT_UNROLL_TWICE _Pragma("unroll 2")
 #define EXINT_KEEP_ROLLED _Pragma("unroll 1")
 
 namespace exint {
@@ -30,6 +31,45 @@ template <class T> EXINT_DEVICE T load(const T *from) { return *from; }
 template <class T> EXINT_DEVICE void store(T *to, const T &value) { *to = value; }
 EXINT_DEVICE void atomic_min(uint32_t *to, uint32_t value) { atomicMin(to, value); }
 EXINT_DEVICE void atomic_max(uint32_t *to, uint32_t value) { atomicMax(to, value); }
+
+/* Adds 1 to a counter, modulo `count`, and gives its old value. Whoever counts later sees what this block wrote before
+ * its last barrier, if it reads that by load_from_others. */
+EXINT_DEVICE uint32_t count_arrival(uint32_t *counter, uint32_t count) {
+    uint32_t earlier;
+    asm volatile("atom.acq_rel.gpu.global.inc.u32 %0, [%1], %2;"
+                 : "=r"(earlier)
+                 : "l"(__cvta_generic_to_global(counter)), "r"(count - 1)
+                 : "memory");
+    return earlier;
+}
+
+/* 16 bytes, past the processor's own cache. */
+EXINT_DEVICE void load_from_others(uint32_t (&words)[4], const void *from) {
+    const uint4 all = __ldcg((const uint4 *)from);
+    words[0] = all.x, words[1] = all.y, words[2] = all.z, words[3] = all.w;
+}
+
+/* Accesses to global memory under a predicate, where the compiler would branch. A load that is left out gives zeros. */
+EXINT_DEVICE void load_if(bool wanted, uint32_t (&words)[2], const void *from) {
+    words[0] = words[1] = 0;
+    asm volatile("{.reg .pred p; setp.ne.u32 p, %2, 0; @p ld.global.v2.u32 {%0, %1}, [%3];}"
+                 : "+r"(words[0]), "+r"(words[1])
+                 : "r"((uint32_t)wanted), "l"(__cvta_generic_to_global(from)));
+}
+
+EXINT_DEVICE void store_if(bool wanted, void *to, const uint32_t (&words)[2]) {
+    asm volatile("{.reg .pred p; setp.ne.u32 p, %0, 0; @p st.global.v2.u32 [%1], {%2, %3};}" ::"r"((uint32_t)wanted),
+                 "l"(__cvta_generic_to_global(to)), "r"(words[0]), "r"(words[1]));
+}
+
+EXINT_DEVICE void store_if(bool wanted, void *to, const uint32_t (&words)[4]) {
+    asm volatile(
+        "{.reg .pred p; setp.ne.u32 p, %0, 0; @p st.global.v4.u32 [%1], {%2, %3, %4, %5};}" ::"r"((uint32_t)wanted),
+        "l"(__cvta_generic_to_global(to)), "r"(words[0]), "r"(words[1]), "r"(words[2]), "r"(words[3]));
+}
+
+/* Byte i of the result is the byte of a (0 to 3) or b (4 to 7) that hexadecimal digit i of `picks` names. */
+EXINT_DEVICE uint32_t pick_bytes(uint32_t a, uint32_t b, uint32_t picks) { return __byte_perm(a, b, picks); }
 
 EXINT_DEVICE uint32_t multiply_high(uint32_t a, uint32_t b) { return __umulhi(a, b); }
 
@@ -44,10 +84,11 @@ EXINT_DEVICE float shuffle_xor(float value, int mask) { return __shfl_xor_sync(~
 
 EXINT_DEVICE uint32_t shared_address(const void *pointer) { return (uint32_t)__cvta_generic_to_shared(pointer); }
 
-/* From sm_80 on: 16 bytes from global to shared memory, which have landed once their group has been waited for. */
-EXINT_DEVICE void copy_async(void *to, const void *from) {
-    EXINT_ASM_80("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(shared_address(to)),
-                 "l"(__cvta_generic_to_global(from)) : "memory");
+/* From sm_80 on: 16 bytes from global to shared memory, which have landed once their group has been waited for. Unless
+ * they are `present`, they are zeros, and `from` may be any address. */
+EXINT_DEVICE void copy_async(void *to, const void *from, bool present = true) {
+    EXINT_ASM_80("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(to)),
+                 "l"(__cvta_generic_to_global(from)), "r"(present ? 16 : 0) : "memory");
 }
 
 EXINT_DEVICE void commit_copies() { EXINT_ASM_80("cp.async.commit_group;" :: : "memory"); }

@@ -1,115 +1,138 @@
-/* The product's tiles in shared memory, and how a block brings them there.
+/* The product's tiles: how one lies in shared memory and in registers, and which block has which.
  *
- * A stage holds one step of each of a tile's pixels, then one of each of its outputs' weights: a line of four chunks
- * for each. Everything is counted in bytes, because the fragments of 8-bit and 16-bit products are alike in bytes. */
+ * A stage of shared memory holds one step of each of the tile's pixels, then one of each of its outputs' weights: a
+ * line of four chunks for each. Everything is counted in bytes, because the fragments of 8-bit and 16-bit products are
+ * alike in bytes. */
 #ifndef EXINT_CUDA_TILES_CUH
 #define EXINT_CUDA_TILES_CUH
 
+#include "cuda/divisor.cuh"
 #include "cuda/elements.cuh"
+
+#include <type_traits>
 
 namespace exint {
 
 constexpr int CHUNK = EXINT_CUDA_CHUNK, STEP = EXINT_CUDA_STEP, CHUNKS = STEP / CHUNK;
 using chunk = pack<uint32_t, 4>;
 
-/* Four warps, two by two. Each has DOWN x ACROSS fragments of 16 pixels by 8 outputs. */
-template <int PIXELS_, int OUTPUTS_> struct tile_shape {
-    static constexpr int PIXELS = PIXELS_, OUTPUTS = OUTPUTS_, DOWN = PIXELS / 2 / 16, ACROSS = OUTPUTS / 2 / 8;
-    static constexpr int STAGE_BYTES = (PIXELS + OUTPUTS) * STEP;
-
-    /* As many as fit the 48 KB that a block has on every device. Without asynchronous copies, two is all that helps. */
-    static constexpr int MOST_STAGES = (48 << 10) / STAGE_BYTES;
-    __host__ __device__ static constexpr int stages(int architecture) { return architecture >= 80 ? MOST_STAGES : 2; }
-};
+EXINT_DEVICE unsigned lane() { return threadIdx.x % WARP; }
 
 /* Chunks are permuted within their line, so that the same chunk of 8 adjacent lines covers all 32 banks. */
 EXINT_DEVICE unsigned chunk_at(unsigned line, unsigned index) {
     return line * STEP + (index ^ line / 2 % CHUNKS) * CHUNK;
 }
 
+template <int INDEX_> struct tile {
+    static constexpr int INDEX = INDEX_;
+    static constexpr int PIXELS = exint_cuda_tiles[INDEX].pixels, OUTPUTS = exint_cuda_tiles[INDEX].outputs;
+    static constexpr int STAGES = exint_cuda_tiles[INDEX].stages, STAGE_BYTES = (PIXELS + OUTPUTS) * STEP;
+    static constexpr bool MAY_SLICE = EXINT_CUDA_MAY_SLICE(exint_cuda_tiles[INDEX]);
+
+    /* Four warps, two by two. Each has DOWN x ACROSS fragments of 16 pixels by 8 outputs. */
+    static constexpr int DOWN = PIXELS / 2 / 16, ACROSS = OUTPUTS / 2 / 8;
+
+    EXINT_DEVICE static unsigned fragment_pixel(int down) { return (threadIdx.x / WARP / 2 * DOWN + down) * 16; }
+    EXINT_DEVICE static unsigned warp_output() { return threadIdx.x / WARP % 2 * (OUTPUTS / 2); }
+
+    /* Without asynchronous copies, two stages are all that helps. */
+    __host__ __device__ static constexpr int stages(int architecture) { return architecture >= 80 ? STAGES : 2; }
+};
+
+template <exint_type TYPE>
+using sum_for = std::conditional_t<TYPE == EXINT_UINT8 || TYPE == EXINT_INT8, int32_t, float>;
+
+/* Lane 4 g + t holds, of each fragment, columns 2 t and 2 t + 1 of pixel g, then the same of pixel g + 8. */
+template <class Sum, class Tile> using fragments = Sum[Tile::DOWN][Tile::ACROSS][4];
+
+template <class Tile, class Action> EXINT_DEVICE void for_each_fragment(Action action) {
+    EXINT_UNROLL
+    for (int i = 0; i < Tile::DOWN * Tile::ACROSS; i++) action(i / Tile::ACROSS, i % Tile::ACROSS);
+}
+
+template <class Tile, class Action> EXINT_DEVICE void for_each_sum(Action action) {
+    EXINT_UNROLL
+    for (int i = 0; i < Tile::DOWN * Tile::ACROSS * 4; i++) action(i / 4 / Tile::ACROSS, i / 4 % Tile::ACROSS, i % 4);
+}
+
+/* Four fragments side by side are a strip. Its outputs are dealt to its columns so that a lane's eight sums of a pixel
+ * are of adjacent outputs, an octet: they can then leave in one store, without passing through other lanes. */
+constexpr int STRIP = 32, OCTET = 8;
+
+EXINT_DEVICE unsigned output_in_column(unsigned column) {
+    return column / STRIP * STRIP + column % 8 / 2 * OCTET + column % STRIP / 8 * 2 + column % 2;
+}
+
+/* The lane's octet of its upper (0) or lower (1) pixel. */
+template <class Sum, int ACROSS>
+EXINT_DEVICE void take_octet(const Sum (&row)[ACROSS][4], int strip, int lower, Sum (&octet)[OCTET]) {
+    EXINT_UNROLL
+    for (int i = 0; i < OCTET; i++) octet[i] = row[4 * strip + i / 2][2 * lower + i % 2];
+}
+
+/* What the host works out once for all blocks. Lengths in memory are in chunks. */
+struct tile_grid {
+    /* Blocks walk down bands of a few tiles, so that those which run together share both operands in the L2 cache. */
+    static constexpr unsigned BAND = 16;
+
+    unsigned pixels, pitch, depth;
+    bool is_pointwise; /* each output pixel reads the input pixel of its own number, so the image is a matrix */
+    divisor width, height, tap_length, taps_across;
+
+    size_t blocks;
+    unsigned steps_a_slice, whole_bands;
+    divisor slices, tiles_a_group, tiles_a_band, last_band_height;
+
+    tile_grid(const exint_cuda_conv &conv, const exint_cuda_tile &shape) {
+        const exint_cuda_image &in = conv.input;
+        auto is_identity = [](const exint_cuda_axis &a) {
+            return a.kernel == 1 && a.pad == 0 && a.input == a.output && (a.stride == 1 || a.input == 1);
+        };
+        pixels = output_pixels(in);
+        pitch = (unsigned)(in.pitch * size_of(in.type) / CHUNK);
+        tap_length = divisor(in.channels * size_of(in.type) / CHUNK);
+        depth = in.channels * size_of(in.type) / CHUNK * in.y.kernel * in.x.kernel;
+        is_pointwise = is_identity(in.y) && is_identity(in.x);
+        width = divisor(in.x.output), height = divisor(in.y.output), taps_across = divisor(in.x.kernel);
+
+        size_t down = divide_up<size_t>(pixels, shape.pixels);
+        size_t across = divide_up<size_t>(conv.output.channels, shape.outputs);
+        blocks = down * across * conv.output.groups * conv.tiling.slices;
+        if (blocks > EXINT_CUDA_MOST_ITEMS) return; /* the launch refuses it */
+        steps_a_slice = divide_up(conv.steps, conv.tiling.slices);
+        whole_bands = (unsigned)down / BAND;
+        slices = divisor(conv.tiling.slices), tiles_a_group = divisor(down * across);
+        tiles_a_band = divisor(BAND * across), last_band_height = divisor(down % BAND);
+    }
+};
+
+/* One block's work. */
 struct tile_place {
+    unsigned tile, slice;
     unsigned group, pixel, output; /* the first; outputs are counted within the group */
+    unsigned first_step, steps;
 };
 
-/* One thread's share of the copying: the same chunk of every 32nd line. From sm_80 on, `fetch` starts the copies.
- * Before that it reads into registers, and `deliver`, called after other work, writes them. */
-template <class Tile, int SIZE> class tile_loader {
-  public:
-    EXINT_DEVICE tile_loader(const exint_cuda_conv &conv, tile_place place) : in(conv.input) {
-        unsigned line = threadIdx.x / CHUNKS;
-        EXINT_UNROLL
-        for (int i = 0; i < PIXEL_LINES; i++) {
-            /* Lines past the end repeat the last, and their sums are dropped. */
-            window w(in, at_most(output_pixels(in) - 1, place.pixel + line + i * LINES_AT_ONCE));
-            tops[i] = w.top, lefts[i] = w.left;
-            ptrdiff_t corner = ((ptrdiff_t)w.image * in.y.input + (int)w.top) * in.x.input + (int)w.left;
-            corners[i] = (corner * (ptrdiff_t)in.pitch + (ptrdiff_t)place.group * in.channels) * SIZE;
-        }
-        EXINT_UNROLL
-        for (int i = 0; i < OUTPUT_LINES; i++) {
-            size_t output = at_most(conv.output.channels - 1, place.output + line + i * LINES_AT_ONCE);
-            weights[i] = (const char *)conv.weights +
-                         (place.group * conv.output.channels + output) * conv.steps * STEP +
-                         threadIdx.x % CHUNKS * CHUNK;
-        }
-        advance(threadIdx.x % CHUNKS * CHUNK);
-    }
+template <class Tile> EXINT_DEVICE tile_place place_of_block(const exint_cuda_conv &conv, const tile_grid &grid) {
+    tile_place place;
+    place.tile = blockIdx.x;
+    place.slice = Tile::MAY_SLICE ? peel(place.tile, grid.slices) : 0;
+    place.group = place.tile;
+    unsigned band = peel(place.group, grid.tiles_a_group), column = peel(band, grid.tiles_a_band);
+    unsigned row = band < grid.whole_bands ? peel(column, grid.BAND) : peel(column, grid.last_band_height);
+    place.pixel = (band * grid.BAND + row) * Tile::PIXELS;
+    place.output = column * Tile::OUTPUTS;
+    place.first_step = at_most(conv.steps, place.slice * grid.steps_a_slice);
+    place.steps = at_most(grid.steps_a_slice, conv.steps - place.first_step);
+    return place;
+}
 
-    EXINT_DEVICE void fetch(char *stage) {
-        unsigned y = ky * in.y.dilation, x = kx * in.x.dilation;
-        ptrdiff_t tap = (ptrdiff_t)(((size_t)y * in.x.input + x) * in.pitch * SIZE + byte);
-        uint32_t zeros = (uint8_t)in.zero * 0x01010101U;
-        EXINT_UNROLL
-        for (int i = 0; i < PIXEL_LINES; i++) {
-            if (ky < in.y.kernel && tops[i] + y < in.y.input && lefts[i] + x < in.x.input)
-                copy(stage, i, (const char *)in.data + (corners[i] + tap));
-            else if (architecture() >= 80)
-                store(target(stage, i), chunk{{zeros, zeros, zeros, zeros}});
-            else
-                held[i] = chunk{{zeros, zeros, zeros, zeros}};
-        }
-        EXINT_UNROLL
-        for (int i = 0; i < OUTPUT_LINES; i++) {
-            copy(stage, PIXEL_LINES + i, weights[i]);
-            weights[i] += STEP;
-        }
-        advance(STEP);
-    }
-
-    EXINT_DEVICE void deliver(char *stage) const {
-        EXINT_UNROLL
-        for (int i = 0; i < PIXEL_LINES + OUTPUT_LINES; i++)
-            if (architecture() < 80) store(target(stage, i), held[i]);
-    }
-
-  private:
-    static constexpr int LINES_AT_ONCE = THREADS / CHUNKS;
-    static constexpr int PIXEL_LINES = Tile::PIXELS / LINES_AT_ONCE, OUTPUT_LINES = Tile::OUTPUTS / LINES_AT_ONCE;
-
-    const exint_cuda_image &in;
-    unsigned tops[PIXEL_LINES], lefts[PIXEL_LINES];
-    ptrdiff_t corners[PIXEL_LINES];
-    const char *weights[OUTPUT_LINES];
-    unsigned ky = 0, kx = 0, byte = 0; /* of this thread's next chunk; past the kernel, the weights are zeros */
-    chunk held[PIXEL_LINES + OUTPUT_LINES];
-
-    EXINT_DEVICE static chunk *target(char *stage, int i) {
-        return (chunk *)(stage + chunk_at(threadIdx.x / CHUNKS, threadIdx.x % CHUNKS) + i * LINES_AT_ONCE * STEP);
-    }
-
-    EXINT_DEVICE void copy(char *stage, int i, const char *from) {
-        if (architecture() >= 80)
-            copy_async(target(stage, i), from);
-        else
-            held[i] = load((const chunk *)from);
-    }
-
-    EXINT_DEVICE void advance(unsigned bytes) {
-        EXINT_KEEP_ROLLED
-        for (byte += bytes; byte >= in.channels * SIZE; byte -= in.channels * SIZE)
-            if (++kx == in.x.kernel) kx = 0, ky++;
-    }
-};
+/* Calls a function with a value whose type is the tile of that index. */
+template <int FROM = 0, class Launch> exint_cuda_result with_tile(unsigned index, Launch launch) {
+    if constexpr (FROM + 1 < EXINT_CUDA_TILE_COUNT)
+        if (index != FROM) return with_tile<FROM + 1>(index, launch);
+    return launch(tile<FROM>());
+}
 
 } // namespace exint
 

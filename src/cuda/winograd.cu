@@ -1,6 +1,6 @@
 /* Winograd's two transforms, in float32. A thread has one channel of one tile. Between them lies one product for each
  * element of the patch, which is a 1 x 1 convolution with as many groups. */
-#include "cuda/finish.cuh"
+#include "cuda/epilogue.cuh"
 
 namespace exint {
 namespace {
@@ -69,7 +69,7 @@ template <int SIDE> __global__ void __launch_bounds__(THREADS) output_kernel(EXI
     };
     float sums[TILE][TILE] = {};
     transform<TILE, SIDE>(t, read, sums);
-    const finisher<1> last(t.output, item.channel, 1);
+    const general_epilogue<1> last(t.output, item.channel, 1);
     EXINT_KEEP_ROLLED
     for (unsigned e = 0; e < TILE * TILE; e++) {
         unsigned y = item.top + e / TILE, x = item.left + e % TILE;
@@ -78,7 +78,7 @@ template <int SIDE> __global__ void __launch_bounds__(THREADS) output_kernel(EXI
         EXINT_UNROLL
         for (unsigned i = 0; i < TILE * TILE; i++)
             if (i == e) sum[0] = sums[i / TILE][i % TILE]; /* registers cannot be indexed by a variable */
-        last.finish((item.image * in.y.output + y) * in.x.output + x, sum);
+        last.apply((item.image * in.y.output + y) * in.x.output + x, sum);
     }
 }
 

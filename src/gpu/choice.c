@@ -4,7 +4,7 @@
 
 /* Costs are in the time that one processor takes for one step of a small tile on tensor cores. They come from data
  * sheets, not from measurements. */
-enum { BYTES_IN_A_STEP = 3000, LAUNCH = 16, FILL_AND_FINISH = 4, FLOAT32_STEP = 6 };
+enum { BYTES_IN_A_STEP = 3000, LAUNCH = 16, FILL_AND_FINISH = 4, FLOAT32_STEP = 6, JOIN_SLICES = 8, READ_A_SLICE = 2 };
 
 static bool is_winograd(exint_conv_algorithm a) { return a == EXINT_CONV_WINOGRAD2 || a == EXINT_CONV_WINOGRAD4; }
 
@@ -39,43 +39,70 @@ static exint_gpu_layout layout_for(const exint_filter *filter, const exint_conv_
     return (exint_gpu_layout){EXINT_GPU_WINOGRAD, type, tile, reach, w->y.dilation, w->x.dilation};
 }
 
-/* Larger tiles fetch less for each product, but there may be too few of them to fill the device. */
-static double cost_of_tiles(exint_cuda_tile tile, size_t groups, size_t pixels, size_t outputs, size_t steps) {
-    static const struct {
-        uint8_t pixels, outputs;
-        float step;
-    } tiles[] = {[EXINT_CUDA_SMALL] = {64, 64, 1}, [EXINT_CUDA_TALL] = {128, 64, 1.6F}, {128, 128, 2.4F}};
-    size_t blocks =
-        groups * exint_divide_up(pixels, tiles[tile].pixels) * exint_divide_up(outputs, tiles[tile].outputs);
-    size_t waves = exint_divide_up(blocks, (size_t)exint_gpu_processors());
-    return (double)(waves * (steps + FILL_AND_FINISH)) * tiles[tile].step;
+exint_gpu_product_size exint_gpu_size_of_product(const exint_weights *weights, const exint_window *window,
+                                                 const exint_gpu_layout *layout) {
+    exint_gpu_product_size size = {.groups = weights->groups,
+                                   .pixels = window->batch * window->y.output * window->x.output,
+                                   .outputs = weights->outputs / weights->groups,
+                                   .steps = exint_gpu_steps(weights, layout)};
+    if (layout->method == EXINT_GPU_WINOGRAD) {
+        size.pixels = exint_gpu_winograd_tiles(window, layout->tile);
+        size.groups = (layout->tile + layout->reach - 1) * (layout->tile + layout->reach - 1);
+    }
+    return size;
 }
 
-exint_cuda_tile exint_gpu_quickest_tile(size_t groups, size_t pixels, size_t outputs, size_t steps) {
-    exint_cuda_tile best = EXINT_CUDA_SMALL;
-    for (exint_cuda_tile tile = EXINT_CUDA_TALL; tile <= EXINT_CUDA_LARGE; tile++)
-        if (cost_of_tiles(tile, groups, pixels, outputs, steps) < cost_of_tiles(best, groups, pixels, outputs, steps))
-            best = tile;
+bool exint_gpu_has_tiling(exint_cuda_tiling tiling, exint_type type) {
+    const exint_cuda_tile *tile = &exint_cuda_tiles[tiling.tile];
+    if (type == EXINT_FLOAT32) return tiling.tile == 0 && tiling.slices == 1;
+    return tiling.slices == 1 || (type == EXINT_INT8 && EXINT_CUDA_MAY_SLICE(*tile));
+}
+
+size_t exint_gpu_tile_count(exint_gpu_product_size size, unsigned tile) {
+    return size.groups * exint_divide_up(size.pixels, (size_t)exint_cuda_tiles[tile].pixels) *
+           exint_divide_up(size.outputs, (size_t)exint_cuda_tiles[tile].outputs);
+}
+
+/* Larger tiles fetch less for each product, but there may be too few of them to fill the device. The last slice of a
+ * tile to end reads all their sums, after three trips to the L2 cache. */
+static double cost_of_tiling(exint_gpu_product_size size, exint_cuda_tiling tiling) {
+    static const double step_costs[EXINT_CUDA_TILE_COUNT] = {1, 1.6, 2.4};
+    size_t blocks = exint_gpu_tile_count(size, tiling.tile) * tiling.slices;
+    size_t waves = exint_divide_up(blocks, (size_t)exint_gpu_processors());
+    size_t steps = exint_divide_up(size.steps, tiling.slices) + FILL_AND_FINISH;
+    if (tiling.slices > 1) steps += JOIN_SLICES + READ_A_SLICE * tiling.slices;
+    return (double)(waves * steps) * step_costs[tiling.tile];
+}
+
+typedef struct {
+    exint_cuda_tiling tiling;
+    double cost;
+} estimate;
+
+/* A blocking above 0 names the tile, except for FLOAT32, which has only one. */
+static estimate quickest_tiling(exint_gpu_product_size size, exint_type type, unsigned most_slices, unsigned blocking) {
+    estimate best = {.cost = INFINITY};
+    for (unsigned tile = 0; tile < EXINT_CUDA_TILE_COUNT; tile++) {
+        if (blocking && blocking != tile + 1 && type != EXINT_FLOAT32) continue;
+        bool is_few = exint_gpu_tile_count(size, tile) <= EXINT_GPU_MOST_SLICED_TILES;
+        for (exint_cuda_tiling t = {.tile = tile, .slices = 1}; t.slices <= (is_few ? most_slices : 1); t.slices++)
+            if (exint_gpu_has_tiling(t, type) && cost_of_tiling(size, t) < best.cost)
+                best = (estimate){.tiling = t, .cost = cost_of_tiling(size, t)};
+    }
     return best;
 }
 
-static double cost_of(const exint_filter *filter, const exint_window *w, const exint_gpu_recipe *recipe) {
-    const exint_weights *weights = &filter->weights;
-    const exint_gpu_layout *layout = &recipe->layout;
-    size_t processors = (size_t)exint_gpu_processors(), pixels = w->batch * w->y.output * w->x.output;
-    size_t groups = weights->groups, outputs = weights->outputs / groups;
-    double transforms = 0;
-    if (layout->method == EXINT_GPU_WINOGRAD) {
-        pixels = exint_gpu_winograd_tiles(w, layout->tile);
-        groups = (layout->tile + layout->reach - 1) * (layout->tile + layout->reach - 1);
-        size_t bytes = weights->inputs * exint_type_size(layout->type) + outputs * sizeof(float);
-        transforms = 2 * (LAUNCH + (double)(pixels * groups * bytes) / BYTES_IN_A_STEP / (double)processors);
-    }
-    size_t steps = exint_gpu_steps(weights, layout) * (layout->type == EXINT_FLOAT32 ? FLOAT32_STEP : 1);
-    return transforms + cost_of_tiles(recipe->tile, groups, pixels, outputs, steps);
+exint_cuda_tiling exint_gpu_quickest_whole_tiling(exint_gpu_product_size size) {
+    return quickest_tiling(size, EXINT_INT8, 1, 0).tiling;
+}
+
+static double cost_of_transforms(const exint_weights *weights, exint_gpu_product_size size, exint_type type) {
+    size_t bytes = size.pixels * size.groups * (weights->inputs * exint_type_size(type) + size.outputs * sizeof(float));
+    return 2 * (LAUNCH + (double)bytes / BYTES_IN_A_STEP / (double)exint_gpu_processors());
 }
 
 exint_gpu_recipe exint_gpu_choose(exint_filter *filter, const exint_conv_problem *problem) {
+    enum { MOST_SLICES = 8 };
     exint_conv_problem trial = *problem;
     exint_conv_choice asked = problem->choice;
     exint_gpu_recipe best = {0};
@@ -84,14 +111,19 @@ exint_gpu_recipe exint_gpu_choose(exint_filter *filter, const exint_conv_problem
         trial.choice.algorithm = a;
         if (asked.algorithm == EXINT_CONV_AUTO ? !exint_gpu_conv_may_choose(filter, &trial) : asked.algorithm != a)
             continue;
-        exint_gpu_recipe recipe = {trial.choice, layout_for(filter, problem, a), EXINT_CUDA_SMALL};
-        if (a == EXINT_CONV_DEPTHWISE) return recipe;
-        for (; recipe.tile <= (recipe.layout.type == EXINT_FLOAT32 ? EXINT_CUDA_SMALL : EXINT_CUDA_LARGE);
-             recipe.tile++) {
-            if (asked.blocking && asked.blocking != recipe.tile + 1 && recipe.layout.type != EXINT_FLOAT32) continue;
-            double cost = cost_of(filter, &problem->window, &recipe);
-            if (cost < least) best = recipe, least = cost;
+        exint_gpu_layout layout = layout_for(filter, problem, a);
+        if (layout.method == EXINT_GPU_PLAIN) {
+            best = (exint_gpu_recipe){.choice = trial.choice, .layout = layout, .tiling = {.slices = 1}};
+            least = 0;
+            continue;
         }
+        exint_gpu_product_size size = exint_gpu_size_of_product(&filter->weights, &problem->window, &layout);
+        estimate e = quickest_tiling(size, layout.type, MOST_SLICES, asked.blocking);
+        if (layout.type == EXINT_FLOAT32) e.cost *= FLOAT32_STEP;
+        if (is_winograd(a)) e.cost += cost_of_transforms(&filter->weights, size, layout.type);
+        if (e.cost >= least) continue;
+        best = (exint_gpu_recipe){.choice = trial.choice, .layout = layout, .tiling = e.tiling};
+        least = e.cost;
     }
     return best;
 }

@@ -2,7 +2,15 @@
 
 #include "gpu/choice.h"
 
+#include <stdlib.h>
 #include <string.h>
+
+/* What a convolution keeps on the device, besides its filter's weights. */
+typedef struct {
+    uint8_t padding[EXINT_CUDA_PADDING];
+    uint32_t arrivals[EXINT_GPU_MOST_SLICED_TILES];
+    exint_cuda_channel channels[];
+} conv_tables;
 
 struct exint_gpu_conv {
     exint_heap *heap;
@@ -10,9 +18,8 @@ struct exint_gpu_conv {
     exint_window window;
     exint_gpu_recipe recipe;
     exint_cuda_conv launch; /* without the pointers of a run */
-    bool has_residual, table_is_current;
-    exint_cuda_channel *device_table;
-    exint_cuda_channel table[]; /* the host's copy */
+    bool has_residual, tables_are_current;
+    conv_tables *tables, *device_tables; /* the first is the host's copy */
 };
 
 static size_t output_pixels(const exint_window *w) { return w->batch * w->y.output * w->x.output; }
@@ -29,7 +36,7 @@ exint_status exint_gpu_conv_replan(exint_gpu_conv *conv, const exint_conv_proble
         exint_gpu_image(&problem->window, problem->input_type, w->groups, w->inputs, w->outputs, &launch.input, error));
     exint_gpu_recipe recipe = exint_gpu_choose(filter, problem);
     launch.steps = (unsigned)exint_gpu_steps(w, &recipe.layout);
-    launch.tile = recipe.tile;
+    launch.tiling = recipe.tiling;
     EXINT_TRY(exint_gpu_weights(filter, &recipe.layout, &launch.weights, error));
     conv->window = problem->window;
     conv->recipe = recipe;
@@ -37,15 +44,20 @@ exint_status exint_gpu_conv_replan(exint_gpu_conv *conv, const exint_conv_proble
     return EXINT_OK;
 }
 
+static size_t table_bytes(const exint_gpu_conv *conv) {
+    return sizeof(conv_tables) + conv->filter->weights.outputs * sizeof(exint_cuda_channel);
+}
+
 exint_status exint_gpu_conv_create(exint_filter *filter, const exint_conv_problem *problem, exint_gpu_conv **conv,
                                    exint_error *error) {
     exint_gpu_conv *made;
-    size_t table_bytes = filter->weights.outputs * sizeof(exint_cuda_channel);
-    EXINT_TRY(exint_allocate_zeroed(&filter->context->heap, 1, sizeof *made + table_bytes, (void *)&made, error));
+    EXINT_TRY(exint_allocate_zeroed(&filter->context->heap, 1, sizeof *made, (void *)&made, error));
     made->heap = &filter->context->heap;
     made->filter = filter;
     exint_status status = exint_gpu_conv_replan(made, problem, error);
-    if (status == EXINT_OK) status = exint_gpu_allocate(table_bytes, (void *)&made->device_table, error);
+    if (status == EXINT_OK)
+        status = exint_allocate_zeroed(made->heap, 1, table_bytes(made), (void *)&made->tables, error);
+    if (status == EXINT_OK) status = exint_gpu_allocate(table_bytes(made), (void *)&made->device_tables, error);
     if (status == EXINT_OK)
         *conv = made;
     else
@@ -55,9 +67,27 @@ exint_status exint_gpu_conv_create(exint_filter *filter, const exint_conv_proble
 
 void exint_gpu_conv_destroy(exint_gpu_conv *conv) {
     if (!conv) return;
-    exint_gpu_free(conv->device_table);
+    exint_gpu_free(conv->device_tables);
+    exint_free(conv->heap, conv->tables);
     exint_free(conv->heap, conv);
 }
+
+static size_t count_tiles(const exint_gpu_conv *conv, unsigned tile) {
+    return exint_gpu_tile_count(exint_gpu_size_of_product(&conv->filter->weights, &conv->window, &conv->recipe.layout),
+                                tile);
+}
+
+bool exint_gpu_conv_set_tiling(exint_gpu_conv *conv, exint_cuda_tiling tiling) {
+    const exint_gpu_layout *layout = &conv->recipe.layout;
+    bool may_slice = count_tiles(conv, tiling.tile) <= EXINT_GPU_MOST_SLICED_TILES;
+    if (layout->method == EXINT_GPU_PLAIN || !exint_gpu_has_tiling(tiling, layout->type) ||
+        (tiling.slices > 1 && !may_slice))
+        return false;
+    conv->launch.tiling = tiling;
+    return true;
+}
+
+exint_cuda_tiling exint_gpu_conv_tiling(const exint_gpu_conv *conv) { return conv->launch.tiling; }
 
 exint_conv_choice exint_gpu_conv_chosen(const exint_gpu_conv *conv) { return conv->recipe.choice; }
 size_t exint_gpu_conv_outputs(const exint_gpu_conv *conv) { return conv->filter->weights.outputs; }
@@ -77,6 +107,15 @@ static exint_cuda_channel constants_of(const exint_gpu_conv *conv, const exint_e
     return channel;
 }
 
+/* As exint_cuda_output.is_ordinary. No code is further than 255 from its zero point. */
+static bool is_ordinary(const exint_gpu_conv *conv, const exint_epilogue *e, const exint_cuda_channel *channel,
+                        size_t c) {
+    bool total_fits = conv->filter->weights.type == EXINT_FLOAT32 ||
+                      UINT8_MAX * conv->filter->magnitudes[c] + (uint64_t)llabs(channel->bias) <= INT32_MAX;
+    return total_fits && isfinite(channel->scale) && isfinite(channel->offset) && channel->low == e->codes.low &&
+           channel->high == e->codes.high;
+}
+
 exint_status exint_gpu_conv_set_epilogue(exint_gpu_conv *conv, const exint_epilogue *epilogue, void *stream,
                                          exint_error *error) {
     const exint_epilogue *e = epilogue;
@@ -87,26 +126,34 @@ exint_status exint_gpu_conv_set_epilogue(exint_gpu_conv *conv, const exint_epilo
                                               .pitch = conv->window.output_pitch,
                                               .groups = (unsigned)w->groups,
                                               .channels = (unsigned)(w->outputs / w->groups),
-                                              .table = conv->device_table,
+                                              .table = conv->device_tables->channels,
                                               .act = e->act,
                                               .post_scale = e->post_scale,
                                               .rounding = e->rounding,
-                                              .zero = e->codes.zero,
+                                              .codes = e->codes,
+                                              .is_ordinary = true,
                                               .low = e->low,
                                               .high = e->high,
                                               .add = e->add,
                                               .add_low = e->add_low,
                                               .add_high = e->add_high};
+    conv->launch.padding = e->input_zero ? conv->device_tables->padding : NULL;
+    conv->launch.arrivals = conv->device_tables->arrivals;
+
     /* Most callers give the same one each time, and a copy takes as long as a small kernel. */
+    conv_tables *tables = conv->tables;
+    conv->tables_are_current &= tables->padding[0] == (uint8_t)e->input_zero;
+    memset(tables->padding, e->input_zero, sizeof tables->padding);
     for (size_t c = 0; c < w->outputs; c++) {
         exint_cuda_channel channel = constants_of(conv, e, c);
         const size_t used = offsetof(exint_cuda_channel, high) + sizeof channel.high;
-        conv->table_is_current &= memcmp(&conv->table[c], &channel, used) == 0;
-        memcpy(&conv->table[c], &channel, used);
+        conv->launch.output.is_ordinary &= is_ordinary(conv, e, &channel, c);
+        conv->tables_are_current &= memcmp(&tables->channels[c], &channel, used) == 0;
+        memcpy(&tables->channels[c], &channel, used);
     }
-    if (conv->table_is_current) return EXINT_OK;
-    EXINT_TRY(exint_gpu_call(copy, error, conv->device_table, conv->table, w->outputs * sizeof *conv->table, stream));
-    conv->table_is_current = true;
+    if (conv->tables_are_current) return EXINT_OK;
+    EXINT_TRY(exint_gpu_call(copy, error, conv->device_tables, tables, table_bytes(conv), stream));
+    conv->tables_are_current = true;
     return EXINT_OK;
 }
 
@@ -137,31 +184,42 @@ static bool plan_unrolling(const exint_gpu_conv *conv, uintptr_t input_address, 
 
 static size_t side_of(const exint_gpu_layout *layout) { return layout->tile + layout->reach - 1; }
 
-/* Scratch has two parts: Winograd's V and M, or the unrolled input and the window sums. Gives the second's offset. */
-static size_t lay_out_scratch(const exint_gpu_conv *conv, uintptr_t input_address, size_t *total) {
+/* Offsets in the scratch memory. It begins with the input, where that is unrolled or transformed. */
+typedef struct {
+    size_t sums; /* Winograd's products, or the window sums */
+    size_t partial_sums, end;
+} scratch_layout;
+
+static scratch_layout lay_out_scratch(const exint_gpu_conv *conv, uintptr_t input_address) {
     const exint_gpu_layout *layout = &conv->recipe.layout;
     const exint_weights *w = &conv->filter->weights;
-    size_t size = exint_type_size(layout->type), first = 0, second = 0;
+    const exint_cuda_tiling tiling = conv->launch.tiling;
+    size_t size = exint_type_size(layout->type), input = 0, sums = 0, partial_sums = 0;
     exint_cuda_unrolling unrolling;
     exint_cuda_image image;
     if (layout->method == EXINT_GPU_WINOGRAD) {
         size_t elements = exint_gpu_winograd_tiles(&conv->window, layout->tile) * side_of(layout) * side_of(layout);
-        first = elements * exint_gpu_padded(w->inputs, layout->type) * size;
-        second = elements * w->outputs * sizeof(float);
+        input = elements * exint_gpu_padded(w->inputs, layout->type) * size;
+        sums = elements * w->outputs * sizeof(float);
     } else if (layout->method == EXINT_GPU_PRODUCT) {
         if (plan_unrolling(conv, input_address, &unrolling, &image))
-            first = exint_checked_mul((size_t)image.batch * image.y.input * image.x.input, image.pitch * size);
-        if (!conv->filter->fits_bytes) second = output_pixels(&conv->window) * w->groups * sizeof(int32_t);
+            input = exint_checked_mul((size_t)image.batch * image.y.input * image.x.input, image.pitch * size);
+        if (!conv->filter->fits_bytes) sums = output_pixels(&conv->window) * w->groups * sizeof(int32_t);
     }
-    *total = 0;
-    (void)exint_reserve(total, first);
-    return exint_reserve(total, second);
+    if (tiling.slices > 1) {
+        const exint_cuda_tile *tile = &exint_cuda_tiles[tiling.tile];
+        partial_sums =
+            count_tiles(conv, tiling.tile) * tiling.slices * (size_t)(tile->pixels * tile->outputs) * sizeof(int32_t);
+    }
+    scratch_layout at = {0};
+    (void)exint_reserve(&at.end, input);
+    at.sums = exint_reserve(&at.end, sums);
+    at.partial_sums = exint_reserve(&at.end, partial_sums);
+    return at;
 }
 
 size_t exint_gpu_conv_scratch_bytes(const exint_gpu_conv *conv, uintptr_t input_address) {
-    size_t total;
-    (void)lay_out_scratch(conv, input_address, &total);
-    return total;
+    return lay_out_scratch(conv, input_address).end;
 }
 
 static exint_cuda_output bare_sums(void *data, exint_type type, unsigned groups, unsigned channels) {
@@ -180,8 +238,14 @@ static exint_status run_product(const exint_gpu_conv *conv, exint_cuda_conv *lau
     if (!conv->filter->fits_bytes) {
         const char *ones =
             (const char *)launch->weights + conv->filter->weights.outputs * launch->steps * EXINT_CUDA_STEP;
-        exint_cuda_conv summing = {launch->input, bare_sums(sums, EXINT_INT32, launch->input.groups, 1), ones,
-                                   launch->steps, EXINT_CUDA_SMALL};
+        exint_cuda_conv summing = *launch;
+        summing.output = bare_sums(sums, EXINT_INT32, launch->input.groups, 1);
+        summing.weights = ones;
+        summing.tiling =
+            exint_gpu_quickest_whole_tiling((exint_gpu_product_size){.groups = launch->input.groups,
+                                                                     .pixels = output_pixels(&conv->window),
+                                                                     .outputs = 1,
+                                                                     .steps = launch->steps});
         EXINT_TRY(exint_gpu_call(product, error, &summing, stream));
         launch->output.window_sums = sums;
     }
@@ -226,11 +290,12 @@ exint_status exint_gpu_conv_run(const exint_gpu_conv *conv, const exint_conv_io 
     launch.output.row_scales = io->row_scales;
     launch.output.residual = conv->has_residual ? io->residual : NULL;
     launch.output.residual_pitch = io->residual_pitch;
-    size_t total, second_at = lay_out_scratch(conv, (uintptr_t)io->input, &total);
-    void *second = total ? (char *)io->scratch + second_at : NULL;
+    scratch_layout at = lay_out_scratch(conv, (uintptr_t)io->input);
+    void *sums = at.end ? (char *)io->scratch + at.sums : NULL;
+    launch.partial_sums = at.end ? (char *)io->scratch + at.partial_sums : NULL;
     switch (conv->recipe.layout.method) {
-    case EXINT_GPU_PRODUCT: return run_product(conv, &launch, io->scratch, second, stream, error);
-    case EXINT_GPU_WINOGRAD: return run_winograd(conv, &launch, io->scratch, second, stream, error);
+    case EXINT_GPU_PRODUCT: return run_product(conv, &launch, io->scratch, sums, stream, error);
+    case EXINT_GPU_WINOGRAD: return run_winograd(conv, &launch, io->scratch, sums, stream, error);
     default: return exint_gpu_call(plain, error, &launch, stream);
     }
 }

@@ -21,6 +21,10 @@ void exint_gpu_conv_destroy(exint_gpu_conv *conv);
 /* For another problem of the same filter; quick, unless that needs the weights packed anew. Set the epilogue again. */
 exint_status exint_gpu_conv_replan(exint_gpu_conv *conv, const exint_conv_problem *problem, exint_error *error);
 
+/* For tests and measurements: takes the place of the estimate's tiling. False if it does not apply. */
+bool exint_gpu_conv_set_tiling(exint_gpu_conv *conv, exint_cuda_tiling tiling);
+exint_cuda_tiling exint_gpu_conv_tiling(const exint_gpu_conv *conv);
+
 exint_conv_choice exint_gpu_conv_chosen(const exint_gpu_conv *conv);
 size_t exint_gpu_conv_outputs(const exint_gpu_conv *conv); /* channels, in all groups */
 

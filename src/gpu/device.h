@@ -11,8 +11,8 @@
 /* Once in a process, loads the library and has the device pass exint_gpu_self_test. */
 exint_status exint_gpu_open(exint_context *context, exint_error *error);
 
-/* Compares a few small products with the CPU's. */
-exint_status exint_gpu_self_test(exint_context *context, exint_error *error);
+/* Compares a few small products with the CPU's. Of the context it uses only the allocator. */
+exint_status exint_gpu_self_test(const exint_context *caller, exint_error *error);
 
 const exint_cuda_table *exint_gpu(void);
 int exint_gpu_processors(void);

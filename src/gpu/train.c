@@ -70,7 +70,8 @@ static exint_status contract(const exint_work *work, exint_cuda_contraction *c) 
     exint_cuda_conv *conv = &c->conv;
     size_t pixels = (size_t)conv->input.batch * conv->input.y.output * conv->input.x.output;
     conv->output.groups = conv->input.groups;
-    conv->tile = exint_gpu_quickest_tile(conv->input.groups, pixels, conv->output.channels, conv->steps);
+    conv->tiling = exint_gpu_quickest_whole_tiling((exint_gpu_product_size){
+        .groups = conv->input.groups, .pixels = pixels, .outputs = conv->output.channels, .steps = conv->steps});
     if (conv->input.type == EXINT_INT8) c->stretch = STEPS_OF_BYTES;
     return exint_gpu_call(contract, work->error, c, work->stream);
 }

@@ -13,6 +13,15 @@ static size_t input_bytes(const conv_case *c) {
                     c->problem.input_type);
 }
 
+/* Mostly any tiling that applies, as the estimate would give such small cases only a few. */
+static void shuffle_tiling(exint_gpu_conv *conv) {
+    exint_cuda_tiling tiling = {.tile = (unsigned)check_size(0, EXINT_CUDA_TILE_COUNT - 1),
+                                .slices = check_one_in(2) ? (unsigned)check_size(2, 5) : 1};
+    if (check_one_in(8) || exint_gpu_conv_set_tiling(conv, tiling)) return;
+    tiling.slices = 1;
+    (void)exint_gpu_conv_set_tiling(conv, tiling);
+}
+
 static void *convolve_on_gpu(exint_filter *filter, const conv_case *c) {
     const exint_window *w = &c->problem.window;
     exint_type type = c->epilogue.output_type;
@@ -26,10 +35,16 @@ static void *convolve_on_gpu(exint_filter *filter, const conv_case *c) {
     io.row_scales = to_gpu(io.row_scales, pixels * sizeof(float), 0);
     exint_gpu_conv *conv;
     must(exint_gpu_conv_create(filter, &c->problem, &conv, &gpu_error));
+    shuffle_tiling(conv);
     must(exint_gpu_allocate(exint_gpu_conv_scratch_bytes(conv, (uintptr_t)io.input), (void *)&io.scratch, &gpu_error));
     exint_epilogue stale = exint_plain_epilogue(type);
     must(exint_gpu_conv_set_epilogue(conv, &stale, NULL, &gpu_error));
     must(exint_gpu_conv_set_epilogue(conv, &c->epilogue, NULL, &gpu_error));
+    if (exint_gpu_conv_tiling(conv).slices > 1) { /* an earlier run must leave its counters at 0 */
+        exint_conv_io elsewhere = io;
+        elsewhere.output = gpu_buffer(output_bytes, 0);
+        must(exint_gpu_conv_run(conv, &elsewhere, NULL, &gpu_error));
+    }
     must(exint_gpu_conv_run(conv, &io, NULL, &gpu_error));
     void *output = from_gpu(io.output, output_bytes);
     exint_gpu_free(io.scratch);
@@ -76,6 +91,23 @@ CHECK(convolutions, 120) {
     c.weights.inputs = check_one_in(2) ? 16 * check_size(1, 3) : check_size(1, 7);
     c.weights.outputs = c.weights.groups * check_size(1, check_one_in(4) ? 140 / c.weights.groups : 20);
     check_random_data(t, &c, EXINT_CONV_DIRECT);
+}
+
+/* What the packed epilogues take: whole octets of outputs, and weights that need no window sums. */
+CHECK(packed_epilogues, 150) {
+    static const int32_t weight_zero = 0;
+    conv_case c = check_one_in(2) ? random_geometry(3, 12) : matrix_case(EXINT_UINT8, check_size(1, 150), 0, 0);
+    c.problem.input_type = check_one_in(8) ? EXINT_FLOAT32 : check_one_in(2) ? EXINT_UINT8 : EXINT_INT8;
+    c.weights.groups = check_one_in(4) ? 2 : 1;
+    c.weights.inputs = 16 * check_size(1, c.problem.window.x.kernel == 1 && check_one_in(4) ? 60 : 3);
+    c.weights.outputs = c.weights.groups * 8 * check_size(1, check_one_in(6) ? 35 : 9);
+    fill_conv_case(&c, random_fill(), CHECK_RANDOM);
+    if (c.weights.type != EXINT_FLOAT32)
+        c.weights.type = EXINT_INT8, c.weights.zeros = &weight_zero, c.weights.zero_count = 1;
+    c.problem.window.output_pitch = c.weights.outputs + 8 * check_size(0, 1);
+    c.io.residual_pitch = c.weights.outputs;
+    c.epilogue.rounding = EXINT_TO_EVEN;
+    expect_cpu_bits(t, &c, EXINT_CONV_DIRECT);
 }
 
 CHECK(depthwise_convolutions, 80) {

@@ -128,11 +128,12 @@ void wait_for_copies(size_t left) {
 
 } // namespace model
 
-void exint::copy_async(void *to, const void *from) {
+void exint::copy_async(void *to, const void *from, bool present) {
     using namespace model;
+    static const char zeros[16] = {};
     need_async_copies();
     if (((uintptr_t)to | (uintptr_t)from) % 16 != 0) fail("cp.async is not aligned to 16 bytes");
-    self().copies.push_back({shared_bytes(to, 16), global_bytes(from, 16), self().groups});
+    self().copies.push_back({shared_bytes(to, 16), present ? global_bytes(from, 16) : zeros, self().groups});
     memset(to, GARBAGE, 16);
 }
 

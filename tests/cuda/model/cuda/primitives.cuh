@@ -8,6 +8,7 @@
 
 #define EXINT_DEVICE inline
 #define EXINT_UNROLL
+#define EXINT_UNROLL_TWICE
 #define EXINT_KEEP_ROLLED
 
 namespace model {
@@ -46,6 +47,30 @@ template <class T> void store(T *to, const T &value) {
 inline void atomic_min(uint32_t *to, uint32_t value) { store(to, value < load(to) ? value : load(to)); }
 inline void atomic_max(uint32_t *to, uint32_t value) { store(to, value > load(to) ? value : load(to)); }
 
+inline uint32_t count_arrival(uint32_t *counter, uint32_t count) {
+    uint32_t earlier = load(counter);
+    store(counter, earlier >= count - 1 ? 0 : earlier + 1);
+    return earlier;
+}
+
+template <int N> void load_if(bool wanted, uint32_t (&words)[N], const void *from) {
+    memset(words, 0, sizeof words);
+    if (wanted) memcpy(words, model::access(from, sizeof words, sizeof words), sizeof words);
+}
+
+template <int N> void store_if(bool wanted, void *to, const uint32_t (&words)[N]) {
+    if (wanted) memcpy(model::access(to, sizeof words, sizeof words), words, sizeof words);
+}
+
+inline void load_from_others(uint32_t (&words)[4], const void *from) { load_if(true, words, from); }
+
+inline uint32_t pick_bytes(uint32_t a, uint32_t b, uint32_t picks) {
+    uint32_t result = 0;
+    for (int i = 0; i < 4; i++)
+        result |= (uint32_t)(((uint64_t)b << 32 | a) >> 8 * (picks >> 4 * i & 7) & 0xFF) << 8 * i;
+    return result;
+}
+
 inline uint32_t multiply_high(uint32_t a, uint32_t b) { return (uint32_t)((uint64_t)a * b >> 32); }
 
 char *shared_memory();
@@ -53,7 +78,7 @@ void block_barrier();
 void warp_barrier();
 float shuffle_xor(float value, int mask);
 
-void copy_async(void *to, const void *from);
+void copy_async(void *to, const void *from, bool present = true);
 void commit_copies();
 template <int LEFT> void wait_for_copies() { model::wait_for_copies(LEFT); }
 

@@ -1,6 +1,7 @@
-/* The epilogue, for N adjacent channels of one group. Its arithmetic is that of src/numerics. */
-#ifndef EXINT_CUDA_FINISH_CUH
-#define EXINT_CUDA_FINISH_CUH
+/* Any epilogue, for N adjacent channels of one group. Its arithmetic is that of src/numerics. It decides everything for
+ * each pixel anew, so the product has packed_epilogue.cuh for the common cases. */
+#ifndef EXINT_CUDA_EPILOGUE_CUH
+#define EXINT_CUDA_EPILOGUE_CUH
 
 #include "cuda/elements.cuh"
 
@@ -8,10 +9,10 @@
 
 namespace exint {
 
-template <int N> class finisher {
+template <int N> class general_epilogue {
   public:
     /* `count` channels from `first` on, counted across groups; the count may be 0. */
-    EXINT_DEVICE finisher(const exint_cuda_output &output, unsigned first_channel, unsigned channel_count)
+    EXINT_DEVICE general_epilogue(const exint_cuda_output &output, unsigned first_channel, unsigned channel_count)
         : out(output), first(first_channel), count(channel_count) {
         EXINT_UNROLL
         for (unsigned i = 0; i < N; i++)
@@ -19,7 +20,7 @@ template <int N> class finisher {
     }
 
     /* Sums of int32_t are still to be corrected; those of int64_t and float are true ones. */
-    template <class Sum> EXINT_DEVICE void finish(unsigned pixel, const Sum (&sums)[N]) const {
+    template <class Sum> EXINT_DEVICE void apply(unsigned pixel, const Sum (&sums)[N]) const {
         uint32_t bits[N];
         float totals[N];
         add_bias(pixel, sums, bits, totals);
@@ -49,10 +50,8 @@ template <int N> class finisher {
             } else {
                 uint32_t sum = (uint32_t)sums[i] + (uint32_t)c.correction - (uint32_t)c.weight_zero * window_sum;
                 bits[i] = sum + (uint32_t)c.bias;
-                /* Converting 64 bits is slow on most GPUs, so it is kept for the totals that wrapped. */
-                bool wrapped = (int32_t)((sum ^ bits[i]) & ((uint32_t)c.bias ^ bits[i])) < 0;
                 totals[i] = (float)(int32_t)bits[i];
-                if (wrapped) totals[i] = (float)((int64_t)(int32_t)sum + c.bias);
+                if (!out.is_ordinary) totals[i] = (float)((int64_t)(int32_t)sum + c.bias);
             }
         }
     }
@@ -76,7 +75,7 @@ template <int N> class finisher {
         }
         EXINT_UNROLL
         for (int i = 0; i < N; i++)
-            bits[i] = (uint32_t)exint_to_code(x[i], {out.zero, channels[i].low, channels[i].high}, out.rounding);
+            bits[i] = (uint32_t)exint_to_code(x[i], {out.codes.zero, channels[i].low, channels[i].high}, out.rounding);
         if (!out.residual) return;
         EXINT_UNROLL
         for (int i = 0; i < N; i++)
