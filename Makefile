@@ -3,6 +3,7 @@
 #   ARGS=...         passed on to pytest, or to the benchmark
 #   FILES=...        the only files to lint or format
 #   VENV=...         another folder for .venv
+#   LOG=..., STAGES=...  where gpu-check writes its log, and the only stages that it runs
 #   CMAKE_FLAGS=...  passed on to CMake
 
 BUILD ?= build/release
@@ -24,7 +25,7 @@ compile = cmake --build $(1) -j $(JOBS) $(if $(2),--target $(2))
 with_python = -DEXINT_PYTHON=ON -DPython_EXECUTABLE=$(python_path)
 MAKEFLAGS += --no-print-directory
 
-.PHONY: all cuda gpu-check test-gpu-model demo python test test-emulated test-frameworks lint format sanitize bench bench-operators bench-training clean
+.PHONY: all cuda gpu-check gpu-count test-gpu-model demo python test test-emulated test-frameworks lint format sanitize bench bench-operators bench-training clean
 .PHONY: fuzz test-clang test-install surface record-surface coverage test-full bench-quantizer bench-scaling
 
 all:
@@ -112,12 +113,21 @@ cuda:
 	$(call configure,$(BUILD),-DEXINT_CUDA=ON -DEXINT_TESTS=ON)
 	$(call compile,$(BUILD),exint_cli exint_cuda $(CUDA_TARGETS))
 
+# Counts the hot instructions in the GPU's machine code. It needs no GPU.
+disassembler = build/disassembler/nvidia/cu13/bin
+gpu-count: cuda $(disassembler)
+	PATH=$(abspath $(disassembler)):$$PATH $(PYTHON) bench/gpu/count_instructions.py $(BUILD)/libexint_cuda.so
+
+$(disassembler): | $(call needs,test)
+	$(PYTHON) -m pip install --quiet --no-deps --target build/disassembler -r requirements/disassembler.txt
+
 # Installs nothing: the Python tests run if this interpreter has their packages.
 at_hand = $(if $(call needs,test),$(firstword $(wildcard $(PYTHON)) python3),$(PYTHON))
+LOG ?= $(BUILD)/gpu-check/log.txt
 gpu-check:
-	$(MAKE) cuda CUDA_TARGETS='check_gpu gpu_benchmarks'
-	! $(at_hand) -c 'import numpy, onnx, onnxruntime, pytest' 2>/dev/null || $(MAKE) python PYTHON=$(at_hand)
-	tools/gpu_check.sh $(BUILD) $(at_hand)
+	$(MAKE) cuda CMAKE_FLAGS='$(CMAKE_FLAGS) -DEXINT_BENCH_PYTHON=$(at_hand)' \
+	    CUDA_TARGETS='check_gpu check_kernels test_tensors gpu_benchmarks'
+	tools/gpu_check.sh $(BUILD) $(at_hand) $(LOG) $(STAGES)
 
 # The GPU's kernels on a model of the device: from C and the command line under the sanitizers, and from Python.
 CUTLASS ?= build/cutlass/cutlass_library/source/include

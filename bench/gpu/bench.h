@@ -34,10 +34,19 @@ void *device_memory(size_t bytes);
 double time_calls(bool (*queue)(const void *job), const void *job);
 
 /* cublas.c: y = x w^T on int8 matrices of that size, into int32 sums if `scale` is 0 and else into int8. */
+#ifdef BENCH_HAS_CUBLAS
 double time_cublas(int size, const void *x, const void *w, void *y, float scale);
+#else
+#define time_cublas(...) NAN
+#endif
 
 /* cudnn.c: the fastest that it offers. The first is fused with a bias and ReLU. */
+#ifdef BENCH_HAS_CUDNN
 double time_cudnn_int8(conv_shape shape, conv_data data, float scale);
 double time_cudnn_float16(conv_shape shape, conv_data data);
+#else
+#define time_cudnn_int8(...) NAN
+#define time_cudnn_float16(...) NAN
+#endif
 
 #endif

@@ -1,5 +1,5 @@
 /* Prints Markdown tables. It also checks exint's integer results at these sizes, against cuBLASLt's and the CPU's, and
- * exits with 1 if any differs. */
+ * exits with 1 if any differs. A peer that gave no time at all gets a line that begins with "skipped: ". */
 #include "bench.h"
 
 #include <exint/exint.h>
@@ -16,7 +16,7 @@ static const conv_shape shapes[] = {
 
 static exint_context *gpu, *cpu;
 static exint_error error;
-static bool all_agree = true;
+static bool all_agree = true, timed_cublas, timed_cudnn;
 
 static void must(exint_status status) {
     if (status == EXINT_OK) return;
@@ -102,6 +102,7 @@ static void bench_product(int size, exint_type type) {
     exint_tensor got = fetch_last(&y, size);
     must_cuda(cudaMemsetAsync(y.data, 0, bytes_of(&y), bench_stream));
     double theirs = time_cublas(size, x.data, w.data, y.data, factor);
+    timed_cublas |= !isnan(theirs);
     bool can_compare = type == EXINT_INT32 && !isnan(theirs);
     printf("| %d | %s | %.1f | %.0f | %.1f | %.2f | %s |\n", size, exint_type_name(type), ours,
            2e-6 * size * size * size / ours, theirs, theirs / ours,
@@ -154,6 +155,7 @@ static void bench_conv(conv_shape s, exint_type type) {
         double ours = time_conv(s, &w, NULL, call);
         const char *verdict = compare_last_image(s, &w, call);
         double theirs = time_cudnn_int8(s, data, factor);
+        timed_cudnn |= !isnan(theirs);
         printf(" %.1f | %.1f | %.2f | %s |\n", ours, theirs, theirs / ours, verdict);
     } else {
         double direct = time_conv(s, &w, "direct", call), theirs = time_cudnn_float16(s, data);
@@ -193,6 +195,8 @@ int main(void) {
     printf(
         "\n| float16 3x3 | batch | direct | winograd2 | winograd4 | cuDNN | ratio |\n|---|---|---|---|---|---|---|\n");
     bench_convs(EXINT_FLOAT16);
+    if (!timed_cublas) printf("skipped: cuBLASLt, which was not found or refused every product\n");
+    if (!timed_cudnn) printf("skipped: cuDNN, which was not found or refused every convolution\n");
     exint_context_release(gpu);
     exint_context_release(cpu);
     return !all_agree;
