@@ -10,6 +10,8 @@ typedef struct {
     const uint8_t *codes, *weights; /* of the next pass */
     size_t pitch, rows;
     vi32 *sums;
+    vi32 bias[NV];
+    const int32_t *corrections; /* by row, if swapped */
     uintptr_t ahead;
     size_t lines_a_pass; /* to fetch ahead */
 } run;
@@ -34,75 +36,91 @@ INLINE vi32 add_words(vi32 sum, vi32 a, vi32 b) {
     return product;
 }
 
-INLINE void multiply_row(size_t nv, size_t words, size_t group, bool swapped, const uint8_t *codes, const vi32 *weights,
+INLINE vi32 initial_sum(bool swapped, const run *r, size_t row, size_t j) {
+    return swapped ? i32_add_wrapping(r->bias[j], i32_splat(r->corrections[row])) : r->bias[j];
+}
+
+/* What a pass does. All are constants. The first pass of a run starts the sums, which saves storing them beforehand. */
+typedef struct {
+    size_t quads, group;
+    bool swapped, is_first;
+} pass;
+
+INLINE size_t words_of(pass p) { return p.group == WIDENED ? 2 * p.quads : p.quads; }
+
+INLINE void multiply_row(size_t nv, pass p, const run *r, size_t row, const uint8_t *codes, const vi32 *weights,
                          vi32 ones, vi32 *sums) {
+    const size_t group = p.group == WIDENED ? 1 : p.group;
     vi32 totals[NV], partial[NV];
-    EXINT_UNROLLED (i, words) {
+    EXINT_UNROLLED (i, words_of(p)) {
         vi32 x = vec_splat_word(codes + 4 * i);
         EXINT_UNROLLED (j, nv) {
             vi32 w = weights[i * nv + j];
-            if (group == WIDENED) {
-                totals[j] = add_words(i == 0 ? sums[j] : totals[j], x, w);
-                continue;
-            }
-            add_pairs(i % group == 0, &partial[j], swapped ? w : x, swapped ? x : w);
-            if (i % group == group - 1) totals[j] = add_words(i < group ? sums[j] : totals[j], partial[j], ones);
+            if (p.group != WIDENED) add_pairs(i % group == 0, &partial[j], p.swapped ? w : x, p.swapped ? x : w);
+            if (i % group != group - 1) continue;
+            vi32 so_far = i >= group ? totals[j] : p.is_first ? initial_sum(p.swapped, r, row, j) : sums[j];
+            totals[j] = p.group == WIDENED ? add_words(so_far, x, w) : add_words(so_far, partial[j], ones);
         }
     }
     EXINT_UNROLLED (j, nv) sums[j] = totals[j];
 }
 
-INLINE void multiply_pass(size_t nv, size_t quads, size_t group, bool swapped, run *r) {
-    const size_t words = group == WIDENED ? 2 * quads : quads, turn = words == 4 ? ROWS_A_TURN : 2;
+INLINE void multiply_pass(size_t nv, pass p, run *r) {
+    const size_t words = words_of(p), turn = words == 4 ? ROWS_A_TURN : 2;
     vi32 weights[4 * NV], ones = (vi32)i16_splat(1), *sums = r->sums;
     EXINT_UNROLLED (i, words)
         EXINT_UNROLLED (j, nv) {
-            vi32 bytes = vec_load(r->weights + (i * quads / words * nv + j) * VEC_BYTES);
-            weights[i * nv + j] = group == WIDENED ? widen_weights(bytes, i % 2) : bytes ^ (vi32)u8_splat(swapped << 7);
+            vi32 bytes = vec_load(r->weights + (i * p.quads / words * nv + j) * VEC_BYTES);
+            weights[i * nv + j] =
+                p.group == WIDENED ? widen_weights(bytes, i % 2) : bytes ^ (vi32)u8_splat(p.swapped << 7);
         }
     for (size_t line = 0; line < r->lines_a_pass; line++, r->ahead += EXINT_CACHE_LINE)
         __builtin_prefetch((const void *)r->ahead, 0, 2); // NOLINT(performance-no-int-to-ptr): may lie past any object
 
     const uint8_t *codes = r->codes, *end = codes + r->rows * SLICE;
+    size_t row = 0;
     for (const uint8_t *turns_end = codes + r->rows / turn * turn * SLICE; codes != turns_end;
-         codes += turn * SLICE, sums += turn * nv)
-        EXINT_UNROLLED (i, turn)
-            multiply_row(nv, words, group, swapped, codes + i * SLICE, weights, ones, sums + i * nv);
-    for (; codes != end; codes += SLICE, sums += nv)
-        multiply_row(nv, words, group, swapped, codes, weights, ones, sums);
-    r->weights += quads * nv * VEC_BYTES;
+         row += turn, codes += turn * SLICE, sums += turn * nv)
+        EXINT_UNROLLED (i, turn) multiply_row(nv, p, r, row + i, codes + i * SLICE, weights, ones, sums + i * nv);
+    for (; codes != end; row++, codes += SLICE, sums += nv) multiply_row(nv, p, r, row, codes, weights, ones, sums);
+    r->weights += p.quads * nv * VEC_BYTES;
     r->codes += words == 4 ? r->pitch : 4 * words;
+}
+
+/* Starts the sums, goes through as many whole slices as there are in that many quads, and returns the quads left. */
+INLINE size_t multiply_slices(size_t nv, size_t quads, size_t group, bool swapped, run *r) {
+    const size_t whole = group == WIDENED ? 2 : 4;
+    if (quads < whole) {
+        for (size_t row = 0; row < r->rows; row++)
+            EXINT_UNROLLED (j, nv) r->sums[row * nv + j] = initial_sum(swapped, r, row, j);
+        return quads;
+    }
+    multiply_pass(nv, (pass){.quads = whole, .group = group, .swapped = swapped, .is_first = true}, r);
+    for (quads -= whole; quads >= whole; quads -= whole)
+        multiply_pass(nv, (pass){.quads = whole, .group = group, .swapped = swapped}, r);
+    return quads;
 }
 
 /* A part of a group is as safe as the whole. */
 INLINE void multiply_split(size_t nv, size_t quads, size_t group, bool swapped, run *r) {
     EXINT_UNROLLED (i, 3)
-        for (; group == 1U << i && quads >= 4; quads -= 4) multiply_pass(nv, 4, 1U << i, swapped, r);
-    for (; group >= 2 && quads >= 2; quads -= 2) multiply_pass(nv, 2, 2, swapped, r);
-    for (; quads > 0; quads--) multiply_pass(nv, 1, 1, swapped, r);
+        if (group == 1U << i) quads = multiply_slices(nv, quads, 1U << i, swapped, r);
+    for (; group >= 2 && quads >= 2; quads -= 2)
+        multiply_pass(nv, (pass){.quads = 2, .group = 2, .swapped = swapped}, r);
+    for (; quads > 0; quads--) multiply_pass(nv, (pass){.quads = 1, .group = 1, .swapped = swapped}, r);
 }
 
 INLINE void multiply_run(size_t nv, size_t quads, const sliced_block *block, run r) {
+    /* Rows that fill up the last turn are read with the others, and then dropped. */
+    if (r.rows % ROWS_A_TURN != 0)
+        EXINT_UNROLLED (i, ROWS_A_TURN * nv) r.sums[r.rows / ROWS_A_TURN * ROWS_A_TURN * nv + i] = (vi32){0};
     if (block->group == WIDENED) {
-        for (; quads >= 2; quads -= 2) multiply_pass(nv, 2, WIDENED, false, &r);
-        if (quads > 0) multiply_pass(nv, 1, WIDENED, false, &r);
+        if (multiply_slices(nv, quads, WIDENED, false, &r) > 0)
+            multiply_pass(nv, (pass){.quads = 1, .group = WIDENED}, &r);
     } else if (block->swapped) {
         multiply_split(nv, quads, block->group, true, &r);
     } else {
         multiply_split(nv, quads, block->group, false, &r);
-    }
-}
-
-INLINE void start_sums(size_t nv, const exint_tile_output *out, const int32_t *corrections, size_t rows, vi32 *sums) {
-    const int32_t *bias = out->bias ? out->bias : out->fused ? out->fused->bias + out->channel : NULL;
-    vi32 first[NV];
-    EXINT_UNROLLED (j, nv) first[j] = bias ? vec_load(bias + j * LANES) : (vi32){0};
-    for (size_t row = 0; row < rows; row += ROWS_A_TURN, sums += ROWS_A_TURN * nv) {
-        if (corrections)
-            EXINT_UNROLLED (i, ROWS_A_TURN * nv)
-                sums[i] = i32_add_wrapping(first[i % nv], i32_splat(corrections[row + i / nv]));
-        else
-            EXINT_UNROLLED (i, ROWS_A_TURN * nv) sums[i] = first[i % nv];
     }
 }
 
@@ -133,11 +151,13 @@ INLINE void multiply_panel(size_t nv, const exint_gemm_args *g) {
              .sums = sums,
              .ahead = (uintptr_t)g->ahead,
              .lines_a_pass = exint_min(lines, length / 2)};
+    const int32_t *bias = g->out.fused ? g->out.fused->bias + g->out.channel : g->out.bias;
+    EXINT_UNROLLED (j, nv) r.bias[j] = bias ? vec_load(bias + j * LANES) : (vi32){0};
     const outlier *o = block->outliers;
     for (size_t row = 0; row < rows; row += length, r.ahead += passes * r.lines_a_pass * EXINT_CACHE_LINE) {
         r.codes = block->slices + row * SLICE;
         r.rows = exint_min(length, rows - row);
-        start_sums(nv, &g->out, block->swapped ? block->corrections + row : NULL, r.rows, sums);
+        r.corrections = block->corrections + row;
         multiply_run(nv, quads, block, r);
         for (; o->row < row + length; o++) multiply_outlier(nv, o, r.weights, sums + (o->row - row) * nv);
         write_run(nv, g, row, row + r.rows, sums);
