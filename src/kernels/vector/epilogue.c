@@ -21,6 +21,11 @@ INLINE vi32 add_residual(const exint_epilogue_params *f, vi32 codes, const uint8
     return i32_clamp_and_round(scaled, low, high, EXINT_TO_EVEN) + p->codes.zero;
 }
 
+/* Takes off what the weights' zero points added to one row's sums. */
+INLINE vi32 less_weight_zeros(vi32 sums, vi32 weight_zeros, const exint_epilogue_tile *t, size_t row) {
+    return (vi32)((vu32)sums - (vu32)weight_zeros * (uint32_t)t->row_sums[row * (t->sums_pitch / 4)]);
+}
+
 /* One vector of columns, down all rows. `is_simple` promises no weight zero points, late bias or tanh. */
 INLINE void apply_to_columns(output_kind kind, bool is_simple, const exint_epilogue_params *f,
                              const exint_epilogue_tile *t, size_t column, size_t count) {
@@ -36,8 +41,7 @@ INLINE void apply_to_columns(output_kind kind, bool is_simple, const exint_epilo
         vf32 x = (vf32)sums;
         if (!f->float_sums) {
             sums = i32_add_wrapping(sums, bias);
-            if (!is_simple && f->weight_zeros)
-                sums = (vi32)((vu32)sums - (vu32)weight_zeros * (uint32_t)t->row_sums[row * (t->sums_pitch / 4)]);
+            if (!is_simple && f->weight_zeros) sums = less_weight_zeros(sums, weight_zeros, t, row);
             x = !is_simple && f->late_bias ? add_without_wrapping(sums, f->late_bias + c) : f32_from_i32(sums);
         }
         if (kind == TO_SUMS) {
@@ -88,16 +92,17 @@ INLINE void apply_to_bytes(const exint_epilogue_params *f, const exint_epilogue_
 }
 
 /* The same for floats, which go along each row: they take four times the memory, and are seldom in the cache.
- * `float_sums` is a constant, and only they may have a ReLU. */
-INLINE void apply_to_floats(bool float_sums, const exint_epilogue_params *f, const exint_epilogue_tile *t,
-                            size_t column) {
+ * The two flags are constants. Only float sums may have a ReLU, and only the others weight zero points. */
+INLINE void apply_to_floats(bool float_sums, bool has_zeros, const exint_epilogue_params *f,
+                            const exint_epilogue_tile *t, size_t column) {
     enum { VECTORS = VEC_REGISTERS / 8, ROWS_AHEAD = 6 };
-    vi32 bias[VECTORS];
+    vi32 bias[VECTORS], weight_zeros[VECTORS];
     vf32 scales[VECTORS], offsets[VECTORS], lows[VECTORS], highs[VECTORS];
     vf32 floor = f32_splat(f->act == EXINT_ACT_RELU ? 0 : -INFINITY);
     EXINT_UNROLLED (j, VECTORS) {
         size_t c = t->channel + column + j * LANES;
         bias[j] = vec_load(f->bias + c);
+        weight_zeros[j] = has_zeros ? vec_load(f->weight_zeros + c) : (vi32){0};
         scales[j] = f32_load(f->scales + c), offsets[j] = f32_load(f->offsets + c);
         lows[j] = f32_load(f->lows + c), highs[j] = f32_load(f->highs + c);
     }
@@ -107,6 +112,7 @@ INLINE void apply_to_floats(bool float_sums, const exint_epilogue_params *f, con
         EXINT_UNROLLED (j, VECTORS) {
             if (row + ROWS_AHEAD < t->rows) __builtin_prefetch((char *)(to + j * LANES) + ROWS_AHEAD * t->output_pitch);
             vi32 sum = vec_load(sums + j * LANES);
+            if (has_zeros) sum = less_weight_zeros(sum, weight_zeros[j], t, row);
             vf32 x =
                 f32_fma(float_sums ? (vf32)sum : f32_from_i32(i32_add_wrapping(sum, bias[j])), scales[j], offsets[j]);
             x = f32_clamp(float_sums ? f32_max(floor, x) : x, lows[j], highs[j]);
@@ -127,11 +133,15 @@ INLINE void apply_as(output_kind kind, const exint_epilogue_params *params, cons
     size_t column = 0;
     if (kind == TO_BYTES && is_simple && !f.float_sums && !t.row_scales && !t.residual)
         for (; t.columns - column >= VEC_BYTES; column += VEC_BYTES) apply_to_bytes(&f, &t, column);
-    if (kind == TO_FLOATS && is_simple && !t.row_scales && f.post_scale == 1) {
+    if (kind == TO_FLOATS && !f.late_bias && f.act != EXINT_ACT_TANH && !t.row_scales && f.post_scale == 1) {
         const size_t width = VEC_REGISTERS / 8 * LANES;
-        for (; f.float_sums && t.columns - column >= width; column += width) apply_to_floats(true, &f, &t, column);
-        for (; f.act == EXINT_ACT_NONE && t.columns - column >= width; column += width)
-            apply_to_floats(false, &f, &t, column);
+        for (; (f.float_sums || f.act == EXINT_ACT_NONE) && t.columns - column >= width; column += width)
+            if (f.float_sums)
+                apply_to_floats(true, false, &f, &t, column);
+            else if (f.weight_zeros)
+                apply_to_floats(false, true, &f, &t, column);
+            else
+                apply_to_floats(false, false, &f, &t, column);
     }
     for (; is_simple && t.columns - column >= LANES; column += LANES)
         apply_to_columns(kind, true, &f, &t, column, LANES);
