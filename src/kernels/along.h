@@ -32,7 +32,9 @@ typedef struct {
      * deviation = sqrt(sum(d * d) / count + epsilon). */
     exint_moments (*normalize)(const exint_normalizer *normalizer, size_t count, const float *x, float *y);
 
-    void (*score)(const exint_scoring *scoring, size_t count, float *x);
+    /* In place, on rows that are `pitch` elements apart. The mask's and the condition's pitches are in bytes. */
+    void (*score)(const exint_scoring *scoring, size_t rows, size_t count, size_t pitch, float *x, ptrdiff_t mask_pitch,
+                  ptrdiff_t condition_pitch);
 
     /* y = e / sum(e), where e = exint_exp(x - max(x)), for rows that are `pitch` elements apart. */
     void (*softmax)(size_t rows, size_t count, size_t pitch, const float *x, float *y);

@@ -127,11 +127,10 @@ static void attend_task(const void *argument, size_t index, size_t thread) {
         queries.data = row_of(m[EXINT_QUERIES], first);
         result.data = row_of(m[EXINT_ATTENDED], first);
         multiply(&queries, keys, &scores, scratch + job->gemm_at);
-        for (size_t r = 0; r < rows; r++) {
-            scoring.mask = row_of(m[EXINT_MASK], first + r);
-            scoring.condition = row_of(m[EXINT_CONDITION], first + r);
-            job->along->score(&scoring, a->keys, scores.data + r * pitch);
-        }
+        scoring.mask = row_of(m[EXINT_MASK], first);
+        scoring.condition = row_of(m[EXINT_CONDITION], first);
+        job->along->score(&scoring, rows, a->keys, pitch, scores.data, m[EXINT_MASK].row_stride,
+                          m[EXINT_CONDITION].row_stride);
         job->along->softmax(rows, a->keys, pitch, scores.data, scores.data);
         multiply(&weights, values, &result, scratch + job->gemm_at);
     }

@@ -46,8 +46,15 @@ INLINE vf32 scored(const void *context, size_t i, size_t n) {
     return s->mask ? x + f32_load_part(s->mask + i, n) : x;
 }
 
-static void score(const exint_scoring *scoring, size_t count, float *x) {
-    f32_store_terms(scored, &(scores){.x = x, .scoring = *scoring}, count, x);
+static void score(const exint_scoring *scoring, size_t rows, size_t count, size_t pitch, float *x, ptrdiff_t mask_pitch,
+                  ptrdiff_t condition_pitch) {
+    const exint_scoring first = *scoring;
+    for (ptrdiff_t r = 0; r < (ptrdiff_t)rows; r++, x += pitch) {
+        scores row = {.x = x, .scoring = first};
+        if (first.mask) row.scoring.mask = (const float *)((const char *)first.mask + r * mask_pitch);
+        if (first.condition) row.scoring.condition += r * condition_pitch;
+        f32_store_terms(scored, &row, count, x);
+    }
 }
 
 typedef struct {
