@@ -143,8 +143,8 @@ static exint_row_block find_windows(const void *self, const exint_task *task, co
     }
     const uint8_t **next = starts;
     for (size_t image = 0; image < block.images; image++)
-        for (size_t y = 0; y < block.height; y++)
-            for (size_t x = 0; x < block.width; x++) *next++ = corner + image * s.image + y * s.line + x * s.pixel;
+        for (size_t y = 0; y < block.height; y++, next += block.width)
+            exint_list_rows(block.width, corner + image * s.image + y * s.line, (ptrdiff_t)s.pixel, next);
     return (exint_row_block){.first = (block.image * w->y.output + block.y) * w->x.output + block.x,
                              .rows = {.count = (size_t)(next - starts),
                                       .starts = starts,

@@ -48,6 +48,12 @@ typedef struct {
     exint_gemm_rows rows;
 } exint_row_block;
 
+/* The starts of rows that are `pitch` bytes apart. Four at a time, as the loop would cost more than its stores. */
+static inline void exint_list_rows(size_t count, const uint8_t *first, ptrdiff_t pitch, const uint8_t **starts) {
+#pragma GCC unroll 4
+    for (size_t r = 0; r < count; r++) starts[r] = first + (ptrdiff_t)r * pitch;
+}
+
 /* Where the left operand's rows come from. */
 typedef struct {
     /* Gives a task's block. `starts` has room for `block_rows`, and `scratch` has `source_bytes`. */

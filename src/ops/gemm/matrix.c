@@ -30,7 +30,7 @@ static exint_row_block find_rows(const void *self, const exint_task *task, const
                                                 m->is_signed ? 0x80 : 0, scratch);
         first = scratch, pitch = (ptrdiff_t)p->segment_depth;
     }
-    for (size_t r = 0; r < part.count; r++) starts[r] = first + (ptrdiff_t)r * pitch;
+    exint_list_rows(part.count, first, pitch, starts);
     return (exint_row_block){
         .first = part.first,
         .rows = {
