@@ -31,7 +31,7 @@ double exint_cycles_with_fetching(const exint_context *context, double cycles, d
  * microkernels can go on from partial sums; a panel of bytes is a quarter of the size, and seldom outgrows it. */
 size_t exint_block_depth(const exint_machine *machine, const exint_panels *panels, size_t rows) {
     const exint_panels *p = panels;
-    if (p->type != EXINT_FLOAT32 || p->panel_bytes <= machine->l2_bytes * 3 / 4 || rows <= p->kernel->mr)
+    if (p->type != EXINT_FLOAT32 || p->panel_bytes <= machine->l2_bytes / 4 || rows <= p->kernel->mr)
         return exint_max(p->depth, 1);
     size_t wanted = exint_max(machine->l2_bytes / 8 / p->kernel->nr, 1); /* leaves most of it to the rows */
     if (p->segments > 1) return exint_max(wanted / p->segment_pitch, 1) * p->segment_pitch;
