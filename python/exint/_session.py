@@ -22,6 +22,7 @@ from ._values import OrtValue
 from .errors import InvalidError, UnsupportedError, WrongTypeError
 
 _Parts = tuple[tuple[bytes, bytes], ...]  # the names and contents of a model's files
+_Output = tuple[bytes, tuple[int, ...], np.dtype[Any], int]  # its name, shape, type and exint_type
 _PICKLE_VERSION = 1
 
 
@@ -136,7 +137,7 @@ class InferenceSession:
         self._output_index = {name: index for index, (name, *_) in enumerate(self._outputs)}
         self._output_keys = [c_name(name, "an output") for name, _, _, *_ in self._outputs]
         self._all_outputs = list(range(len(self._outputs)))
-        self._last: tuple[object, list[tuple[tuple[int, ...], np.dtype[Any]]]] = None, []
+        self._last: tuple[object, list[_Output]] = None, []
         self._shapes_vary = False
         self._idle: list[_native.Session] = []  # each caller takes one for a call; pop and append are atomic
         self._own = {*vars(self), "_own"} - foreign
@@ -256,16 +257,22 @@ class InferenceSession:
         if call != last_call or self._shapes_vary:
             outputs = _native.run(session, feed, [], wanted)
             if len({self._output_keys[index] for index in wanted}) == len(wanted):  # a name takes one array
-                self._last = call, [(y.shape, y.dtype) for y in outputs]
+                self._last = call, [self._describe(index, y) for index, y in zip(wanted, outputs, strict=True)]
             return outputs
-        outputs = [np.empty(shape, dtype) for shape, dtype in last_outputs]
-        targets = [(self._output_keys[i], _arrays.typed(y, "an output")) for i, y in zip(wanted, outputs, strict=True)]
+        outputs, targets = [], []
+        for name, shape, dtype, code in last_outputs:
+            y = np.empty(shape, dtype)
+            outputs.append(y)
+            targets.append((name, (y, code)))
         try:
             _native.run(session, feed, targets, [])
         except InvalidError:
             outputs = _native.run(session, feed, [], wanted)  # raises again, unless the shapes were at fault
             self._shapes_vary = True
         return outputs
+
+    def _describe(self, index: int, output: Array) -> _Output:
+        return self._output_keys[index], output.shape, output.dtype, _arrays.typed(output, "an output")[1]
 
     def steps(self, input_feed: Mapping[str, Any] | None = None, *, timed: bool = False) -> list[Step]:
         """The plan for these inputs, by default zeros with 1 for each open axis. `timed` runs it once."""
