@@ -79,8 +79,7 @@ exint_status exint_scales_check(const exint_constant *scales, exint_error *error
     size_t count = exint_shape_count(&scales->shape);
     for (size_t i = 0; i < count; i++) {
         double scale = exint_number_at(scales->type, scales->data, (ptrdiff_t)i);
-        if (scale == 0 || !isfinite(scale))
-            return exint_fail(error, EXINT_INVALID, "a scale is %g; scales must be finite and not zero", scale);
+        if (!isfinite(scale)) return exint_fail(error, EXINT_INVALID, "a scale is %g; scales must be finite", scale);
     }
     return EXINT_OK;
 }

@@ -58,7 +58,10 @@ exint_status exint_quant_create(exint_arena *arena, const char *origin, exint_ty
 /* Whether reading with `from` and writing with `to` gives every code back, but for the bounds of `to`. */
 bool exint_quant_keeps_codes(const exint_quant *from, const exint_quant *to);
 
-/* Refuses scales that are zero, infinite or NaN. */
+/* Each scale has its own zero point, or all share one. */
+static inline bool exint_zeros_fit(size_t zeros, size_t scales) { return zeros == scales || zeros == 1; }
+
+/* Refuses scales that are infinite or NaN. */
 exint_status exint_scales_check(const exint_constant *scales, exint_error *error);
 
 /* Checks that scales of that shape fit a tensor, and resolves their axis; a single scale fits any, with axis 0. */

@@ -29,11 +29,18 @@ static exint_status import_plain(exint_reader *reader, const exint_importer *imp
     return exint_import_as(reader, importer->op, node);
 }
 
-/* The first importer of a name counts. */
-static exint_status add(exint_reader *reader, const exint_importer *importer) {
+/* The first importer of a name in a domain counts. */
+static exint_status add_to(exint_map *domain, const exint_importer *importer, exint_error *error) {
     size_t length = strlen(importer->name);
-    if (exint_map_find(&reader->importers, importer->name, length)) return EXINT_OK;
-    return exint_map_add(&reader->importers, importer->name, length, (void *)importer, reader->error);
+    if (exint_map_find(domain, importer->name, length)) return EXINT_OK;
+    return exint_map_add(domain, importer->name, length, (void *)importer, error);
+}
+
+static exint_status add(exint_reader *reader, const exint_importer *importer) {
+    if (importer->traits & (EXINT_TRAIT_MICROSOFT | EXINT_TRAIT_MICROSOFT_ONLY))
+        EXINT_TRY(add_to(&reader->microsoft_importers, importer, reader->error));
+    return importer->traits & EXINT_TRAIT_MICROSOFT_ONLY ? EXINT_OK
+                                                         : add_to(&reader->importers, importer, reader->error);
 }
 
 exint_status exint_importers_index(exint_reader *reader) {
@@ -52,10 +59,8 @@ exint_status exint_importers_index(exint_reader *reader) {
 }
 
 const exint_importer *exint_importer_find(const exint_reader *reader, exint_bytes domain, exint_bytes name) {
-    const exint_importer *importer = exint_map_find(&reader->importers, name.data, name.count);
-    if (!importer) return NULL;
     if (exint_bytes_are(domain, "") || exint_bytes_are(domain, "ai.onnx"))
-        return importer->traits & EXINT_TRAIT_MICROSOFT_ONLY ? NULL : importer;
-    bool is_microsofts = importer->traits & (EXINT_TRAIT_MICROSOFT | EXINT_TRAIT_MICROSOFT_ONLY);
-    return is_microsofts && exint_bytes_are(domain, "com.microsoft") ? importer : NULL;
+        return exint_map_find(&reader->importers, name.data, name.count);
+    if (!exint_bytes_are(domain, "com.microsoft")) return NULL;
+    return exint_map_find(&reader->microsoft_importers, name.data, name.count);
 }

@@ -152,6 +152,7 @@ exint_status exint_onnx_read(const exint_context *context, const exint_onnx_sour
                            .scratch = &scratch,
                            .external = {graph, source->path, {.arena = &scratch}},
                            .importers = {.arena = &scratch},
+                           .microsoft_importers = {.arena = &scratch},
                            .error = error};
     exint_status status = exint_external_offer(&reader.external, source->external, source->external_count, error);
     if (status == EXINT_OK) status = read_model(&reader, source, mapped ? mapped->bytes : source->bytes);

@@ -36,6 +36,7 @@ struct exint_reader {
     size_t node_count, nodes_read; /* the count grows as branches are found */
     exint_scope *scope;            /* of the node whose import began last */
     exint_map importers;           /* operator name -> exint_importer */
+    exint_map microsoft_importers; /* the same for the domain com.microsoft */
     exint_error *error;
 };
 

@@ -83,9 +83,20 @@ static exint_status import_dropout(exint_reader *reader, const exint_importer *i
     return exint_import_part(reader, importer->op, node, &input, 1, NULL, &node->outputs[0]);
 }
 
+/* From opset 23 on, the division has the scale's type unless `precision` names another. */
+static exint_status import_quantize(exint_reader *reader, const exint_importer *importer, exint_file_node *node) {
+    const exint_value *scale = exint_file_input(node, 1);
+    if (reader->opset >= 23 && scale && exint_is_half(scale->type) && !exint_int_attribute(&node->node, "precision", 0))
+        EXINT_TRY(exint_int_attribute_set(&reader->graph->arena, &node->node, "precision", scale->type, reader->error));
+    return exint_import_as(reader, importer->op, node);
+}
+
+static bool picks_nearest(const exint_file_node *node) {
+    return strcmp(exint_string_attribute(&node->node, "mode", "nearest"), "nearest") == 0;
+}
+
 static exint_status import_resize(exint_reader *reader, const exint_importer *importer, exint_file_node *node) {
-    bool picks = strcmp(exint_string_attribute(&node->node, "mode", "nearest"), "nearest") == 0;
-    return exint_import_as(reader, picks ? EXINT_OP_RESIZE_NEAREST : importer->op, node);
+    return exint_import_as(reader, picks_nearest(node) ? EXINT_OP_RESIZE_NEAREST : importer->op, node);
 }
 
 static exint_status set_string(exint_reader *reader, exint_file_node *node, const char *name, const char *text) {
@@ -100,10 +111,25 @@ static exint_status import_grid_sample(exint_reader *reader, const exint_importe
     return exint_import_as(reader, importer->op, node);
 }
 
-static bool only_shrinks(const exint_constant *scales) {
+/* Whether some scale may lie on that side of 1: above it for a `side` of 1, and below for -1. */
+static bool may_scale(const exint_constant *scales, int side) {
     for (size_t i = 0; scales && i < exint_shape_count(&scales->shape); i++)
-        if (exint_number_at(scales->type, scales->data, (ptrdiff_t)i) > 1) return false;
-    return scales;
+        if ((exint_number_at(scales->type, scales->data, (ptrdiff_t)i) - 1) * side > 0) return true;
+    return !scales;
+}
+
+/* Replaces the node's input by one that is resized along the axes that shrink, and its scales by the others. */
+static exint_status shrink_first(exint_reader *reader, exint_file_node *node) {
+    static const float one = 1;
+    exint_value *bounded[] = {node->inputs[2], NULL}, *inputs[] = {node->inputs[0], NULL, NULL};
+    EXINT_TRY(exint_constant_create(reader->graph, EXINT_FLOAT32, &(exint_shape){0}, &one, &bounded[1], reader->error));
+    node->inputs[0] = node->inputs[2] = NULL;
+    EXINT_TRY(exint_import_part(reader, EXINT_OP_MIN, node, bounded, 2, NULL, &inputs[2]));
+    EXINT_TRY(exint_import_part(reader, EXINT_OP_MAX, node, bounded, 2, NULL, &node->inputs[2]));
+    exint_file_node holder = {0};
+    EXINT_TRY(set_string(reader, &holder, "coordinate_transformation_mode", "asymmetric"));
+    EXINT_TRY(set_string(reader, &holder, "nearest_mode", "ceil"));
+    return exint_import_part(reader, EXINT_OP_RESIZE_NEAREST, node, inputs, 3, holder.node.attributes, node->inputs);
 }
 
 /* Upsample, and Resize before opset 11, have scales only, and one way to find coordinates. */
@@ -119,7 +145,12 @@ static exint_status import_upsample(exint_reader *reader, const exint_importer *
     modern.input_count = 3;
     exint_attribute_remove(&modern.node, "scales");
     EXINT_TRY(set_string(reader, &modern, "coordinate_transformation_mode", "asymmetric"));
-    EXINT_TRY(set_string(reader, &modern, "nearest_mode", only_shrinks(inputs[2]->constant) ? "ceil" : "floor"));
+
+    /* The nearest input is the one before along an axis that grows, and the one after along an axis that shrinks. */
+    bool grows = may_scale(inputs[2]->constant, 1), shrinks = may_scale(inputs[2]->constant, -1);
+    if (grows && shrinks && picks_nearest(node) && strcmp(importer->name, "Resize") == 0)
+        EXINT_TRY(shrink_first(reader, &modern));
+    EXINT_TRY(set_string(reader, &modern, "nearest_mode", grows ? "floor" : "ceil"));
     return import_resize(reader, importer, &modern);
 }
 
@@ -153,6 +184,8 @@ const exint_importer exint_rewritten_operators[] = {
     {"Constant", "value:t value_float:f value_floats:F value_int:i value_ints:I", 0, import_constant, EXINT_OP_IDENTITY,
      NULL},
     {"CastLike", "saturate:i round_mode:s", 0, import_cast_like, EXINT_OP_CAST, NULL},
+    {"QuantizeLinear", "axis:i block_size:i output_dtype:i precision:i saturate:i", 0, import_quantize,
+     EXINT_OP_QUANTIZE, NULL},
     {"Dropout", "ratio:f seed:i", 0, import_dropout, EXINT_OP_IDENTITY, NULL},
     {0},
 };

@@ -125,6 +125,9 @@ static exint_status import_node(exint_reader *reader, exint_scope *scope, const 
     EXINT_TRY(read_operands(reader, scope, message, NODE_INPUT, &node.inputs, &node.input_count));
     EXINT_TRY(read_operands(reader, scope, message, NODE_OUTPUT, &node.outputs, &node.output_count));
     if (!node.output_count) return exint_fail(reader->error, EXINT_INVALID, "it has no output");
+    /* The number of outputs says into how many parts a Split cuts, whether or not they have names. */
+    if (strchr(exint_operator_of(pending->importer->op)->outputs, '+'))
+        node.output_count = exint_wire_count(message, NODE_OUTPUT);
     EXINT_TRY(exint_read_attributes(reader, message, pending->importer->attributes, &node.node));
     reader->scope = scope;
     return pending->importer->import(reader, pending->importer, &node);

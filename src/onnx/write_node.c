@@ -29,6 +29,12 @@ exint_message exint_encode_attributes(exint_writer *writer, const exint_node *no
     }
     if (node->op == EXINT_OP_SPLIT && !exint_input(node, 1) && !exint_attribute_find(node, "num_outputs"))
         exint_put_int_attribute(writer, &fields, "num_outputs", (int64_t)node->output_count);
+    /* Before opset 23 a scale of 16 bits divides in float32, and a later node may yet raise the file's opset. */
+    if (node->op == EXINT_OP_QUANTIZE && exint_is_half(node->inputs[1].value->type) &&
+        !exint_attribute_find(node, "precision")) {
+        exint_need_opset(writer, 23);
+        exint_put_int_attribute(writer, &fields, "precision", EXINT_FLOAT32);
+    }
     if (row->traits & EXINT_TRAIT_MICROSOFT_ONLY) {
         exint_put_text(writer->encoder, &fields, NODE_DOMAIN, "com.microsoft");
         writer->uses_microsoft = true;

@@ -6,9 +6,10 @@ static bool has_plain_parameters(const exint_node *node, const exint_operand *re
     const exint_constant *scales = exint_constant_input(node, 1), *zeros = exint_constant_input(node, 2);
     if (!scales || scales->type != EXINT_FLOAT32 || real->value->type != EXINT_FLOAT32) return false;
     size_t count = exint_shape_count(&scales->shape);
-    if (!count || (exint_input(node, 2) && (!zeros || exint_shape_count(&zeros->shape) != count))) return false;
+    if (!count || (exint_input(node, 2) && (!zeros || !exint_zeros_fit(exint_shape_count(&zeros->shape), count))))
+        return false;
     for (size_t i = 0; i < count; i++)
-        if (((const float *)scales->data)[i] < 0) return false; /* it would reverse the order of the codes */
+        if (((const float *)scales->data)[i] <= 0) return false; /* it would not keep the order of the codes */
     if (exint_int_attribute(node, "block_size", 0) < 0) return false;
     int64_t precision = exint_int_attribute(node, "precision", 0);
     return precision == 0 || precision == EXINT_FLOAT32;
@@ -19,8 +20,9 @@ static exint_status make_quant(exint_pass *pass, const exint_node *node, exint_t
     size_t count = exint_shape_count(&scales->shape);
     int32_t *zeros;
     EXINT_TRY(exint_arena_take(&pass->graph->arena, count, sizeof *zeros, (void *)&zeros, pass->error));
+    size_t stride = given && exint_shape_count(&given->shape) != 1;
     for (size_t i = 0; given && i < count; i++)
-        zeros[i] = (int32_t)exint_integer_at(given->type, given->data, (ptrdiff_t)i);
+        zeros[i] = (int32_t)exint_integer_at(given->type, given->data, (ptrdiff_t)(i * stride));
     EXINT_TRY(exint_arena_take(&pass->graph->arena, 1, sizeof **quant, (void *)quant, pass->error));
     **quant = (exint_quant){.type = type,
                             .count = count,

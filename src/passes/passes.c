@@ -15,6 +15,7 @@ static const struct {
     /* clang-format off */
     {exint_drop_idle_node, 0},
     {exint_fold_constants, 0}, /* so that scales and zero points are constants */
+    {exint_replace_zero_scales, 0},
     {exint_make_convert, 0},
     {exint_merge_twins, 0},
     {exint_absorb_dequantize, 0},

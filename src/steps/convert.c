@@ -1,6 +1,7 @@
 #include "steps/convert.h"
 
 #include "plan/derived.h"
+#include "steps/compute.h"
 #include "steps/copy.h"
 #include "steps/each.h"
 
@@ -57,6 +58,21 @@ static exint_status spread(exint_call *call, exint_view *view, int axis, int64_t
     return EXINT_OK;
 }
 
+static exint_status round_to(exint_call *call, exint_type precision, exint_view *reals) {
+    EXINT_TRY(exint_convert(call, reals, exint_plain(precision)));
+    return exint_convert(call, reals, exint_plain(EXINT_FLOAT32));
+}
+
+/* Leaves the quotients in x, and a scale of 1. float32 has more than twice the digits of a 16-bit type, so rounding
+ * its quotient gives the same as dividing in that type. */
+static exint_status divide_in(exint_call *call, exint_type precision, exint_view *x, exint_view *scales) {
+    EXINT_TRY(round_to(call, precision, x));
+    EXINT_TRY(round_to(call, precision, scales));
+    EXINT_TRY(exint_compute(call, EXINT_FN_DIV, x, scales, x));
+    EXINT_TRY(round_to(call, precision, x));
+    return exint_scalar_view(call, EXINT_FLOAT32, 1, scales);
+}
+
 static exint_status apply_scaling(exint_call *call, const exint_each *each, const exint_view *data, exint_type type,
                                   const exint_scaling *p, exint_view *to) {
     exint_view in[] = {*data, p->scales, p->zeros};
@@ -69,6 +85,7 @@ static exint_status apply_scaling(exint_call *call, const exint_each *each, cons
         EXINT_TRY(exint_scales_fit(&in[i].shape, p->axis, p->block, &data->shape, &axis, call->error));
         EXINT_TRY(spread(call, &in[i], axis, p->block, &data->shape));
     }
+    if (p->precision) EXINT_TRY(divide_in(call, p->precision, &in[0], &in[1]));
     if (!to->buffer) EXINT_TRY(exint_new_view(call, &data->shape, exint_order_of(data), to));
     return exint_apply(call, each, in, 3, to);
 }

@@ -24,6 +24,7 @@ exint_coding exint_coding_of(const exint_call *call, exint_element_form form);
 typedef struct {
     exint_view scales, zeros;
     int64_t axis, block;
+    exint_type precision; /* if set, the float type of 16 bits in which quantizing divides */
 } exint_scaling;
 
 /* Between float32 and plain int32 codes. */

@@ -86,7 +86,7 @@ def test_a_damaged_model_runs_or_is_refused():
         ("y = Add(x, c)", {"c": 1}, "is int64; expected float32"),
         ("y = Add(x, c)", {"c": [1.0, 2.0]}, r"\[2,4,5,5\] and \[2\] do not broadcast"),
         ("y = Cast<to=8>(x)", {}, "data type 8"),
-        ("y = Q(x, s)", {"s": 0.0}, "QuantizeLinear 'y'.*scale is 0"),
+        ("y = Q(x, s)", {"s": np.inf}, "QuantizeLinear 'y'.*scale is inf"),
         ("y = Q(x, s)", {"s": np.nan}, "scale is -?nan"),
         ("a = Abs(x) y = Q(a, s)", {"s": [1.0, 2.0]}, r"'y'.*scales have shape \[2\].*needs \[4\]"),
         ("y = Q<axis=7>(x, s)", {"s": [1.0, 2.0]}, "axis 7 is out of range"),

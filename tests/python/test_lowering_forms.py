@@ -158,18 +158,17 @@ def test_the_cases_that_other_engines_get_wrong(shared, tmp_path):
     assert {rule: fault for rule, fault in faults.items() if fault} == {}
 
 
-BAD = {"nil": 0.0, "nan": np.nan, "inf": np.inf, "hole": f32([1, 1, 0, 1]), "s3": f32([1, 1, 1]), "z3": u8([0, 0, 0])}
+BAD = {"nan": np.nan, "inf": np.inf, "hole": f32([1, 1, np.inf, 1]), "s3": f32([1, 1, 1]), "z3": u8([0, 0, 0])}
 
 
 @pytest.mark.parametrize("options", [{}, {"lowering": False}, {"all_integer": True, "integer_io": True}])
 @pytest.mark.parametrize(
     ("nodes", "message"),
     [
-        ("bad = Q(x, nil, zu) y = DQ(bad, s, zu)", "a scale is 0"),
         ("q = Q(x, s, zu) bad = DQ(q, nan, zu) y = Abs(bad)", "a scale is nan"),
         ("bad = Q(x, inf, zu) y = Abs(bad)", "a scale is inf"),
-        (PAIR + "bad = DQ<axis=0>(w, hole) y = Conv(a, bad)", "a scale is 0"),
-        (PAIR + "bad = QLinearConv(q, s, zu, w, sw, zi, nil, zu) y = Abs(bad)", "a scale is 0"),
+        (PAIR + "bad = DQ<axis=0>(w, hole) y = Conv(a, bad)", "a scale is inf"),
+        (PAIR + "bad = QLinearConv(q, s, zu, w, sw, zi, inf, zu) y = Abs(bad)", "a scale is inf"),
         (PAIR + "bad = DQ<axis=0>(w, s3) y = Conv(a, bad)", "scales have shape \\[3\\]"),
         (PAIR + "k = DQ(w, sw) o = Conv(a, k) r = Relu(o) bad = Q(r, s3, z3) y = Abs(bad)", "scales have shape"),
         (PAIR + "bad = DQ(q, s3, z3) k = DQ(wd, sw) y = Conv<group=4>(bad, k)", "scales have shape"),
@@ -178,7 +177,7 @@ BAD = {"nil": 0.0, "nan": np.nan, "inf": np.inf, "hole": f32([1, 1, 0, 1]), "s3"
         ("bad = Q<axis=4>(x, s4, z4) y = Abs(bad)", "axis"),
         (PAIR + "bad = DQ<axis=-5>(w, s4) y = Conv(a, bad)", "axis"),
         ("bad = Q<block_size=-2>(x, s, zu) y = Abs(bad)", "block_size is -2"),
-        ("bad = Q<precision=10>(x, s, zu) y = Abs(bad)", "precision"),
+        ("bad = Q<precision=11>(x, s, zu) y = Abs(bad)", "precision"),
         ("bad = Q<output_dtype=17>(x, s) y = DQ(bad, s)", "data type 17"),
     ],
 )

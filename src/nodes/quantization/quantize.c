@@ -12,17 +12,19 @@ static exint_status read_scaling(exint_call *call, exint_scaling *p) {
                          .block = exint_int_attribute(node, "block_size", 0)};
     if (!exint_given(call, 2)) return exint_scalar_view(call, EXINT_INT32, 0, &p->zeros);
     p->zeros = call->in[2];
-    if (exint_view_count(&p->zeros) == exint_view_count(&p->scales)) return EXINT_OK;
+    if (exint_zeros_fit(exint_view_count(&p->zeros), exint_view_count(&p->scales))) return EXINT_OK;
     return exint_fail(call->error, EXINT_INVALID, "it has %zu scales but %zu zero points", exint_view_count(&p->scales),
                       exint_view_count(&p->zeros));
 }
 
 static exint_status prepare_quantize(exint_call *call) {
     int64_t precision = exint_int_attribute(call->node, "precision", 0);
-    if (precision != 0 && precision != EXINT_FLOAT32)
-        return exint_fail(call->error, EXINT_UNSUPPORTED, "exint divides in float32, and in no other precision");
+    bool is_half = precision == EXINT_FLOAT16 || precision == EXINT_BFLOAT16;
+    if (precision != 0 && precision != EXINT_FLOAT32 && !is_half)
+        return exint_fail(call->error, EXINT_UNSUPPORTED, "its precision must be float32, float16 or bfloat16");
     exint_scaling p;
     EXINT_TRY(read_scaling(call, &p));
+    if (is_half) p.precision = (exint_type)precision;
     call->out->form = exint_plain(EXINT_INT32);
     return exint_quantize_by(call, call->in, &p, exint_type_codes(call->node->outputs[0].value->type), call->out);
 }
