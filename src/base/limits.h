@@ -38,7 +38,7 @@
 #define EXINT_MAX_FILES 32768
 #endif
 
-/* Branches of If inside one another. Reading each level takes about 2 KB of stack. */
+/* Branches of If, and calls of functions, inside one another. Reading each level takes about 2 KB of stack. */
 #ifndef EXINT_MAX_NESTING
 #define EXINT_MAX_NESTING 24
 #endif

@@ -33,12 +33,18 @@ static exint_status read_attribute(exint_reader *reader, exint_bytes message, co
     exint_arena *arena = &reader->graph->arena;
     exint_error *error = reader->error;
     exint_attribute *attribute;
+    exint_bytes name = exint_wire_bytes(message, ATTRIBUTE_NAME), written = message;
+    EXINT_TRY(exint_wire_check(written, error));
+    message = exint_attribute_meant(reader->scope->call, written);
+    if (!message.data) return EXINT_OK;
     EXINT_TRY(exint_wire_check(message, error));
     EXINT_TRY(exint_arena_take(arena, 1, sizeof *attribute, (void *)&attribute, error));
-    EXINT_TRY(exint_bytes_string(arena, exint_wire_bytes(message, ATTRIBUTE_NAME), &attribute->name, error));
+    EXINT_TRY(exint_bytes_string(arena, name, &attribute->name, error));
     attribute->kind = exint_attribute_kind(allowed, attribute->name);
     if (!attribute->kind)
         return exint_fail(error, EXINT_UNSUPPORTED, "exint does not know the attribute '%s'", attribute->name);
+    if (attribute->kind == 'g' && message.data != written.data)
+        return exint_fail(error, EXINT_UNSUPPORTED, "exint does not support a graph as a function's attribute");
     if (exint_attribute_find(node, attribute->name))
         return exint_fail(error, EXINT_INVALID, "the attribute '%s' is given twice", attribute->name);
     int64_t type = strchr(kinds, attribute->kind) - kinds;

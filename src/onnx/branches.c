@@ -39,12 +39,17 @@ static exint_status read_branch(exint_reader *reader, exint_scope *outer, const 
     if (exint_wire_count(graph, GRAPH_INPUT) || exint_wire_count(graph, GRAPH_OUTPUT) != node->output_count)
         return exint_fail(reader->error, EXINT_INVALID, "%s must have no input, and %zu output(s)", name,
                           node->output_count);
-    exint_scope scope = {
-        .symbols = {.arena = reader->scratch}, .outer = outer, .owner = node, .when = when, .depth = outer->depth + 1};
-    if (scope.depth > EXINT_MAX_NESTING)
+    exint_scope scope = {.symbols = {.arena = reader->scratch},
+                         .outer = outer,
+                         .call = outer->call,
+                         .nesting = outer->nesting + 1,
+                         .owner = node,
+                         .when = when,
+                         .depth = outer->depth + 1};
+    if (scope.nesting > EXINT_MAX_NESTING)
         return exint_fail(reader->error, EXINT_LIMIT, "branches are nested more than %d deep", EXINT_MAX_NESTING);
     EXINT_TRY(exint_scope_add_initializers(reader, &scope, graph));
-    EXINT_TRY(exint_scope_read_nodes(reader, &scope, graph));
+    EXINT_TRY(exint_scope_read_nodes(reader, &scope, graph, GRAPH_NODE));
     for (exint_wire wire = {.rest = graph}; exint_wire_seek(&wire, GRAPH_OUTPUT, EXINT_WIRE_BYTES);) {
         EXINT_TRY(exint_wire_check(wire.bytes, reader->error));
         EXINT_TRY(exint_scope_value(reader, &scope, exint_wire_bytes(wire.bytes, VALUE_NAME), results++));

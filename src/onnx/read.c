@@ -26,16 +26,13 @@ static exint_status find_graph(exint_bytes file, exint_bytes *graph, exint_error
     return exint_fail(error, EXINT_INVALID, "this is not an ONNX model, or one that is cut short: it holds no graph");
 }
 
-static exint_status read_opset(exint_bytes file, int64_t *version, exint_error *error) {
-    bool any = false;
-    *version = EXINT_LAST_OPSET; /* a model may use other domains only */
-    for (exint_wire wire = {.rest = file}; exint_wire_seek(&wire, MODEL_OPSET, EXINT_WIRE_BYTES); any = true) {
+exint_status exint_read_opset(exint_bytes message, unsigned field, int64_t *version, exint_error *error) {
+    for (exint_wire wire = {.rest = message}; exint_wire_seek(&wire, field, EXINT_WIRE_BYTES);) {
         EXINT_TRY(exint_wire_check(wire.bytes, error));
         exint_bytes domain = exint_wire_bytes(wire.bytes, OPSET_DOMAIN);
         if (!domain.count || exint_bytes_are(domain, "ai.onnx"))
             *version = exint_wire_int(wire.bytes, OPSET_VERSION, 0);
     }
-    if (!any) return exint_fail(error, EXINT_INVALID, "the model names no opset; it may be cut short");
     if (*version >= EXINT_FIRST_OPSET && *version <= EXINT_LAST_OPSET) return EXINT_OK;
     return exint_fail(error, EXINT_UNSUPPORTED,
                       "the model has opset %" PRId64 "; exint reads %d to %d, and onnx.version_converter can change it",
@@ -116,9 +113,13 @@ static exint_status read_model(exint_reader *reader, const exint_onnx_source *so
     exint_error *error = reader->error;
     exint_bytes message;
     EXINT_TRY(find_graph(file, &message, error));
-    EXINT_TRY(read_opset(file, &reader->opset, error));
+    if (!exint_wire_count(file, MODEL_OPSET))
+        return exint_fail(error, EXINT_INVALID, "the model names no opset; it may be cut short");
+    reader->opset = EXINT_LAST_OPSET; /* a model may use other domains only */
+    EXINT_TRY(exint_read_opset(file, MODEL_OPSET, &reader->opset, error));
     graph->opset = reader->opset;
     EXINT_TRY(exint_importers_index(reader));
+    EXINT_TRY(exint_functions_index(reader, file));
 
     size_t inputs = exint_wire_count(message, GRAPH_INPUT), outputs = exint_wire_count(message, GRAPH_OUTPUT);
     if (!outputs) return exint_fail(error, EXINT_INVALID, "the model has no output");
@@ -129,7 +130,7 @@ static exint_status read_model(exint_reader *reader, const exint_onnx_source *so
     exint_scope scope = {.symbols = {.arena = reader->scratch}};
     EXINT_TRY(exint_scope_add_initializers(reader, &scope, message));
     EXINT_TRY(read_ports(reader, &scope, message, GRAPH_INPUT));
-    EXINT_TRY(exint_scope_read_nodes(reader, &scope, message));
+    EXINT_TRY(exint_scope_read_nodes(reader, &scope, message, GRAPH_NODE));
     EXINT_TRY(read_ports(reader, &scope, message, GRAPH_OUTPUT));
     for (size_t i = 0; i < source->extra_output_count; i++) {
         const char *name = source->extra_outputs[i];
@@ -152,6 +153,7 @@ exint_status exint_onnx_read(const exint_context *context, const exint_onnx_sour
                            .scratch = &scratch,
                            .external = {graph, source->path, {.arena = &scratch}},
                            .importers = {.arena = &scratch},
+                           .functions = {.arena = &scratch},
                            .microsoft_importers = {.arena = &scratch},
                            .error = error};
     exint_status status = exint_external_offer(&reader.external, source->external, source->external_count, error);

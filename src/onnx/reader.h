@@ -8,6 +8,7 @@
 
 typedef struct exint_reader exint_reader;
 typedef struct exint_scope exint_scope;
+typedef struct exint_call_site exint_call_site;
 
 /* A node as the file has it, with its inputs looked up. */
 typedef struct {
@@ -15,12 +16,13 @@ typedef struct {
     exint_value **inputs; /* NULL where one is absent */
     exint_value **outputs;
     size_t input_count, output_count;
+    exint_bytes message;
 } exint_file_node;
 
 /* How one of the file's operators becomes nodes of the graph. */
 typedef struct exint_importer {
     const char *name;
-    const char *attributes; /* as in the operator table */
+    const char *attributes; /* as in the operator table; NULL for a function, whose own nodes read them */
     unsigned traits;        /* the same, for the domain */
     exint_status (*import)(exint_reader *reader, const struct exint_importer *importer, exint_file_node *node);
     exint_op op;
@@ -37,12 +39,15 @@ struct exint_reader {
     exint_scope *scope;            /* of the node whose import began last */
     exint_map importers;           /* operator name -> exint_importer */
     exint_map microsoft_importers; /* the same for the domain com.microsoft */
+    exint_map functions;           /* the model's own */
     exint_error *error;
 };
 
-/* The names that a GraphProto defines. */
+/* The names that a GraphProto, or one call of a FunctionProto, defines. */
 struct exint_scope {
     exint_map symbols;
+    const exint_call_site *call; /* of the innermost function around it, if any */
+    int nesting;                 /* how many branches and functions lie around it */
 
     /* For a branch of an If. */
     exint_scope *outer;
@@ -51,16 +56,36 @@ struct exint_scope {
     int depth;
 };
 
-/* scope.c: names, and the order of nodes. */
+/* read.c: sets *version to that of ONNX's own domain, if the list of opsets in that field has it. */
+exint_status exint_read_opset(exint_bytes message, unsigned field, int64_t *version, exint_error *error);
+
+/* scope.c: names, and the order of nodes. A name that is defined as NULL stands for an absent input of a function. */
 exint_status exint_scope_define(exint_reader *reader, exint_scope *scope, exint_bytes name, exint_value *value);
 exint_status exint_scope_add_initializers(exint_reader *reader, exint_scope *scope, exint_bytes graph);
-exint_status exint_scope_read_nodes(exint_reader *reader, exint_scope *scope, exint_bytes graph);
+exint_status exint_scope_read_nodes(exint_reader *reader, exint_scope *scope, exint_bytes graph, unsigned field);
 bool exint_scope_has(const exint_scope *scope, exint_bytes name);
 exint_status exint_scope_value(exint_reader *reader, exint_scope *scope, exint_bytes name, exint_value **value);
 
 /* branches.c: If. The second makes a value of the outer scope one that the branch may read. */
 exint_status exint_import_if(exint_reader *reader, const exint_importer *importer, exint_file_node *node);
 exint_status exint_branch_enter(exint_reader *reader, const exint_scope *branch, exint_value **value);
+
+/* captures.c: the names that the graphs in a NodeProto's attributes read from outside, perhaps with repeats. */
+typedef struct exint_capture {
+    exint_bytes name;
+    struct exint_capture *next;
+} exint_capture;
+exint_status exint_list_captures(exint_reader *reader, exint_bytes node, exint_capture **list);
+
+/* functions.c: the model's own functions. The second gives NULL if the NodeProto calls none. */
+exint_status exint_functions_index(exint_reader *reader, exint_bytes file);
+exint_status exint_function_find(exint_reader *reader, exint_bytes node, const exint_importer **importer);
+
+/* functions.c: a copy of a name that lasts as long as the graph. In a function it starts with the calling node's. */
+exint_status exint_scoped_name(exint_reader *reader, const exint_scope *scope, exint_bytes name, const char **copy);
+
+/* functions.c: an AttributeProto itself, or what it refers to. That has NULL data if the caller leaves it out. */
+exint_bytes exint_attribute_meant(const exint_call_site *call, exint_bytes attribute);
 
 /* attributes.c: gives `node` the attributes of a NodeProto, each of which `allowed` must list. */
 exint_status exint_read_attributes(exint_reader *reader, exint_bytes message, const char *allowed, exint_node *node);

@@ -431,7 +431,7 @@ def deeply_nested(depth):
         ),
         (branches("x", "a = Neg(x)", "b = Neg(x)"), "of type bool"),
         (branches("c", "a = Neg(x)", "b = Shape(x)"), "float32 and int64"),
-        (branches("c", "a = Neg(y)", "b = Neg(x)"), "must be computed before"),
+        (branches("c", "a = Neg(y)", "b = Neg(x)"), "cycle"),
         (branches("c", "a = Neg(nothing)", "b = Neg(x)"), "no tensor named"),
         pytest.param(deeply_nested(25), "nested more than 24", id="deep"),
     ],
