@@ -63,6 +63,21 @@ EXINT_API const char *exint_model_warning(const exint_model *model, size_t index
 /* A line for each change that integer_io or all_integer made. NULL past the last. */
 EXINT_API const char *exint_model_change(const exint_model *model, size_t index);
 
+typedef struct {
+    const char *key, *value;
+} exint_metadata_entry;
+
+/* What the file says about itself. A text that it lacks is empty. */
+typedef struct {
+    const char *producer_name, *domain, *description, *graph_name, *graph_description;
+    int64_t version;                     /* INT64_MAX if the file does not say, as in ONNX Runtime */
+    const exint_metadata_entry *entries; /* its metadata_props, in order */
+    size_t entry_count;
+} exint_metadata;
+
+/* It lives as long as the model. */
+EXINT_API const exint_metadata *exint_model_metadata(const exint_model *model);
+
 /* Writes the lowered graph as an ONNX file, whole or not at all, and never over a file that the model was read from. */
 EXINT_API exint_status exint_model_save(const exint_model *model, const char *path, exint_error *error);
 

@@ -7,9 +7,19 @@ from . import _native, train
 from ._binding import IOBinding
 from ._compare import ComparedLayer, CompareReport, compare
 from ._context import available_isas
-from ._onnxruntime import ExecutionMode, GraphOptimizationLevel, NodeArg, SessionOptions, get_available_providers
+from ._onnxruntime import (
+    ExecutionMode,
+    GraphOptimizationLevel,
+    ModelMetadata,
+    NodeArg,
+    RunOptions,
+    SessionOptions,
+    get_available_providers,
+    get_device,
+)
 from ._operators import Conv2d, MatMul
 from ._quantize import KeptLayer, QuantizeReport, quantize
+from ._replace import replace_onnxruntime
 from ._rows import QuantizedRows, quantize_rows
 from ._session import InferenceSession, Step
 from ._values import OrtValue
@@ -28,17 +38,21 @@ __all__ = [
     "InferenceSession",
     "KeptLayer",
     "MatMul",
+    "ModelMetadata",
     "NodeArg",
     "OrtValue",
     "QuantizeReport",
     "QuantizedRows",
+    "RunOptions",
     "SessionOptions",
     "Step",
     "available_isas",
     "compare",
     "get_available_providers",
+    "get_device",
     "quantize",
     "quantize_rows",
+    "replace_onnxruntime",
     "train",
 ]
 

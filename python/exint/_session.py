@@ -3,7 +3,7 @@
 import os
 import tempfile
 import warnings
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,9 +15,10 @@ from . import _arrays, _cuda, _native
 from ._arguments import c_name, c_path, choice, items
 from ._arrays import Array, Named, Typed
 from ._binding import IOBinding
+from ._calls import call_in_background, call_with
 from ._context import create_context
 from ._inputs import Input
-from ._onnxruntime import PROVIDERS, NodeArg, SessionOptions, device_for
+from ._onnxruntime import PROVIDERS, ModelMetadata, NodeArg, SessionOptions, device_for
 from ._values import OrtValue
 from .errors import InvalidError, UnsupportedError, WrongTypeError
 
@@ -181,6 +182,25 @@ class InferenceSession:
     def get_providers(self) -> list[str]:
         return [PROVIDERS[self._device]]
 
+    def get_provider_options(self) -> dict[str, dict[str, str]]:
+        return {name: {} for name in self.get_providers()}
+
+    def set_providers(
+        self,
+        providers: Sequence[str | tuple[str, Mapping[str, Any]]] | None = None,
+        provider_options: Sequence[Mapping[str, Any]] | None = None,
+    ) -> None:
+        """Moves the session to the first available provider. No other thread may be using it."""
+        device = "cpu" if providers is None else device_for(providers)
+        if device != self._device:
+            state, moved = InferenceSession.__getstate__(self), object.__new__(InferenceSession)
+            moved.__setstate__({**state, "context": {**state["context"], "device": device}})
+            vars(self).update(vars(moved))
+
+    def get_modelmeta(self) -> ModelMetadata:
+        fields = _native.describe_metadata(self._model)
+        return ModelMetadata(*fields[:-1], dict(fields[-1]))
+
     @overload
     def run(
         self, output_names: Sequence[str] | None, input_feed: Mapping[str, Array], run_options: object = None
@@ -198,6 +218,8 @@ class InferenceSession:
 
         If an input is a CUDA tensor of PyTorch's or CuPy's, so are the outputs, on that library's current stream.
         """
+        if run_options is not None:
+            return call_with(run_options, InferenceSession.run, self, output_names, input_feed)
         wanted = self._all_outputs if output_names is None else self._indexes(output_names)
         session = self._take_session()
         try:
@@ -207,6 +229,19 @@ class InferenceSession:
         finally:
             self._idle.append(session)
 
+    def run_async(
+        self,
+        output_names: Sequence[str] | None,
+        input_feed: Mapping[str, Any],
+        callback: Callable[[list[Any], Any, str], object],
+        user_data: object,
+        run_options: object = None,
+    ) -> None:
+        """Returns at once. Another thread runs, and calls `callback(outputs, user_data, message)`. The message is empty
+        unless the run failed. The input arrays must not change until then."""
+        feed = dict(input_feed)
+        call_in_background(lambda: self.run(output_names, feed, run_options), callback, user_data)
+
     def run_with_ort_values(
         self,
         output_names: Sequence[str] | None,
@@ -214,7 +249,8 @@ class InferenceSession:
         run_options: object = None,
     ) -> list[OrtValue]:
         """As `run`, with the outputs as values on the CPU."""
-        return [OrtValue.ortvalue_from_numpy(_cuda.on_host(y)) for y in self.run(output_names, input_dict_ort_values)]
+        outputs = self.run(output_names, input_dict_ort_values, run_options)
+        return [OrtValue.ortvalue_from_numpy(_cuda.on_host(y)) for y in outputs]
 
     def io_binding(self) -> IOBinding:
         return IOBinding(self)
@@ -225,7 +261,7 @@ class InferenceSession:
             raise InvalidError("iobinding must come from this session's io_binding()")
         session = self._take_session()
         try:
-            iobinding._run(session)
+            call_with(run_options, iobinding._run, session)
         finally:
             self._idle.append(session)
 

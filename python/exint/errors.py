@@ -5,11 +5,15 @@ class Error(Exception):
     """The base of all of exint's errors."""
 
 
-class InvalidError(Error, ValueError):
+class _ArgumentError(Error):
+    """What ONNX Runtime raises as InvalidArgument."""
+
+
+class InvalidError(_ArgumentError, Error, ValueError):
     """An argument or a file is wrong."""
 
 
-class WrongTypeError(Error, TypeError):
+class WrongTypeError(_ArgumentError, Error, TypeError):
     """An argument, or an array's elements, have the wrong type."""
 
 

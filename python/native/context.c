@@ -8,7 +8,29 @@ static const native_kind context_kind = {"context", release_context};
 
 int native_to_context(PyObject *capsule, void *context) { return native_unwrap(&context_kind, capsule, context); }
 
-/* Lets Ctrl-C cancel long work. Taking the GIL may mean a wait, so a thread looks only ten times a second. */
+/* The RunOptions of this thread's call, or NULL. */
+static _Thread_local PyObject *watched;
+
+static bool is_terminated(void) {
+    PyObject *flag = watched ? PyObject_GetAttrString(watched, "terminate") : NULL;
+    bool is_set = watched && (!flag || PyObject_IsTrue(flag) != 0); /* an exception ends the call too */
+    Py_XDECREF(flag);
+    return is_set;
+}
+
+/* Returns function(*arguments), during which the `terminate` of the options cancels the library's work. */
+static PyObject *call_watching(PyObject *module, PyObject *given) {
+    (void)module;
+    PyObject *options, *function, *arguments, *outer = watched;
+    if (!PyArg_ParseTuple(given, "OOO!", &options, &function, &PyTuple_Type, &arguments)) return NULL;
+    watched = options;
+    PyObject *result = PyObject_CallObject(function, arguments);
+    watched = outer;
+    return result;
+}
+
+/* Lets Ctrl-C and `terminate` cancel long work. Taking the GIL may mean a wait, so a thread looks only ten times a
+ * second. */
 static bool check_signals(void *user, const char *stage, size_t done, size_t total) {
     (void)user, (void)stage, (void)done, (void)total;
     static _Thread_local int64_t checked_tenth;
@@ -18,7 +40,7 @@ static bool check_signals(void *user, const char *stage, size_t done, size_t tot
     if (tenth == checked_tenth) return true;
     checked_tenth = tenth;
     PyGILState_STATE gil = PyGILState_Ensure();
-    bool go_on = PyErr_CheckSignals() == 0;
+    bool go_on = PyErr_CheckSignals() == 0 && !is_terminated();
     PyGILState_Release(gil);
     return go_on;
 }
@@ -62,6 +84,7 @@ static PyObject *cpu_name(PyObject *module, PyObject *unused) {
 PyMethodDef native_context_functions[] = {
     {"create_context", create_context, METH_VARARGS, NULL},
     {"describe_context", describe_context, METH_O, NULL},
+    {"call_watching", call_watching, METH_VARARGS, NULL},
     {"available_isas", available_isas, METH_NOARGS, NULL},
     {"cpu_name", cpu_name, METH_NOARGS, NULL},
     {0},

@@ -96,6 +96,21 @@ static PyObject *describe_model(PyObject *module, PyObject *capsule) {
     return inputs ? Py_BuildValue("NN", inputs, list_values(model, exint_model_output)) : NULL;
 }
 
+/* The fields of exint.ModelMetadata, in order, but with the entries as a list of pairs. */
+static PyObject *describe_metadata(PyObject *module, PyObject *capsule) {
+    (void)module;
+    exint_model *model;
+    if (!native_to_model(capsule, (void *)&model)) return NULL;
+    const exint_metadata *metadata = exint_model_metadata(model);
+    PyObject *entries = PyList_New(0);
+    for (size_t i = 0; entries && i < metadata->entry_count; i++)
+        native_append(&entries, Py_BuildValue("NN", native_text(metadata->entries[i].key),
+                                              native_text(metadata->entries[i].value)));
+    return Py_BuildValue("NNNNNLN", native_text(metadata->producer_name), native_text(metadata->domain),
+                         native_text(metadata->description), native_text(metadata->graph_name),
+                         native_text(metadata->graph_description), (long long)metadata->version, entries);
+}
+
 static PyObject *list_lines(PyObject *capsule, const char *(*at)(const exint_model *, size_t)) {
     exint_model *model;
     if (!native_to_model(capsule, (void *)&model)) return NULL;
@@ -140,6 +155,7 @@ static PyObject *save_model(PyObject *module, PyObject *arguments) {
 PyMethodDef native_model_functions[] = {
     {"load_model", (PyCFunction)(void (*)(void))load_model, METH_VARARGS | METH_KEYWORDS, NULL},
     {"describe_model", describe_model, METH_O, NULL},
+    {"describe_metadata", describe_metadata, METH_O, NULL},
     {"list_changes", list_changes, METH_O, NULL},
     {"list_parts", list_parts, METH_O, NULL},
     {"save_model", save_model, METH_VARARGS, NULL},

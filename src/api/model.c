@@ -1,6 +1,7 @@
 #include "api/model.h"
 
 #include "base/float_mode.h"
+#include "onnx/metadata.h"
 #include "onnx/wire.h"
 
 #include <string.h>
@@ -60,6 +61,8 @@ static exint_status fill(exint_model *model, const exint_onnx_source *source, co
     exint_graph *graph = &model->graph;
     EXINT_TRY(exint_onnx_read(context, source, graph, error));
     EXINT_TRY(list_parts(model, source, error));
+    exint_bytes file = {.data = model->parts->bytes, .count = model->parts->count};
+    EXINT_TRY(exint_onnx_read_metadata(&graph->arena, file, &model->metadata, error));
     if (source->path) {
         exint_bytes path = {(const uint8_t *)source->path, strlen(source->path)};
         EXINT_TRY(exint_bytes_string(&graph->arena, path, &model->path, error));
@@ -134,6 +137,8 @@ const char *exint_model_warning(const exint_model *model, size_t index) {
 const exint_part *exint_model_part(const exint_model *model, size_t index) {
     return model && index < model->part_count ? &model->parts[index] : NULL;
 }
+
+const exint_metadata *exint_model_metadata(const exint_model *model) { return model ? &model->metadata : NULL; }
 
 size_t exint_model_input_count(const exint_model *model) { return model ? model->graph.input_count : 0; }
 size_t exint_model_output_count(const exint_model *model) { return model ? model->graph.output_count : 0; }

@@ -13,6 +13,7 @@ struct exint_model {
     exint_map inputs, outputs; /* name -> exint_port */
     exint_part *parts;
     size_t part_count;
+    exint_metadata metadata;
     exint_tuning tuning;
     exint_error warning; /* may be empty */
     exint_lowering lowering;
