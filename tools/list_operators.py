@@ -18,8 +18,10 @@ REFUSED = {
     "LSTM": {"input_forget": 0},
     "LayerNormalization": {"stash_type": 1},
     "MatMulNBits": {"weight_prepacked": 0},
+    "MatMulBnb4": {"transB": 1},
     "QAttention": {"do_rotary": 0, "past_present_share_buffer": 0},
     "RMSNormalization": {"stash_type": 1},
+    "RotaryEmbedding": {"is_packed_batching": 0, "scale": 1},
     "SimplifiedLayerNormalization": {"stash_type": 1},
 }
 
@@ -70,19 +72,21 @@ def tables() -> str:
         rf'\{{"(\w+)", "([^"]*", "[^"]*)", {TEXT}, ([\w |]+)\}}', _expanded(ROOT / "src/graph/operators.c")
     )
     importers = _importers()
-    own: dict[str, tuple[Operator, list[str]]] = {}
+    own: dict[tuple[str, bool], tuple[Operator, list[str]]] = {}
     names = {}
     for (op, kind), (name, signature, attributes, traits) in zip(ids, rows, strict=True):
         names[op] = name
         attributes = next((other.attributes for other, _ in importers if other.name == name), attributes)
         if "INTERNAL" not in traits:
-            own.setdefault(name, (Operator(name, attributes, traits), []))[1].append(
+            own.setdefault((name, "MICROSOFT_ONLY" in traits), (Operator(name, attributes, traits), []))[1].append(
                 _on_codes(signature, traits, kind, kinds)
             )
     lines = ["", "## Operators", "", "| Operator | Attributes | On codes |", "|---|---|---|"]
     lines += [operator.row(", ".join(routes)) for _, (operator, routes) in sorted(own.items())]
     lines += ["", "## Read as other operators", "", "| Operator | Attributes | Mainly |", "|---|---|---|"]
-    lines += sorted(operator.row(names[op]) for operator, op in importers if operator.name not in own)
+    lines += sorted(
+        operator.row(names[op]) for operator, op in importers if (operator.name, bool(operator.traits)) not in own
+    )
     lines += ["", "## Attributes that must keep their defaults", "", "| Operator | The only value |", "|---|---|"]
     for name, defaults in REFUSED.items():
         lines.append(f"| {name} | {', '.join(f'{key} = {value}' for key, value in defaults.items())} |")

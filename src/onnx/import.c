@@ -25,6 +25,13 @@ exint_status exint_import_part(exint_reader *reader, exint_op op, const exint_fi
     return exint_import_as(reader, op, &part);
 }
 
+exint_status exint_import_cast(exint_reader *reader, const exint_file_node *node, exint_value *input, exint_type type,
+                               exint_value **result) {
+    exint_node holder = {0};
+    EXINT_TRY(exint_int_attribute_set(&reader->graph->arena, &holder, "to", type, reader->error));
+    return exint_import_part(reader, EXINT_OP_CAST, node, &input, 1, holder.attributes, result);
+}
+
 static exint_status import_plain(exint_reader *reader, const exint_importer *importer, exint_file_node *node) {
     return exint_import_as(reader, importer->op, node);
 }
@@ -47,6 +54,7 @@ exint_status exint_importers_index(exint_reader *reader) {
     for (const exint_importer *at = exint_rewritten_operators; at->name; at++) EXINT_TRY(add(reader, at));
     for (const exint_importer *at = exint_qoperators; at->name; at++) EXINT_TRY(add(reader, at));
     for (const exint_importer *at = exint_microsoft_operators; at->name; at++) EXINT_TRY(add(reader, at));
+    for (const exint_importer *at = exint_activated_operators; at->name; at++) EXINT_TRY(add(reader, at));
     exint_importer *plain;
     EXINT_TRY(exint_arena_take(reader->scratch, EXINT_OP_COUNT, sizeof *plain, (void *)&plain, reader->error));
     for (exint_op op = 0; op < EXINT_OP_COUNT; op++) {
@@ -56,6 +64,10 @@ exint_status exint_importers_index(exint_reader *reader) {
         if (!(row->traits & EXINT_TRAIT_INTERNAL)) EXINT_TRY(add(reader, &plain[op]));
     }
     return EXINT_OK;
+}
+
+const exint_importer *exint_importer_named(const exint_reader *reader, const char *name) {
+    return exint_map_find(&reader->importers, name, strlen(name));
 }
 
 const exint_importer *exint_importer_find(const exint_reader *reader, exint_bytes domain, exint_bytes name) {

@@ -141,6 +141,25 @@ static exint_status import_embedding(exint_reader *reader, const exint_importer 
     return with_int(reader, EXINT_OP_REDUCE_SUM, node, mask, 2, "keepdims", 0, &node->outputs[1]);
 }
 
+/* Its five tables and vectors are codes, whose scales and then zero points follow the mask. */
+static exint_status import_quantized_embedding(exint_reader *reader, const exint_importer *importer,
+                                               exint_file_node *node) {
+    enum { TABLES = MASK - WORDS, SCALES = MASK + 1, ZEROS = SCALES + TABLES };
+    exint_value *inputs[MASK + 1];
+    for (size_t i = 0; i <= MASK; i++) inputs[i] = exint_file_input(node, i);
+    for (size_t i = 0; i < TABLES; i++) {
+        exint_value *codes[] = {inputs[WORDS + i], exint_file_input(node, SCALES + i),
+                                exint_file_input(node, ZEROS + i)};
+        inputs[WORDS + i] = NULL;
+        if (codes[0])
+            EXINT_TRY(exint_import_part(reader, EXINT_OP_DEQUANTIZE, node, codes, 3, NULL, &inputs[WORDS + i]));
+    }
+    exint_file_node in_float = *node;
+    in_float.inputs = inputs;
+    in_float.input_count = MASK + 1;
+    return import_embedding(reader, importer, &in_float);
+}
+
 enum { MICROSOFT = EXINT_TRAIT_MICROSOFT_ONLY };
 
 const exint_importer exint_microsoft_operators[] = {
@@ -155,5 +174,9 @@ const exint_importer exint_microsoft_operators[] = {
     {"SkipSimplifiedLayerNormalization", "epsilon:f", MICROSOFT, import_skip, EXINT_OP_RMS_NORMALIZATION, NULL},
     {"EmbedLayerNormalization", "epsilon:f mask_index_type:i", MICROSOFT, import_embedding,
      EXINT_OP_LAYER_NORMALIZATION, NULL},
+    {"QEmbedLayerNormalization", "epsilon:f", MICROSOFT, import_quantized_embedding, EXINT_OP_LAYER_NORMALIZATION,
+     NULL},
+    {"MatMulBnb4", "K:i N:i block_size:i quant_type:i training_mode:i transB:i", MICROSOFT, exint_import_bnb4,
+     EXINT_OP_MATMUL, NULL},
     {0},
 };

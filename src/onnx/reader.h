@@ -93,6 +93,7 @@ exint_status exint_read_attributes(exint_reader *reader, exint_bytes message, co
 /* import.c: which operators there are. NULL for one that exint lacks. */
 exint_status exint_importers_index(exint_reader *reader);
 const exint_importer *exint_importer_find(const exint_reader *reader, exint_bytes domain, exint_bytes name);
+const exint_importer *exint_importer_named(const exint_reader *reader, const char *name); /* in ONNX's own domain */
 
 /* import.c: appends `op` with the file node's own operands and attributes. */
 exint_status exint_import_as(exint_reader *reader, exint_op op, const exint_file_node *node);
@@ -101,11 +102,19 @@ exint_status exint_import_as(exint_reader *reader, exint_op op, const exint_file
 exint_status exint_import_part(exint_reader *reader, exint_op op, const exint_file_node *whole, exint_value **inputs,
                                size_t count, exint_attribute *attributes, exint_value **result);
 
+/* import.c: the same, for a Cast. */
+exint_status exint_import_cast(exint_reader *reader, const exint_file_node *node, exint_value *input, exint_type type,
+                               exint_value **result);
+
+/* bnb4.c */
+exint_status exint_import_bnb4(exint_reader *reader, const exint_importer *importer, exint_file_node *node);
+
 static inline exint_value *exint_file_input(const exint_file_node *node, size_t index) {
     return index < node->input_count ? node->inputs[index] : NULL;
 }
 
 /* Operators that need more than exint_import_as. Each list ends with a NULL name. */
-extern const exint_importer exint_rewritten_operators[], exint_qoperators[], exint_microsoft_operators[];
+extern const exint_importer exint_rewritten_operators[], exint_qoperators[], exint_microsoft_operators[],
+    exint_activated_operators[];
 
 #endif

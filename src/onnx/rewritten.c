@@ -12,13 +12,6 @@ static exint_status constant_from(exint_reader *reader, const exint_attribute *a
     return exint_constant_create(reader->graph, EXINT_FLOAT32, &shape, attribute->floats, value, reader->error);
 }
 
-static exint_status import_cast(exint_reader *reader, const exint_file_node *node, exint_value *input, exint_type type,
-                                exint_value **result) {
-    exint_node holder = {0};
-    EXINT_TRY(exint_int_attribute_set(&reader->graph->arena, &holder, "to", type, reader->error));
-    return exint_import_part(reader, EXINT_OP_CAST, node, &input, 1, holder.attributes, result);
-}
-
 /* The attributes that `inputs` names, separated by spaces, became inputs 1, 2, ... in a later opset. */
 static exint_status import_promoting(exint_reader *reader, const exint_importer *importer, exint_file_node *node) {
     enum { MOST_INPUTS = 5, LONGEST_NAME = 16 };
@@ -36,7 +29,7 @@ static exint_status import_promoting(exint_reader *reader, const exint_importer 
         exint_value *constant;
         EXINT_TRY(constant_from(reader, attribute, &constant));
         if (attribute->floats && inputs[0]->type != EXINT_FLOAT32)
-            EXINT_TRY(import_cast(reader, node, constant, inputs[0]->type, &inputs[i]));
+            EXINT_TRY(exint_import_cast(reader, node, constant, inputs[0]->type, &inputs[i]));
         else
             inputs[i] = constant;
         exint_attribute_remove(&modern.node, name);
@@ -71,7 +64,7 @@ static exint_status import_constant(exint_reader *reader, const exint_importer *
 static exint_status import_cast_like(exint_reader *reader, const exint_importer *importer, exint_file_node *node) {
     (void)importer;
     if (node->input_count != 2) return exint_fail(reader->error, EXINT_INVALID, "expected 2 inputs");
-    return import_cast(reader, node, node->inputs[0], node->inputs[1]->type, &node->outputs[0]);
+    return exint_import_cast(reader, node, node->inputs[0], node->inputs[1]->type, &node->outputs[0]);
 }
 
 static exint_status import_dropout(exint_reader *reader, const exint_importer *importer, exint_file_node *node) {
