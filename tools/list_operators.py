@@ -15,7 +15,6 @@ TEXT = r'((?:"[^"]*"\s*)+)'
 REFUSED = {
     "Attention": {"do_rotary": 0, "past_present_share_buffer": 0},
     "BatchNormalization": {"spatial": 1, "training_mode": 0},
-    "LSTM": {"input_forget": 0},
     "LayerNormalization": {"stash_type": 1},
     "MatMulNBits": {"weight_prepacked": 0},
     "MatMulBnb4": {"transB": 1},

@@ -23,11 +23,6 @@
 #define EXINT_MAX_PHASES 4096
 #endif
 
-/* The length of an LSTM's or GRU's input. Each time step adds about ten steps to a plan. */
-#ifndef EXINT_MAX_TIME_STEPS
-#define EXINT_MAX_TIME_STEPS 32768
-#endif
-
 /* Nodes in a file, with those of its branches. The largest real models have about 100,000. */
 #ifndef EXINT_MAX_NODES
 #define EXINT_MAX_NODES 1000000

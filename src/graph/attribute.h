@@ -10,11 +10,12 @@ struct exint_node;
 
 typedef struct exint_attribute {
     const char *name;
-    char kind;    /* i an int, I ints, f a float, F floats, s a string, t a tensor, g a graph */
-    size_t count; /* of ints or floats */
+    char kind;    /* i an int, I ints, f a float, F floats, s a string, S strings, t a tensor, g a graph */
+    size_t count; /* of ints, floats or strings */
     const int64_t *ints;
     const float *floats;
     const char *string;
+    const char *const *strings;
     const exint_constant *tensor;
     exint_bytes graph; /* as the file encodes it */
     struct exint_attribute *next;

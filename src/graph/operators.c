@@ -13,6 +13,7 @@ enum {
 
 #define HEADS "do_rotary:i mask_filter_value:f num_heads:i past_present_share_buffer:i scale:f unidirectional:i "
 #define WINDOW EXINT_WINDOW_ATTRIBUTES
+#define RECURRENT "activation_alpha:F activation_beta:F activations:S clip:f direction:s hidden_size:i "
 #define REDUCTION "keepdims:i noop_with_empty_axes:i"
 
 static const exint_operator operators[] = {

@@ -44,7 +44,7 @@ typedef struct {
     const char *outputs;
 
     /* "name:kind", separated by spaces, for each attribute that a file may give. The kinds:
-     *   i an int   I ints   f a float   F floats   s a string   t a tensor   g a graph */
+     *   i an int   I ints   f a float   F floats   s a string   S strings   t a tensor   g a graph */
     const char *attributes;
     unsigned traits;
 } exint_operator;

@@ -4,6 +4,17 @@
 
 #include <string.h>
 
+static exint_status read_strings(exint_arena *arena, exint_bytes message, exint_attribute *attribute,
+                                 exint_error *error) {
+    const char **strings;
+    EXINT_TRY(exint_arena_take(arena, exint_wire_count(message, ATTRIBUTE_STRINGS), sizeof *strings, (void *)&strings,
+                               error));
+    attribute->strings = strings;
+    for (exint_wire wire = {.rest = message}; exint_wire_seek(&wire, ATTRIBUTE_STRINGS, EXINT_WIRE_BYTES);)
+        EXINT_TRY(exint_bytes_string(arena, wire.bytes, &strings[attribute->count++], error));
+    return EXINT_OK;
+}
+
 static exint_status read_contents(exint_reader *reader, exint_bytes message, exint_attribute *attribute) {
     exint_arena *arena = &reader->graph->arena;
     exint_error *error = reader->error;
@@ -18,6 +29,7 @@ static exint_status read_contents(exint_reader *reader, exint_bytes message, exi
         return exint_wire_array(arena, message, attribute->kind == 'f' ? ATTRIBUTE_FLOAT : ATTRIBUTE_FLOATS,
                                 EXINT_WIRE_32, sizeof(float), (void *)&attribute->floats, &attribute->count, error);
     case 's': return exint_bytes_string(arena, exint_wire_bytes(message, ATTRIBUTE_STRING), &attribute->string, error);
+    case 'S': return read_strings(arena, message, attribute, error);
     case 't':
         EXINT_TRY(exint_arena_take(arena, 1, sizeof *tensor, (void *)&tensor, error));
         attribute->tensor = tensor;
@@ -29,7 +41,8 @@ static exint_status read_contents(exint_reader *reader, exint_bytes message, exi
 
 static exint_status read_attribute(exint_reader *reader, exint_bytes message, const char *allowed, exint_node *node) {
     static const char kinds[] = ATTRIBUTE_KINDS;
-    static const char *const words[] = {"", "a float", "an int", "a string", "a tensor", "a graph", "floats", "ints"};
+    static const char *const words[] = {"",        "a float", "an int", "a string", "a tensor",
+                                        "a graph", "floats",  "ints",   "strings"};
     exint_arena *arena = &reader->graph->arena;
     exint_error *error = reader->error;
     exint_attribute *attribute;

@@ -27,11 +27,12 @@ enum {
     ATTRIBUTE_GRAPH = 6,
     ATTRIBUTE_FLOATS = 7,
     ATTRIBUTE_INTS = 8,
+    ATTRIBUTE_STRINGS = 9,
     ATTRIBUTE_TYPE = 20
 };
 
 /* exint_attribute's kinds, by their numbers in ATTRIBUTE_TYPE. */
-#define ATTRIBUTE_KINDS " fistgFI"
+#define ATTRIBUTE_KINDS " fistgFIS"
 
 enum {
     TENSOR_DIMS = 1,

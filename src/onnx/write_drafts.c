@@ -14,6 +14,8 @@ void exint_put_attribute(exint_writer *writer, exint_message *node, const exint_
             exint_put_int(encoder, &message, kind == 'i' ? ATTRIBUTE_INT : ATTRIBUTE_INTS, attribute->ints[i]);
         else if (kind == 'f' || kind == 'F')
             exint_put_float(encoder, &message, kind == 'f' ? ATTRIBUTE_FLOAT : ATTRIBUTE_FLOATS, attribute->floats[i]);
+        else if (kind == 'S')
+            exint_put_text(encoder, &message, ATTRIBUTE_STRINGS, attribute->strings[i]);
     if (kind == 's') exint_put_text(encoder, &message, ATTRIBUTE_STRING, attribute->string);
     if (kind == 't')
         exint_put_message(encoder, &message, ATTRIBUTE_TENSOR,

@@ -119,7 +119,7 @@ static exint_status check_concat(exint_calibrator *c, const exint_node *node, ex
 
 /* Only the static scheme takes a product without weights. */
 static bool would_gain_from_codes(const exint_calibrator *c, const exint_node *node) {
-    if (node->op == EXINT_OP_LSTM || node->op == EXINT_OP_GRU) return true;
+    if (node->op == EXINT_OP_RNN || node->op == EXINT_OP_LSTM || node->op == EXINT_OP_GRU) return true;
     return exint_op_is(node->op, EXINT_TRAIT_PRODUCT) &&
            (c->options.scheme == EXINT_SCHEME_STATIC || exint_constant_input(node, 1));
 }

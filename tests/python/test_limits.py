@@ -106,7 +106,6 @@ def test_a_large_constant_is_not_folded_as_the_model_loads(nodes):
     [
         ("y = MaxPool<kernel_shape=[32768]>(x)", [(1, 1, 2)], "kernel_shape holds 32768; expected 1 to 32767"),
         ("y = ConvTranspose<strides=[65,64]>(x, w)", [(1, 1, 2, 2), (1, 1, 65, 64)], "4096"),
-        ("y = GRU<hidden_size=1>(x, w, w)", [(32769, 1, 1), (1, 3, 1)], "32768"),
     ],
 )
 def test_limits_of_operators(nodes, shapes, message):

@@ -180,7 +180,6 @@ def test_embeddings_and_attention_with_a_bias():
         ("y = com.microsoft.Attention<num_heads=2, do_rotary=1>(x, w, b)", "do_rotary"),
         ("y = com.microsoft.Attention<num_heads=2>(x, w, b, m)", "mask_index has shape"),
         ('y = com.microsoft.Attention<num_heads=2>(x, w, b, "", x)', "past must fit"),
-        ("y = com.microsoft.DynamicQuantizeLSTM(x)", "DynamicQuantizeLSTM"),
         ("y = com.microsoft.QEmbedLayerNormalization(x)", "QEmbedLayerNormalization"),
     ],
 )

@@ -1,0 +1,118 @@
+#include "ops/projection.h"
+
+#include "base/lock.h"
+#include "kernels/recurrent.h"
+#include "ops/gemm/blocking.h"
+#include "ops/gemm/matrix.h"
+#include "ops/gemm/planes.h"
+
+#include <string.h>
+
+static exint_status pack(exint_filter *filter, const exint_panels *panels, const char **packed, exint_error *error) {
+    exint_status status = EXINT_OK;
+    exint_lock(&filter->lock);
+    void **kept = &filter->packed[EXINT_PANELS_OF_PROJECTION];
+    if (!*kept) {
+        status = exint_allocate(&filter->context->heap, 1, panels->matrix_bytes, (void *)kept, error);
+        for (size_t i = 0; status == EXINT_OK && i < panels->count; i++) exint_pack_filter(filter, panels, 0, i, *kept);
+    }
+    *packed = *kept;
+    exint_unlock(&filter->lock);
+    return status;
+}
+
+exint_status exint_plan_projection(exint_filter *filter, size_t rows, size_t threads, exint_projection *projection,
+                                   exint_error *error) {
+    const exint_context *context = filter->context;
+    const bool has_codes = filter->weights.type != EXINT_FLOAT32;
+    if (has_codes && exint_needs_planes(filter, EXINT_UINT8))
+        return exint_fail(error, EXINT_UNSUPPORTED, "a sum of %zu of its weights might not fit 32 bits",
+                          filter->weights.inputs);
+    exint_projection *p = projection;
+    *p = (exint_projection){.filter = filter, .gemm = {.panels = exint_lay_out_filter(filter, 1), .rows = rows}};
+    exint_gemm *g = &p->gemm;
+    g->block_depth = exint_block_depth(&context->machine, &g->panels, rows);
+    exint_workload work = exint_gemm_workload(g, exint_block_rows(&context->machine, g, false));
+    work.cycles = exint_cycles_with_fetching(context, work.cycles, (double)g->panels.matrix_bytes, 0);
+    g->partition = exint_partition_work(threads, &work);
+    exint_plan_matrix_source(g, false);
+    exint_complete_gemm(g, &context->machine);
+
+    size_t channels = filter->weights.outputs;
+    exint_reserve(&p->scratch_bytes, has_codes ? exint_packed_epilogue_bytes(channels) : 0);
+    p->scales_at = exint_reserve(&p->scratch_bytes, has_codes ? channels * sizeof(float) : 0);
+    p->gemm_at =
+        exint_reserve(&p->scratch_bytes, exint_checked_mul(threads > 1 ? context->threads : 1, g->thread_bytes));
+    return pack(filter, &g->panels, &p->packed, error);
+}
+
+typedef struct {
+    const exint_projection *projection;
+    const exint_projection_io *io;
+    exint_gemm_job gemm;
+} projection_job;
+
+/* Takes a single row of floats through as many of a task's panels as it can, and leaves the task with the rest. */
+static void multiply_single_row(const projection_job *job, exint_task *task) {
+    const exint_panels *panels = &job->projection->gemm.panels;
+    const exint_recurrent_kernels *kernels = exint_recurrent_kernels_for(panels->isa);
+    const size_t nr = panels->kernel->nr, end = exint_min(task->end_panel, panels->columns / nr);
+    const size_t groups = (end - task->first_panel) / EXINT_PANELS_A_ROW;
+    assert(panels->panel_bytes == nr * panels->segment_depth);
+    for (size_t i = 0; i < groups; i++) {
+        size_t panel = task->first_panel + (job->io->goes_backward ? groups - 1 - i : i) * EXINT_PANELS_A_ROW;
+        kernels->multiply_row(panels->segment_depth / sizeof(float), job->io->rows.data,
+                              (const float *)(job->projection->packed + panel * panels->panel_bytes),
+                              job->io->sums + panel * nr);
+    }
+    task->first_panel += groups * EXINT_PANELS_A_ROW;
+}
+
+static void run_task(const void *argument, size_t index, size_t thread) {
+    const projection_job *job = argument;
+    const exint_gemm *g = &job->projection->gemm;
+    exint_task task = exint_task_at(&g->partition, index, thread);
+    if (g->rows == 1 && g->panels.type == EXINT_FLOAT32) multiply_single_row(job, &task);
+    if (task.first_panel < task.end_panel)
+        exint_gemm_run_task(&job->gemm, &task,
+                            (char *)job->io->scratch + job->projection->gemm_at + thread * g->thread_bytes);
+}
+
+static void multiply(const exint_projection *p, const exint_projection_io *io, exint_gemm_epilogue epilogue) {
+    const exint_gemm *g = &p->gemm;
+    const exint_left_matrix left = {
+        .gemm = g, .data = io->rows.data, .rows = g->rows, .pitch = (ptrdiff_t)g->panels.segment_depth};
+    projection_job job = {.projection = p,
+                          .io = io,
+                          .gemm = {.gemm = g,
+                                   .source = exint_source_of_matrix(&left),
+                                   .packed = p->packed,
+                                   .epilogue = epilogue,
+                                   .prefetches = g->rows > 1}};
+    job.gemm.source.zero = io->rows.zero;
+    size_t tasks = exint_partition_tasks(&g->partition);
+    exint_run_tasks(g->partition.threads > 1 && tasks > 1 ? p->filter->context->pool : NULL, run_task, &job, tasks);
+}
+
+static void multiply_codes(const exint_projection *p, const exint_projection_io *io) {
+    float *scales = (float *)((char *)io->scratch + p->scales_at);
+    for (size_t c = 0; c < io->weight_scale_count; c++) scales[c] = io->rows.scale * io->weight_scales[c];
+    exint_epilogue epilogue = exint_plain_epilogue(EXINT_FLOAT32);
+    epilogue.input_zero = io->rows.zero;
+    epilogue.scale = scales[0];
+    epilogue.scales = io->weight_scale_count > 1 ? scales : NULL;
+    exint_packed_epilogue packed = {.tables = io->scratch};
+    memset(packed.tables, 0, exint_packed_epilogue_bytes(p->filter->weights.outputs));
+    exint_pack_epilogue(&packed, p->filter, exint_sums_of_panels(&p->gemm.panels), EXINT_UINT8, &epilogue);
+    const exint_result result = {
+        .epilogue = &packed, .data = (char *)io->sums, .pitch = io->sums_pitch * sizeof(float)};
+    multiply(p, io, exint_epilogue_of_result(&result));
+}
+
+void exint_project(const exint_projection *projection, const exint_projection_io *io) {
+    const exint_float_matrix sums = {.data = io->sums, .pitch = io->sums_pitch * sizeof(float)};
+    if (projection->gemm.panels.type == EXINT_FLOAT32)
+        multiply(projection, io, exint_epilogue_of_matrix(&sums));
+    else
+        multiply_codes(projection, io);
+}
