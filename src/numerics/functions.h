@@ -32,6 +32,16 @@ typedef enum {
     EXINT_FN_SIN,
     EXINT_FN_COS,
     EXINT_FN_TAN,
+    EXINT_FN_ASIN,
+    EXINT_FN_ACOS,
+    EXINT_FN_ATAN,
+    EXINT_FN_SINH,
+    EXINT_FN_COSH,
+    EXINT_FN_ASINH,
+    EXINT_FN_ACOSH,
+    EXINT_FN_ATANH,
+    EXINT_FN_LOG1P,
+    EXINT_FN_EXPM1,
     EXINT_FN_BITWISE_NOT,
     EXINT_FN_CLAMP, /* from alpha to beta */
     EXINT_FN_ADD,
@@ -45,6 +55,9 @@ typedef enum {
     EXINT_FN_MOD,          /* has the divisor's sign */
     EXINT_FN_FMOD,         /* has the dividend's */
     EXINT_FN_MULTIPLY_ADD, /* of three inputs, with one rounding */
+    EXINT_FN_LOG_ADD_EXP,  /* log(exp(a) + exp(b)) */
+    EXINT_FN_SHIFT_LEFT,
+    EXINT_FN_SHIFT_RIGHT,
     EXINT_FN_BITWISE_AND,
     EXINT_FN_BITWISE_OR,
     EXINT_FN_BITWISE_XOR,

@@ -15,12 +15,18 @@ EXINT_NUMERIC uint64_t exint_turns(float x) {
     return (m * words[0] << 32) + m * words[1] + (m * words[2] >> 32);
 }
 
+/* Taylor's series of sin(r) / r and of cos(r), and their sum from r^2 and r^4, which may be vectors. */
+#define EXINT_SINE_TERMS 7
+#define EXINT_SINE_SERIES                                                                                              \
+    {{1, -1.0 / 6, 1.0 / 120, -1.0 / 5040, 1.0 / 362880, -1.0 / 39916800, 1.0 / 6227020800},                           \
+     {1, -1.0 / 2, 1.0 / 24, -1.0 / 720, 1.0 / 40320, -1.0 / 3628800, 1.0 / 479001600}}
+#define EXINT_SINE_SUM(t, r2, r4)                                                                                      \
+    (1 + (t)[1] * (r2) + ((t)[2] + ((t)[3] + (t)[4] * (r2) + ((t)[5] + (t)[6] * (r2)) * (r4)) * (r2)) * (r4))
+
 /* sin(x + quarters pi / 2) for x >= 0, by Taylor's series around the nearest quarter turn. */
 EXINT_NUMERIC double exint_shifted_sine(float x, unsigned quarters) {
     if (!(x < INFINITY)) return NAN;
-    static const double series[2][7] = {
-        {1, -1.0 / 6, 1.0 / 120, -1.0 / 5040, 1.0 / 362880, -1.0 / 39916800, 1.0 / 6227020800},
-        {1, -1.0 / 2, 1.0 / 24, -1.0 / 720, 1.0 / 40320, -1.0 / 3628800, 1.0 / 479001600}};
+    static const double series[2][EXINT_SINE_TERMS] = EXINT_SINE_SERIES;
     double r = x;
     if (x >= 0.5F) {
         uint64_t turns = exint_turns(x);
@@ -29,9 +35,7 @@ EXINT_NUMERIC double exint_shifted_sine(float x, unsigned quarters) {
     }
     const double *terms = series[quarters % 2], signs[] = {1, -1}, factors[] = {r, 1};
     double square = r * r, fourth = square * square;
-    double high = terms[3] + terms[4] * square + (terms[5] + terms[6] * square) * fourth;
-    double sum = 1 + terms[1] * square + (terms[2] + high * square) * fourth;
-    return sum * factors[quarters % 2] * signs[quarters / 2 % 2];
+    return EXINT_SINE_SUM(terms, square, fourth) * factors[quarters % 2] * signs[quarters / 2 % 2];
 }
 
 EXINT_NUMERIC double exint_sin(float x) { return copysign(1, x) * exint_shifted_sine(fabsf(x), 0); }

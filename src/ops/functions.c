@@ -1,5 +1,7 @@
 #include "ops/functions.h"
 
+#include "numerics/arctangent.h"
+#include "numerics/hyperbolic.h"
 #include "numerics/pow.h"
 #include "numerics/sine.h"
 
@@ -46,6 +48,29 @@ COMPARISONS(f64, double)
 COMPARISONS(i64, int64_t)
 COMPARISONS(u64, uint64_t)
 
+/* Functions that are computed in float64 for either type. */
+#define WIDE_FUNCTIONS(t, T)                                                                                           \
+    ROW(asin_##t, 1, T, T, exint_asin(a))                                                                              \
+    ROW(acos_##t, 1, T, T, exint_acos(a))                                                                              \
+    ROW(atan_##t, 1, T, T, exint_atan(a))                                                                              \
+    ROW(sinh_##t, 1, T, T, exint_sinh(a))                                                                              \
+    ROW(cosh_##t, 1, T, T, exint_cosh(a))                                                                              \
+    ROW(asinh_##t, 1, T, T, exint_asinh(a))                                                                            \
+    ROW(acosh_##t, 1, T, T, exint_acosh(a))                                                                            \
+    ROW(atanh_##t, 1, T, T, exint_atanh(a))                                                                            \
+    ROW(log1p_##t, 1, T, T, exint_log1p(a))                                                                            \
+    ROW(expm1_##t, 1, T, T, exint_expm1(a))                                                                            \
+    ROW(log_add_exp_##t, 2, T, T, exint_log_add_exp(a, b))
+
+#define WIDE_ROWS(t)                                                                                                   \
+    [EXINT_FN_ASIN] = asin_##t, [EXINT_FN_ACOS] = acos_##t, [EXINT_FN_ATAN] = atan_##t, [EXINT_FN_SINH] = sinh_##t,    \
+    [EXINT_FN_COSH] = cosh_##t, [EXINT_FN_ASINH] = asinh_##t, [EXINT_FN_ACOSH] = acosh_##t,                            \
+    [EXINT_FN_ATANH] = atanh_##t, [EXINT_FN_LOG1P] = log1p_##t, [EXINT_FN_EXPM1] = expm1_##t,                          \
+    [EXINT_FN_LOG_ADD_EXP] = log_add_exp_##t
+
+WIDE_FUNCTIONS(f32, float)
+WIDE_FUNCTIONS(f64, double)
+
 static double floored_fmod(double a, double b) {
     double r = fmod(a, b);
     if (r == 0) return copysign(0, b);
@@ -53,8 +78,6 @@ static double floored_fmod(double a, double b) {
 }
 
 ROW(mod_f32, 2, float, float, floored_fmod(a, b))
-ROW(sin_f32, 1, float, float, exint_sin(a))
-ROW(cos_f32, 1, float, float, exint_cos(a))
 ROW(tan_f32, 1, float, float, exint_sin(a) / exint_cos(a))
 ROW(pow_f32, 2, float, float, exint_pow(a, b))
 ROW(fmod_f32, 2, float, float, fmodf(a, b))
@@ -95,9 +118,14 @@ ROW(and_u64, 2, uint64_t, uint64_t, (a & b))
 ROW(or_u64, 2, uint64_t, uint64_t, a | b)
 ROW(xor_u64, 2, uint64_t, uint64_t, a ^ b)
 
+/* A count that is negative, or too large, shifts all bits out. */
+ROW(shift_left_u64, 2, uint64_t, uint64_t, b < 64 ? a << b : 0)
+ROW(shift_right_u64, 2, uint64_t, uint64_t, b < 64 ? a >> b : 0)
+ROW(shift_right_i64, 2, int64_t, int64_t, a >> ((uint64_t)b < 64 ? b : 63))
+
 #define BITWISE_ROWS                                                                                                   \
     [EXINT_FN_BITWISE_NOT] = not_u64, [EXINT_FN_BITWISE_AND] = and_u64, [EXINT_FN_BITWISE_OR] = or_u64,                \
-    [EXINT_FN_BITWISE_XOR] = xor_u64
+    [EXINT_FN_BITWISE_XOR] = xor_u64, [EXINT_FN_SHIFT_LEFT] = shift_left_u64
 
 static int64_t quotient(int64_t a, int64_t b) {
     if (b == -1) return (int64_t)-(uint64_t)a;
@@ -137,9 +165,9 @@ ROW(equal_bool, 2, uint8_t, uint8_t, !a == !b)
 
 /* clang-format off */
 static exint_row_fn *const rows[EXINT_UINT64 + 1][EXINT_FN_COUNT] = {
-    [EXINT_FLOAT32] = {COMPARISON_ROWS(f32), [EXINT_FN_SIN] = sin_f32, [EXINT_FN_COS] = cos_f32,
+    [EXINT_FLOAT32] = {COMPARISON_ROWS(f32), WIDE_ROWS(f32),
         [EXINT_FN_TAN] = tan_f32, [EXINT_FN_POW] = pow_f32, [EXINT_FN_FMOD] = fmod_f32, [EXINT_FN_MOD] = mod_f32},
-    [EXINT_FLOAT64] = {COMPARISON_ROWS(f64), [EXINT_FN_ABS] = abs_f64, [EXINT_FN_NEG] = neg_f64,
+    [EXINT_FLOAT64] = {COMPARISON_ROWS(f64), WIDE_ROWS(f64), [EXINT_FN_ABS] = abs_f64, [EXINT_FN_NEG] = neg_f64,
         [EXINT_FN_SIGN] = sign_f64, [EXINT_FN_CEIL] = ceil_f64, [EXINT_FN_FLOOR] = floor_f64,
         [EXINT_FN_ROUND] = round_f64, [EXINT_FN_RECIPROCAL] = reciprocal_f64, [EXINT_FN_SQRT] = sqrt_f64,
         [EXINT_FN_ADD] = add_f64, [EXINT_FN_SUB] = sub_f64, [EXINT_FN_MUL] = mul_f64, [EXINT_FN_DIV] = div_f64,
@@ -148,11 +176,12 @@ static exint_row_fn *const rows[EXINT_UINT64 + 1][EXINT_FN_COUNT] = {
     [EXINT_INT64] = {COMPARISON_ROWS(i64), [EXINT_FN_ABS] = abs_i64, [EXINT_FN_NEG] = neg_u64,
         [EXINT_FN_SIGN] = sign_i64, [EXINT_FN_ADD] = add_u64, [EXINT_FN_SUB] = sub_u64, [EXINT_FN_MUL] = mul_u64,
         [EXINT_FN_DIV] = div_i64, [EXINT_FN_MIN] = min_i64, [EXINT_FN_MAX] = max_i64, [EXINT_FN_PRELU] = prelu_i64,
-        [EXINT_FN_POW] = pow_i64, [EXINT_FN_MOD] = mod_i64, [EXINT_FN_FMOD] = fmod_i64, BITWISE_ROWS},
+        [EXINT_FN_POW] = pow_i64, [EXINT_FN_MOD] = mod_i64, [EXINT_FN_FMOD] = fmod_i64,
+        [EXINT_FN_SHIFT_RIGHT] = shift_right_i64, BITWISE_ROWS},
     [EXINT_UINT64] = {COMPARISON_ROWS(u64), [EXINT_FN_ABS] = abs_u64, [EXINT_FN_SIGN] = sign_u64,
         [EXINT_FN_ADD] = add_u64, [EXINT_FN_SUB] = sub_u64, [EXINT_FN_MUL] = mul_u64, [EXINT_FN_DIV] = div_u64,
         [EXINT_FN_MIN] = min_u64, [EXINT_FN_MAX] = max_u64, [EXINT_FN_MOD] = mod_u64, [EXINT_FN_FMOD] = mod_u64,
-        BITWISE_ROWS},
+        [EXINT_FN_SHIFT_RIGHT] = shift_right_u64, BITWISE_ROWS},
     [EXINT_BOOL] = {[EXINT_FN_NOT] = not_bool, [EXINT_FN_AND] = and_bool, [EXINT_FN_OR] = or_bool,
         [EXINT_FN_XOR] = xor_bool, [EXINT_FN_EQUAL] = equal_bool, [EXINT_FN_MIN] = and_bool, [EXINT_FN_MAX] = or_bool},
 };

@@ -27,6 +27,16 @@ def assert_within_ulps(got, exact, ulps):
         ("Sin", np.sin, 0.51),
         ("Cos", np.cos, 0.51),
         ("Tan", np.tan, 0.51),
+        ("Asin", np.arcsin, 0.51),
+        ("Acos", np.arccos, 0.51),
+        ("Atan", np.arctan, 0.51),
+        ("Sinh", np.sinh, 0.51),
+        ("Cosh", np.cosh, 0.51),
+        ("Asinh", np.arcsinh, 0.51),
+        ("Acosh", np.arccosh, 0.51),
+        ("Atanh", np.arctanh, 0.51),
+        ("Log1p", np.log1p, 0.51),
+        ("Expm1", np.expm1, 0.51),
         ("Softplus", lambda x: np.logaddexp(0, x), 4),
         ("Elu", lambda x: np.where(x < 0, np.expm1(x), x), 8),
     ],
@@ -35,6 +45,16 @@ def test_unary_functions_over_their_whole_range(op, exact, ulps):
     (got,) = run(build(f"y = {op}(x)", {"x": X}), {"x": X})
     with np.errstate(all="ignore"):
         assert_within_ulps(got, exact(X.astype(np.float64)), ulps)
+
+
+@pytest.mark.parametrize("op", ["Asin", "Acos", "Atan", "Sinh", "Cosh", "Asinh", "Acosh", "Atanh", "Log1p", "Expm1"])
+def test_functions_of_float64(op):
+    with np.errstate(all="ignore"):
+        x = np.concatenate([X[::50].astype(np.float64) / 3, SPECIAL, [1e-300, 1e300, -1e300, 710.4, 1 + 1e-15]])
+        want = getattr(np, op.replace("A", "arc").lower())(x)
+    (got,) = run(build(f"y = {op}(x)", {"x": x}), {"x": x})
+    np.testing.assert_allclose(got, want, rtol=2e-13 if op in ("Sinh", "Cosh", "Expm1") else 1e-15)
+    assert (np.signbit(got) == np.signbit(want))[~np.isnan(want)].all()
 
 
 def test_pow_has_the_special_cases_of_c():

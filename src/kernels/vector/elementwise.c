@@ -2,6 +2,7 @@
 
 #include "kernels/erf_simd.h"
 #include "kernels/log_simd.h"
+#include "kernels/sine_simd.h"
 #include "kernels/tanh_simd.h"
 
 /* `b` is the second input, or for a function of one input, alpha. */
@@ -67,6 +68,8 @@ ROW(softsign, 1, a / (1 + magnitude(a)))
 ROW(mish, 1, (a * f32_tanh(softplus(a))))
 ROW(swish, 1, (a * (1 / (1 + f32_exp(-a * b)))))
 ROW(thresholded_relu, 1, (vf32)((a > b) & (vi32)a))
+ROW(sin, 1, f32_sin(a))
+ROW(cos, 1, f32_cos(a))
 ROW(clamp, 1, f32_clamp(a, b, beta))
 ROW(add, 2, a + b)
 ROW(sub, 2, a - b)
@@ -110,6 +113,8 @@ const exint_elementwise_kernels EXINT_KERNELS(elementwise) = {
              [EXINT_FN_MISH] = mish_row,
              [EXINT_FN_SWISH] = swish_row,
              [EXINT_FN_THRESHOLDED_RELU] = thresholded_relu_row,
+             [EXINT_FN_SIN] = sin_row,
+             [EXINT_FN_COS] = cos_row,
              [EXINT_FN_MULTIPLY_ADD] = multiply_add_row,
              [EXINT_FN_CLAMP] = clamp_row,
              [EXINT_FN_ADD] = add_row,

@@ -4,6 +4,7 @@
 #include "kernels/along.h"
 #include "numerics/erf.h"
 #include "numerics/log.h"
+#include "numerics/sine.h"
 #include "numerics/tanh.h"
 
 static float *awkward_floats(size_t count) {
@@ -48,6 +49,8 @@ static float plainly(exint_function function, float a, float b, exint_coefficien
     case EXINT_FN_MISH: return a * exint_tanh(softplus(a));
     case EXINT_FN_SWISH: return a * (1 / (1 + exint_exp(-a * c.alpha)));
     case EXINT_FN_THRESHOLDED_RELU: return a > c.alpha ? a : 0;
+    case EXINT_FN_SIN: return (float)exint_sin(a);
+    case EXINT_FN_COS: return (float)exint_cos(a);
     case EXINT_FN_MULTIPLY_ADD: return fmaf(a, b, a);
     case EXINT_FN_CLAMP: return exint_clamp(a, c.alpha, c.beta);
     case EXINT_FN_ADD: return a + b;
