@@ -81,7 +81,7 @@ def tables() -> str:
                 _on_codes(signature, traits, kind, kinds)
             )
     lines = ["", "## Operators", "", "| Operator | Attributes | On codes |", "|---|---|---|"]
-    lines += [operator.row(", ".join(routes)) for _, (operator, routes) in sorted(own.items())]
+    lines += [operator.row(", ".join(filter(None, routes))) for _, (operator, routes) in sorted(own.items())]
     lines += ["", "## Read as other operators", "", "| Operator | Attributes | Mainly |", "|---|---|---|"]
     lines += sorted(
         operator.row(names[op]) for operator, op in importers if (operator.name, bool(operator.traits)) not in own

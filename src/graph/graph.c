@@ -59,6 +59,8 @@ exint_status exint_node_create(exint_graph *graph, exint_op op, const char *name
     return EXINT_OK;
 }
 
+uint64_t exint_node_next_draw(const exint_node *node) { return ((exint_node *)node)->draws++; }
+
 exint_status exint_node_resize(exint_graph *graph, exint_node *node, size_t inputs, exint_error *error) {
     exint_operand *operands = node->inputs;
     if (inputs > node->input_count) EXINT_TRY(create_operands(graph, node, inputs, &operands, error));

@@ -43,6 +43,7 @@ struct exint_node {
     exint_attribute *attributes;
     exint_node *previous, *next;
     exint_node *next_fused, *last_fused; /* the chain of removed nodes that this one stands for */
+    _Atomic uint64_t draws;              /* see exint_node_next_draw */
 };
 
 typedef struct {
@@ -92,6 +93,10 @@ exint_status exint_node_resize(exint_graph *graph, exint_node *node, size_t inpu
 
 /* Unlinks a node, whose `previous` and `next` stay as they were. `heir`, if any, stands for it from now on. */
 void exint_node_remove(exint_graph *graph, exint_node *node, exint_node *heir);
+
+/* Counts up from 0, for a random operator. The count is the model's, so that it carries on through all plans and
+ * sessions; it is the one part of a node that running changes. Any thread may call this. */
+uint64_t exint_node_next_draw(const exint_node *node);
 
 /* Points an input or a graph output at a value, or at none. */
 void exint_operand_set(exint_operand *operand, exint_value *value, const exint_quant *quant);

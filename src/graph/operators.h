@@ -22,7 +22,8 @@ typedef enum {
     EXINT_TRAIT_PACKED = 16,         /* its kind reads 2-bit and 4-bit constants as the file packs them */
     EXINT_TRAIT_MICROSOFT = 32,      /* also goes by this name in the domain com.microsoft */
     EXINT_TRAIT_MICROSOFT_ONLY = 64, /* exists only there */
-    EXINT_TRAIT_INTERNAL = 128       /* made by passes; no file may name it */
+    EXINT_TRAIT_INTERNAL = 128,      /* made by passes; no file may name it */
+    EXINT_TRAIT_RANDOM = 256         /* its results differ in each run, so no pass may fold or merge it */
 } exint_trait;
 
 /* A pass may give ConvInteger and MatMulInteger these further inputs, and with them a float32 output. With the
@@ -40,6 +41,7 @@ typedef struct {
     /* A letter for each output, with '?' and '+' as above.
      *   T the type that the inputs share   b bool   l int64   w int32   s float32   u uint8
      *   C attribute `to`   V the type of attribute `value`   Q, D as QuantizeLinear and DequantizeLinear have it
+     *   Y attribute `dtype`, or else as T, or else float32   W `dtype`, or else int32   O `output_datatype`, or float32
      *   I for output i, the type of input i + 1 */
     const char *outputs;
 
@@ -54,6 +56,8 @@ const exint_operator *exint_operator_of(exint_op op);
 static inline bool exint_op_is(exint_op op, unsigned traits) { return exint_operator_of(op)->traits & traits; }
 
 #define EXINT_WINDOW_ATTRIBUTES "auto_pad:s dilations:I kernel_shape:I pads:I strides:I "
+#define EXINT_ROI_ALIGN_ATTRIBUTES                                                                                     \
+    "coordinate_transformation_mode:s mode:s output_height:i output_width:i sampling_ratio:i spatial_scale:f"
 #define EXINT_RESIZE_ATTRIBUTES                                                                                        \
     "antialias:i axes:I coordinate_transformation_mode:s cubic_coeff_a:f exclude_outside:i extrapolation_value:f "     \
     "keep_aspect_ratio_policy:s mode:s nearest_mode:s"

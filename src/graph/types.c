@@ -70,6 +70,13 @@ static exint_status named_type(const exint_node *node, const char *attribute, ex
     return EXINT_OK;
 }
 
+static exint_status computed_type(const exint_node *node, const char *attribute, exint_type fallback, exint_type *type,
+                                  exint_error *error) {
+    EXINT_TRY(named_type(node, attribute, fallback, type, error));
+    if (!exint_is_packed(*type)) return EXINT_OK;
+    return exint_fail(error, EXINT_UNSUPPORTED, "exint does not implement it for %s", exint_type_name(*type));
+}
+
 static exint_status quantized_type(const exint_node *node, exint_type *type, exint_error *error) {
     exint_type of_zero = exint_input(node, 2) ? node->inputs[2].value->type : EXINT_NO_TYPE;
     EXINT_TRY(named_type(node, "output_dtype", of_zero ? of_zero : EXINT_UINT8, type, error));
@@ -91,6 +98,9 @@ static exint_status output_type(const exint_node *node, char letter, exint_type 
     const exint_attribute *value = exint_attribute_find(node, "value");
     switch (letter) {
     case 'C': return named_type(node, "to", EXINT_NO_TYPE, type, error);
+    case 'Y': return computed_type(node, "dtype", shared ? shared : EXINT_FLOAT32, type, error);
+    case 'W': return computed_type(node, "dtype", EXINT_INT32, type, error);
+    case 'O': return computed_type(node, "output_datatype", EXINT_FLOAT32, type, error);
     case 'Q': return quantized_type(node, type, error);
     case 'D': return dequantized_type(node, shared, type, error);
     case 'V': *type = value ? value->tensor->type : EXINT_FLOAT32; break;

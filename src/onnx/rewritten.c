@@ -147,6 +147,37 @@ static exint_status import_upsample(exint_reader *reader, const exint_importer *
     return import_resize(reader, importer, &modern);
 }
 
+/* Before opset 16, RoiAlign did not move its boxes by half a pixel. */
+static exint_status import_roi_align(exint_reader *reader, const exint_importer *importer, exint_file_node *node) {
+    const char *name = "coordinate_transformation_mode";
+    if (reader->opset < 16 && !exint_attribute_find(&node->node, name))
+        EXINT_TRY(set_string(reader, node, name, "output_half_pixel"));
+    return exint_import_as(reader, importer->op, node);
+}
+
+/* Before opset 20, DFT's axis was an attribute, with another default. */
+static exint_status import_dft(exint_reader *reader, const exint_importer *importer, exint_file_node *node) {
+    if (reader->opset >= 20 && !exint_attribute_find(&node->node, "axis"))
+        return exint_import_as(reader, importer->op, node);
+    if (node->input_count > 2)
+        return exint_fail(reader->error, EXINT_INVALID, "it mixes the attribute 'axis' with later opsets' inputs");
+    exint_value *inputs[] = {exint_file_input(node, 0), exint_file_input(node, 1), NULL};
+    int64_t axis = exint_int_attribute(&node->node, "axis", 1);
+    EXINT_TRY(exint_constant_create(reader->graph, EXINT_INT64, &(exint_shape){0}, &axis, &inputs[2], reader->error));
+    exint_file_node modern = *node;
+    modern.inputs = inputs;
+    modern.input_count = 3;
+    exint_attribute_remove(&modern.node, "axis");
+    return exint_import_as(reader, importer->op, &modern);
+}
+
+/* Before opset 29, HammingWindow had fixed coefficients, which are not the later defaults. */
+static exint_status import_hamming(exint_reader *reader, const exint_importer *importer, exint_file_node *node) {
+    bool is_fixed =
+        reader->opset < 29 && !exint_attribute_find(&node->node, "alpha") && !exint_attribute_find(&node->node, "beta");
+    return exint_import_as(reader, is_fixed ? EXINT_OP_HAMMING_WINDOW_17 : importer->op, node);
+}
+
 #define REDUCTION "axes:I keepdims:i noop_with_empty_axes:i", 0, import_promoting
 
 const exint_importer exint_rewritten_operators[] = {
@@ -171,6 +202,9 @@ const exint_importer exint_rewritten_operators[] = {
     {"Resize", EXINT_RESIZE_ATTRIBUTES, 0, import_upsample, EXINT_OP_RESIZE, NULL},
     {"Upsample", "mode:s scales:F", 0, import_upsample, EXINT_OP_RESIZE, NULL},
     {"GridSample", "align_corners:i mode:s padding_mode:s", 0, import_grid_sample, EXINT_OP_GRID_SAMPLE, NULL},
+    {"RoiAlign", EXINT_ROI_ALIGN_ATTRIBUTES, 0, import_roi_align, EXINT_OP_ROI_ALIGN, NULL},
+    {"DFT", "axis:i inverse:i onesided:i", 0, import_dft, EXINT_OP_DFT, NULL},
+    {"HammingWindow", "alpha:f beta:f output_datatype:i periodic:i", 0, import_hamming, EXINT_OP_HAMMING_WINDOW, NULL},
     {"If", "else_branch:g then_branch:g", 0, exint_import_if, EXINT_OP_IF, NULL},
     {"LogSoftmax", "axis:i", 0, import_softmax, EXINT_OP_LOG_SOFTMAX, NULL},
     {"Softmax", "axis:i", 0, import_softmax, EXINT_OP_SOFTMAX, NULL},

@@ -26,6 +26,7 @@ typedef enum {
     EXINT_STEP_AVERAGE_POOL, /* exint_pooling */
     EXINT_STEP_RESAMPLE,     /* exint_resampling; ops/resample.h */
     EXINT_STEP_GRID_SAMPLE,  /* exint_sampling; ops/grid_sample.h */
+    EXINT_STEP_ROI_ALIGN,    /* exint_roi_pooling; ops/roi_align.h */
 
     EXINT_STEP_REDUCE,      /* exint_reduce_step; steps/reduce.h */
     EXINT_STEP_SOFTMAX,     /* exint_matrix; steps/reduce.h */
@@ -34,6 +35,11 @@ typedef enum {
     EXINT_STEP_CUMULATE,    /* exint_scan; ops/scan.h */
     EXINT_STEP_ARG_EXTREME, /* exint_search; ops/ranking.h */
     EXINT_STEP_TOP_K,       /* exint_selection; it writes values and their indices */
+
+    EXINT_STEP_DRAW,        /* none; it reads nothing, and writes uniform random numbers */
+    EXINT_STEP_FOURIER,     /* exint_fourier; ops/fourier.h */
+    EXINT_STEP_REVERSE,     /* exint_reversal; ops/reverse.h */
+    EXINT_STEP_REINTERPRET, /* none; it copies bytes into a tensor of another type */
 
     EXINT_STEP_GATHER,        /* exint_gathering; ops/indexing.h, as for the rest */
     EXINT_STEP_GATHER_BLOCKS, /* exint_block_gathering */

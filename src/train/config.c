@@ -2,6 +2,7 @@
 
 #include "base/context.h"
 #include "base/size.h"
+#include "numerics/random.h"
 
 enum { MOST_BITS = 22 }; /* with a half and a sign, a code then fits float32 */
 
@@ -73,16 +74,9 @@ static float target_of(const exint_train_format *format) {
     return edge_of(format) - (format->preserve_max_val ? 0.5F : 0);
 }
 
-/* SplitMix64's output function, so that seeds 1, 2, 3 give unrelated keys. */
-static uint64_t mixed(uint64_t x) {
-    x = (x ^ x >> 30) * 0xBF58476D1CE4E5B9U;
-    x = (x ^ x >> 27) * 0x94D049BB133111EBU;
-    return x ^ x >> 31;
-}
-
 exint_scheme exint_scheme_of(const exint_train_format *format, uint64_t seed, unsigned stream) {
     if (format->bits == 0) return (exint_scheme){.limit = INFINITY};
-    uint64_t key = mixed(mixed(seed) + (stream + 1) * 0x9E3779B97F4A7C15U);
+    uint64_t key = exint_stream_key(seed, stream);
     exint_scheme scheme = {target_of(format),
                            format->clip ? exint_clip_limit(format) : INFINITY,
                            format->calibration == EXINT_CALIBRATION_CONSTANT ? format->bound : 0,

@@ -22,6 +22,7 @@ QUANTIZATION = {
     "QuantizeLinear",
 }
 HALF_STEPS = {"float16": 2**-10, "bfloat16": 2**-7}
+RANDOM = {"Bernoulli", "RandomUniformLike"}
 
 
 def as_array(value):
@@ -44,6 +45,9 @@ def outcome(case):
         for given, expected in case.data_sets:
             inputs, want = [as_array(x) for x in given], [as_array(y) for y in expected]
             got = prepared.run(inputs)
+            if any(node.op_type in RANDOM for node in case.model.graph.node):
+                # The case holds one draw of NumPy's generator. test_random_operators.py tests the values.
+                return "drawn" if [(y.dtype, y.shape) for y in got] == [(y.dtype, y.shape) for y in want] else "wrong"
             if all(agree(case, *pair) for pair in zip(got, want, strict=True)):
                 continue
             if "_expanded" not in case.name:
@@ -73,7 +77,7 @@ def operator_of(case):
 
 
 def test_each_case_is_right_or_refused_as_unsupported(outcomes):
-    assert {case.name: result for case, result in outcomes if result not in ("passed", "refused")} == {}
+    assert {case.name: result for case, result in outcomes if result not in ("passed", "drawn", "refused")} == {}
     assert any(result == "refused" for _, result in outcomes)
 
 
