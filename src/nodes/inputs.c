@@ -31,6 +31,15 @@ exint_status exint_read_axes(exint_call *call, exint_view *view, int rank, exint
     return EXINT_OK;
 }
 
+exint_status exint_read_axes_attribute(exint_call *call, int rank, const exint_shape *fallback, exint_shape *list,
+                                       unsigned *mask) {
+    const exint_attribute *given = exint_attribute_find(call->node, "axes");
+    exint_shape count = {1, {given ? (int64_t)given->count : fallback->rank}};
+    exint_view axes;
+    EXINT_TRY(exint_known_view(call, EXINT_INT64, &count, given ? given->ints : fallback->dims, &axes));
+    return exint_read_axes(call, &axes, rank, list, mask);
+}
+
 exint_status exint_per_channel(exint_call *call, const exint_view *x, exint_view *list) {
     exint_shape shape = {1, {x->shape.rank > 1 ? x->shape.dims[1] : 1}};
     if (!exint_shape_equal(&list->shape, &shape))

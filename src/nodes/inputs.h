@@ -14,6 +14,10 @@ exint_status exint_read_axes(exint_call *call, exint_view *view, int rank, exint
 
 /* The others never defer. */
 
+/* As exint_read_axes, from the attribute `axes`, or else from `fallback`. */
+exint_status exint_read_axes_attribute(exint_call *call, int rank, const exint_shape *fallback, exint_shape *list,
+                                       unsigned *mask);
+
 /* Makes a list with a number for each channel of x float32, and broadcast along x's axis 1. */
 exint_status exint_per_channel(exint_call *call, const exint_view *x, exint_view *list);
 

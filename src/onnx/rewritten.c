@@ -207,6 +207,7 @@ const exint_importer exint_rewritten_operators[] = {
     {"HammingWindow", "alpha:f beta:f output_datatype:i periodic:i", 0, import_hamming, EXINT_OP_HAMMING_WINDOW, NULL},
     {"If", "else_branch:g then_branch:g", 0, exint_import_if, EXINT_OP_IF, NULL},
     {"LogSoftmax", "axis:i", 0, import_softmax, EXINT_OP_LOG_SOFTMAX, NULL},
+    {"Hardmax", "axis:i", 0, import_softmax, EXINT_OP_HARDMAX, NULL},
     {"Softmax", "axis:i", 0, import_softmax, EXINT_OP_SOFTMAX, NULL},
     {"Constant", "value:t value_float:f value_floats:F value_int:i value_ints:I", 0, import_constant, EXINT_OP_IDENTITY,
      NULL},

@@ -21,7 +21,7 @@ static void scan_blocks(const void *job, size_t first, size_t count) {
         const char *x = j->x + start;
         char *y = j->y + start;
         if (s->exclusive)
-            memset(y, 0, bytes);
+            for (size_t at = 0; at < bytes; at += s->element_size) memcpy(y + at, s->neutral, s->element_size);
         else
             memcpy(y, x, bytes);
         for (size_t i = 1; i < s->length; i++, x += next, y += next)

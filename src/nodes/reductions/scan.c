@@ -1,4 +1,4 @@
-/* Operators whose result depends on an element's place along an axis: CumSum and Trilu. */
+/* Operators whose result depends on an element's place along an axis: CumSum and its kin, and Trilu. */
 #include "ops/scan.h"
 
 #include "nodes/kinds.h"
@@ -7,19 +7,19 @@
 #include "steps/convert.h"
 #include "steps/copy.h"
 
+#include <string.h>
+
 static exint_status run_scan(const exint_step *step, const exint_run *run) {
     exint_cumulate(run->context, step->params, exint_view_data(step->in), exint_view_data(step->out));
     return EXINT_OK;
 }
 
-static exint_status prepare_cum_sum(exint_call *call) {
+/* `function` is ADD, MUL or, if the node is never exclusive, any other of two inputs. */
+static exint_status cumulate(exint_call *call, exint_function function, int64_t given_axis) {
     static const exint_step_class class = {.operation = EXINT_STEP_CUMULATE, .run = run_scan};
-    exint_view *x = call->in, *y = call->out;
-    const int64_t *given;
+    exint_view *x = call->in, *y = call->out, neutral;
     int axis, rank = x->shape.rank;
-    EXINT_TRY(exint_make_scalar(call, &call->in[1], "axis"));
-    EXINT_TRY(exint_read_array(call, &call->in[1], EXINT_INT64, (void *)&given));
-    EXINT_TRY(exint_axis_resolve(*given, rank, &axis, call->error));
+    EXINT_TRY(exint_axis_resolve(given_axis, rank, &axis, call->error));
     y->form = exint_plain(exint_wide_type(x->form.type));
     EXINT_TRY(exint_convert(call, x, y->form));
     EXINT_TRY(exint_arrange(call, x, exint_row_major()));
@@ -30,9 +30,24 @@ static exint_status prepare_cum_sum(exint_call *call) {
                     .element_size = exint_type_size(y->form.type),
                     .exclusive = exint_int_attribute(call->node, "exclusive", 0),
                     .reverse = exint_int_attribute(call->node, "reverse", 0),
-                    .add = exint_function_row(call->builder->options.context, EXINT_FN_ADD, y->form.type)};
+                    .add = exint_function_row(call->builder->options.context, function, y->form.type)};
+    EXINT_TRY(exint_scalar_view(call, y->form.type, function == EXINT_FN_MUL, &neutral));
+    memcpy(s.neutral, exint_view_data(&neutral), s.element_size);
     exint_step step = {.class = &class, .params = &s, .in = x, .out = y, .in_count = 1, .out_count = 1};
     return exint_add_step(call, &step, sizeof s);
+}
+
+static exint_status prepare_cumulative(exint_call *call) {
+    const int64_t *axis;
+    EXINT_TRY(exint_make_scalar(call, &call->in[1], "axis"));
+    EXINT_TRY(exint_read_array(call, &call->in[1], EXINT_INT64, (void *)&axis));
+    return cumulate(call, call->node->op == EXINT_OP_CUM_PROD ? EXINT_FN_MUL : EXINT_FN_ADD, *axis);
+}
+
+/* In float64, or terms far below the sum so far would all be lost. */
+static exint_status prepare_log_cum_sum_exp(exint_call *call) {
+    EXINT_TRY(exint_convert(call, call->in, exint_plain(EXINT_FLOAT64)));
+    return cumulate(call, EXINT_FN_LOG_ADD_EXP, exint_int_attribute(call->node, "axis", 0));
 }
 
 /* The mask has one element for each diagonal, and strides that spread it over the matrix. */
@@ -61,5 +76,6 @@ static exint_status prepare_trilu(exint_call *call) {
     return exint_choose(call, &mask, &x, &zero, call->out);
 }
 
-const exint_node_kind exint_cum_sum_kind = {.prepare = prepare_cum_sum};
+const exint_node_kind exint_cum_sum_kind = {.prepare = prepare_cumulative};
+const exint_node_kind exint_log_cum_sum_exp_kind = {.prepare = prepare_log_cum_sum_exp};
 const exint_node_kind exint_trilu_kind = {.prepare = prepare_trilu};
