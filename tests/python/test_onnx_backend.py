@@ -1,6 +1,10 @@
-"""ONNX's own node tests, through exint.backend."""
+"""ONNX's own node tests, through exint.backend.
+
+`PYTHONPATH=python python tests/python/test_onnx_backend.py` rewrites the list of those that pass.
+"""
 
 import warnings
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -23,6 +27,7 @@ QUANTIZATION = {
 }
 HALF_STEPS = {"float16": 2**-10, "bfloat16": 2**-7}
 RANDOM = {"Bernoulli", "RandomUniformLike"}
+PASSING = Path(__file__).with_name("passing_node_tests.txt")
 
 
 def as_array(value):
@@ -36,7 +41,11 @@ def agree(case, got, want):
     if "float" not in want.dtype.name:
         return np.array_equal(got, want)
     relative = max(case.rtol, 2 * HALF_STEPS.get(want.dtype.name, 0))
-    return np.allclose(got.astype(np.float64), want.astype(np.float64), relative, case.atol, equal_nan=True)
+    absolute = case.atol
+    if operator_of(case) == "DFT":
+        # The case comes from an FFT in float32, which leaves its rounding errors where the true value is 0.
+        absolute = max(absolute, 2**-24 * np.abs(want).max())
+    return np.allclose(got.astype(np.float64), want.astype(np.float64), relative, absolute, equal_nan=True)
 
 
 def outcome(case):
@@ -64,11 +73,19 @@ def outcome(case):
     return "passed"
 
 
-@pytest.fixture(scope="module")
-def outcomes():
+def all_outcomes():
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         return [(case, outcome(case)) for case in load_model_tests(kind="node")]
+
+
+@pytest.fixture(scope="module")
+def outcomes():
+    return all_outcomes()
+
+
+def passing(outcomes):
+    return {case.name.removeprefix("test_") for case, result in outcomes if result == "passed"}
 
 
 def operator_of(case):
@@ -79,6 +96,10 @@ def operator_of(case):
 def test_each_case_is_right_or_refused_as_unsupported(outcomes):
     assert {case.name: result for case, result in outcomes if result not in ("passed", "drawn", "refused")} == {}
     assert any(result == "refused" for _, result in outcomes)
+
+
+def test_the_listed_cases_still_pass(outcomes):
+    assert sorted(set(PASSING.read_text().split()) - passing(outcomes)) == []
 
 
 def test_a_hundred_operators_pass_every_one_of_their_cases(outcomes):
@@ -107,3 +128,7 @@ def test_the_other_entry_points():
         exint.backend.run_model(model, [x, x])
     with pytest.raises(exint.Error, match="runs on 'CPU'"):
         exint.backend.prepare(model, "CUDA")
+
+
+if __name__ == "__main__":
+    PASSING.write_text("".join(f"{name}\n" for name in sorted(passing(all_outcomes()))))
