@@ -84,25 +84,39 @@ static exint_status read_axis(const exint_call *call, const exint_shape *input, 
 }
 
 static exint_status check_ranks(const exint_call *call, const exint_shape *input, const exint_shape *weights) {
-    if (input->rank != 3 && input->rank != 4)
+    if (input->rank < 3 || input->rank > 5)
         return exint_fail(call->error, input->rank < 3 ? EXINT_INVALID : EXINT_UNSUPPORTED,
-                          "its input has shape %s; exint supports 3 or 4 axes", exint_shape_text(input).text);
+                          "its input has shape %s; exint supports 3 to 5 axes", exint_shape_text(input).text);
     if (weights && weights->rank != input->rank)
         return exint_fail(call->error, EXINT_INVALID, "its input has shape %s, but its weights %s",
                           exint_shape_text(input).text, exint_shape_text(weights).text);
     return EXINT_OK;
 }
 
+/* Each axis has one input and one output, until it is read. */
+static exint_geometry unit_geometry(const exint_shape *input) {
+    exint_geometry geometry = {.window = exint_window_of_rows(1, 0, 0), .output = *input};
+    geometry.window.batch = (size_t)input->dims[0];
+    geometry.depth = geometry.window.y;
+    return geometry;
+}
+
+static void set_output_shape(exint_geometry *geometry) {
+    const exint_axis *from_last[] = {&geometry->window.x, &geometry->window.y, &geometry->depth};
+    exint_shape *shape = &geometry->output;
+    for (int i = 0; i < 3 && i < shape->rank - 2; i++) shape->dims[shape->rank - 1 - i] = (int64_t)from_last[i]->output;
+}
+
 exint_status exint_read_geometry(const exint_call *call, const exint_shape *input, const exint_shape *weights,
                                  exint_geometry *geometry) {
     EXINT_TRY(check_ranks(call, input, weights));
-    *geometry = (exint_geometry){.window = exint_window_of_rows(1, 0, 0), .output = *input};
+    *geometry = unit_geometry(input);
     exint_window *window = &geometry->window;
-    window->batch = (size_t)input->dims[0];
-    if (input->rank == 4) EXINT_TRY(read_axis(call, input, weights, 2, &window->y, &geometry->trailing_pad_y));
-    EXINT_TRY(read_axis(call, input, weights, input->rank - 1, &window->x, &geometry->trailing_pad_x));
-    geometry->output.dims[2] = (int64_t)window->y.output;
-    geometry->output.dims[input->rank - 1] = (int64_t)window->x.output;
+    int rank = input->rank;
+    if (rank == 5) EXINT_TRY(read_axis(call, input, weights, 2, &geometry->depth, &geometry->trailing_pad_depth));
+    if (rank >= 4) EXINT_TRY(read_axis(call, input, weights, rank - 2, &window->y, &geometry->trailing_pad_y));
+    EXINT_TRY(read_axis(call, input, weights, rank - 1, &window->x, &geometry->trailing_pad_x));
+    set_output_shape(geometry);
     return EXINT_OK;
 }
 
@@ -132,13 +146,16 @@ static exint_status read_transposed_axis(const exint_call *call, const exint_sha
     return EXINT_OK;
 }
 
-exint_status exint_read_transposed_window(const exint_call *call, const exint_shape *input, const exint_shape *weights,
-                                          exint_window *window) {
+exint_status exint_read_transposed_geometry(const exint_call *call, const exint_shape *input,
+                                            const exint_shape *weights, exint_geometry *geometry) {
     EXINT_TRY(check_ranks(call, input, weights));
-    *window = exint_window_of_rows(1, 0, 0);
-    window->batch = (size_t)input->dims[0];
-    if (input->rank == 4) EXINT_TRY(read_transposed_axis(call, input, weights, 2, &window->y));
-    return read_transposed_axis(call, input, weights, input->rank - 1, &window->x);
+    *geometry = unit_geometry(input);
+    int rank = input->rank;
+    if (rank == 5) EXINT_TRY(read_transposed_axis(call, input, weights, 2, &geometry->depth));
+    if (rank >= 4) EXINT_TRY(read_transposed_axis(call, input, weights, rank - 2, &geometry->window.y));
+    EXINT_TRY(read_transposed_axis(call, input, weights, rank - 1, &geometry->window.x));
+    set_output_shape(geometry);
+    return EXINT_OK;
 }
 
 exint_status exint_check_bias(const exint_call *call, const exint_view *bias, size_t channels) {

@@ -4,13 +4,14 @@
 
 #include "steps/pooling.h"
 
-/* For an NCW or NCHW input. The kernel's size comes from the weights' shape, or if that is NULL from kernel_shape. */
+/* For an input of 1 to 3 spatial axes. The kernel's size comes from the weights' shape, or if that is NULL from
+ * kernel_shape. */
 exint_status exint_read_geometry(const exint_call *call, const exint_shape *input, const exint_shape *weights,
                                  exint_geometry *geometry);
 
 /* For ConvTranspose, in whose window input i adds to the outputs i * stride + k * dilation - pad. */
-exint_status exint_read_transposed_window(const exint_call *call, const exint_shape *input, const exint_shape *weights,
-                                          exint_window *window);
+exint_status exint_read_transposed_geometry(const exint_call *call, const exint_shape *input,
+                                            const exint_shape *weights, exint_geometry *geometry);
 
 /* Checks that a convolution's bias has a number for each output channel. */
 exint_status exint_check_bias(const exint_call *call, const exint_view *bias, size_t channels);

@@ -84,12 +84,24 @@ static exint_status import_quantize(exint_reader *reader, const exint_importer *
     return exint_import_as(reader, importer->op, node);
 }
 
+static exint_status import_max_pool(exint_reader *reader, const exint_importer *importer, exint_file_node *node) {
+    return exint_import_as(reader, node->output_count > 1 ? EXINT_OP_INDEXED_MAX_POOL : importer->op, node);
+}
+
+static exint_status import_matmul(exint_reader *reader, const exint_importer *importer, exint_file_node *node) {
+    const exint_value *left = exint_file_input(node, 0);
+    bool is_wide = left && !exint_is_float(left->type) && !exint_is_code(left->type);
+    return exint_import_as(reader, is_wide ? EXINT_OP_WIDE_MATMUL : importer->op, node);
+}
+
 static bool picks_nearest(const exint_file_node *node) {
     return strcmp(exint_string_attribute(&node->node, "mode", "nearest"), "nearest") == 0;
 }
 
 static exint_status import_resize(exint_reader *reader, const exint_importer *importer, exint_file_node *node) {
-    return exint_import_as(reader, picks_nearest(node) ? EXINT_OP_RESIZE_NEAREST : importer->op, node);
+    const char *coordinates = exint_string_attribute(&node->node, "coordinate_transformation_mode", "");
+    bool extrapolates = strcmp(coordinates, "tf_crop_and_resize") == 0;
+    return exint_import_as(reader, picks_nearest(node) && !extrapolates ? EXINT_OP_RESIZE_NEAREST : importer->op, node);
 }
 
 static exint_status set_string(exint_reader *reader, exint_file_node *node, const char *name, const char *text) {
@@ -214,6 +226,8 @@ const exint_importer exint_rewritten_operators[] = {
     {"CastLike", "saturate:i round_mode:s", 0, import_cast_like, EXINT_OP_CAST, NULL},
     {"QuantizeLinear", "axis:i block_size:i output_dtype:i precision:i saturate:i", 0, import_quantize,
      EXINT_OP_QUANTIZE, NULL},
+    {"MaxPool", EXINT_WINDOW_ATTRIBUTES "ceil_mode:i storage_order:i", 0, import_max_pool, EXINT_OP_MAX_POOL, NULL},
+    {"MatMul", "", 0, import_matmul, EXINT_OP_MATMUL, NULL},
     {"Dropout", "ratio:f seed:i", 0, import_dropout, EXINT_OP_IDENTITY, NULL},
     {0},
 };

@@ -24,6 +24,7 @@ typedef enum {
 
     EXINT_STEP_MAX_POOL,     /* exint_pooling; ops/pooling.h */
     EXINT_STEP_AVERAGE_POOL, /* exint_pooling */
+    EXINT_STEP_POOL_INDICES, /* exint_pool_search; ops/pool_indices.h */
     EXINT_STEP_RESAMPLE,     /* exint_resampling; ops/resample.h */
     EXINT_STEP_GRID_SAMPLE,  /* exint_sampling; ops/grid_sample.h */
     EXINT_STEP_ROI_ALIGN,    /* exint_roi_pooling; ops/roi_align.h */

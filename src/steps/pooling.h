@@ -8,7 +8,8 @@
 /* How a window moves over an image. */
 typedef struct {
     exint_window window; /* without its pitches */
-    size_t trailing_pad_y, trailing_pad_x;
+    exint_axis depth;    /* the first of three spatial axes, which the window leaves out; else of one plane */
+    size_t trailing_pad_depth, trailing_pad_y, trailing_pad_x;
     exint_shape output; /* with as many channels as the input */
 } exint_geometry;
 

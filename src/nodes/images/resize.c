@@ -2,11 +2,12 @@
 #include "nodes/inputs.h"
 #include "nodes/kinds.h"
 #include "ops/resample.h"
+#include "steps/compute.h"
 #include "steps/convert.h"
 #include "steps/copy.h"
 
 typedef enum { NEAREST, LINEAR, CUBIC } resize_mode;
-typedef enum { HALF_PIXEL, SYMMETRIC, PYTORCH, ALIGN_CORNERS, ASYMMETRIC, TF_NEAREST } coordinate_mode;
+typedef enum { HALF_PIXEL, SYMMETRIC, PYTORCH, ALIGN_CORNERS, ASYMMETRIC, TF_NEAREST, TF_CROP } coordinate_mode;
 typedef enum { PREFER_FLOOR, PREFER_CEIL, FLOOR, CEIL } nearest_mode;
 typedef enum { STRETCH, NOT_LARGER, NOT_SMALLER } aspect_policy;
 
@@ -14,6 +15,7 @@ typedef enum { STRETCH, NOT_LARGER, NOT_SMALLER } aspect_policy;
 typedef struct {
     int64_t inputs, outputs;
     double over, under;
+    double start, end; /* of the region that TF_CROP takes, as fractions of the axis */
 } resized_axis;
 
 typedef struct {
@@ -76,6 +78,29 @@ static exint_status read_sizes(exint_call *call, resizing *r) {
     return EXINT_OK;
 }
 
+static exint_status read_region(exint_call *call, resizing *r) {
+    if (call->in->form.quant || call->out->form.quant) return exint_decline(call, "it may extrapolate");
+    exint_shape list;
+    EXINT_TRY(read_listed_axes(call, &list));
+    if (!exint_given(call, 1) || exint_view_count(&call->in[1]) != 2 * (size_t)list.rank)
+        return exint_fail(call->error, EXINT_INVALID, "tf_crop_and_resize needs a roi with %d entries", 2 * list.rank);
+    const float *bounds;
+    EXINT_TRY(exint_read_array(call, &call->in[1], EXINT_FLOAT32, (void *)&bounds));
+    for (int i = 0; i < call->in->shape.rank; i++) r->axes[i].end = 1;
+    for (int i = 0; i < list.rank; i++) {
+        resized_axis *axis = &r->axes[list.dims[i]];
+        axis->start = bounds[i];
+        axis->end = bounds[list.rank + i];
+        if (!isfinite(axis->start) || !isfinite(axis->end))
+            return exint_fail(call->error, EXINT_INVALID, "its roi is not finite");
+    }
+    return EXINT_OK;
+}
+
+static bool is_cropped(const resizing *r, const resized_axis *axis) {
+    return r->coordinates == TF_CROP && (axis->start != 0 || axis->end != 1);
+}
+
 static exint_status read_resizing(exint_call *call, resizing *r) {
     *r = (resizing){.antialias = exint_int_attribute(call->node, "antialias", 0),
                     .excludes_outside = exint_int_attribute(call->node, "exclude_outside", 0),
@@ -84,9 +109,11 @@ static exint_status read_resizing(exint_call *call, resizing *r) {
     EXINT_TRY(exint_read_choice(call, "nearest_mode", "round_prefer_floor round_prefer_ceil floor ceil", &r->nearest));
     EXINT_TRY(exint_read_choice(
         call, "coordinate_transformation_mode",
-        "half_pixel half_pixel_symmetric pytorch_half_pixel align_corners asymmetric tf_half_pixel_for_nn",
+        "half_pixel half_pixel_symmetric pytorch_half_pixel align_corners asymmetric tf_half_pixel_for_nn "
+        "tf_crop_and_resize",
         &r->coordinates));
-    return read_sizes(call, r);
+    EXINT_TRY(read_sizes(call, r));
+    return r->coordinates == TF_CROP ? read_region(call, r) : EXINT_OK;
 }
 
 /* Where an output lies in the input. */
@@ -99,6 +126,9 @@ static double coordinate(const resizing *r, const resized_axis *axis, int64_t ou
     case ALIGN_CORNERS: return outputs > 1 ? at * (inputs - 1) / (outputs - 1) : 0;
     case ASYMMETRIC: return at * axis->under / axis->over;
     case TF_NEAREST: return centre;
+    case TF_CROP:
+        if (outputs <= 1) return (axis->start + axis->end) / 2 * (inputs - 1);
+        return (float)(axis->start * (inputs - 1) + at * (axis->end - axis->start) * (inputs - 1) / (outputs - 1));
     default: return centre - 0.5;
     }
 }
@@ -192,6 +222,23 @@ static exint_status interpolated_form(exint_call *call, exint_element_form *form
     return EXINT_OK;
 }
 
+/* Gives extrapolation_value to the outputs that lie outside the input along that axis. */
+static exint_status extrapolate(exint_call *call, const resizing *r, int axis, exint_view *y) {
+    const resized_axis *sizes = &r->axes[axis];
+    exint_shape shape = {y->shape.rank - axis, {sizes->outputs, 1, 1, 1, 1, 1, 1, 1}};
+    exint_view is_inside, filler;
+    EXINT_TRY(exint_known_view(call, EXINT_BOOL, &shape, NULL, &is_inside));
+    uint8_t *flags = exint_view_data(&is_inside);
+    for (int64_t o = 0; o < sizes->outputs; o++) {
+        double at = coordinate(r, sizes, o);
+        flags[o] = at >= 0 && at <= (double)sizes->inputs - 1;
+    }
+    EXINT_TRY(
+        exint_scalar_view(call, EXINT_FLOAT32, exint_float_attribute(call->node, "extrapolation_value", 0), &filler));
+    EXINT_TRY(exint_convert(call, &filler, y->form));
+    return exint_choose(call, &is_inside, y, &filler, y);
+}
+
 static exint_status prepare_resize(exint_call *call) {
     resizing r;
     EXINT_TRY(read_resizing(call, &r));
@@ -201,7 +248,8 @@ static exint_status prepare_resize(exint_call *call) {
     for (int axis = 0; axis < shape.rank; axis++) {
         const resized_axis *sizes = &r.axes[axis];
         shape.dims[axis] = sizes->outputs;
-        if (sizes->outputs != sizes->inputs || sizes->over != sizes->under) changed |= 1U << axis;
+        if (sizes->outputs != sizes->inputs || sizes->over != sizes->under || is_cropped(&r, sizes))
+            changed |= 1U << axis;
     }
     EXINT_TRY(exint_shape_check(&shape, call->error));
     if (!exint_shape_count(&shape)) return exint_new_view(call, &shape, exint_row_major(), call->out);
@@ -216,6 +264,8 @@ static exint_status prepare_resize(exint_call *call) {
     for (int axis = EXINT_MAX_RANK - 1; axis >= 0; axis--)
         if (changed >> axis & 1) EXINT_TRY(resize_axis(call, &r, axis, changed % (1U << axis) ? x.form : form, &x));
     if (!exint_is_float(exint_operand_type(call->node->outputs))) x.form.quant = NULL;
+    for (int axis = 0; axis < shape.rank; axis++)
+        if (is_cropped(&r, &r.axes[axis])) EXINT_TRY(extrapolate(call, &r, axis, &x));
     *call->out = x;
     return EXINT_OK;
 }

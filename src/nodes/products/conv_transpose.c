@@ -1,7 +1,8 @@
 /* ConvTranspose, as ordinary convolutions. The outputs that lie a stride apart, a phase, all see the same taps, on
  * neighbouring inputs: so a phase is a convolution with stride 1 and a part of the kernel, and no zero is multiplied.
- */
+ * The first of three spatial axes has no phases, but is unfolded as nodes/depth.h says. */
 #include "base/limits.h"
+#include "nodes/depth.h"
 #include "nodes/kinds.h"
 #include "nodes/window.h"
 #include "steps/copy.h"
@@ -61,8 +62,10 @@ static exint_status follow_scales(exint_call *call, exint_view *w, const exint_s
     return EXINT_OK;
 }
 
-/* From [inputs, outputs / groups, ...] to Conv's [outputs, inputs / groups, height, width]. */
-static exint_status turn_weights(exint_call *call, const exint_window *window, int64_t groups, exint_view *w) {
+/* From [inputs, outputs / groups, ...] to Conv's [outputs, inputs / groups * depth, height, width]. */
+static exint_status turn_weights(exint_call *call, const exint_geometry *geometry, int64_t groups, exint_view *w) {
+    const exint_window *window = &geometry->window;
+    int64_t depth = (int64_t)geometry->depth.kernel;
     const exint_shape given = w->shape;
     int64_t channels = call->in->shape.dims[1], height = (int64_t)window->y.kernel, width = (int64_t)window->x.kernel;
     if (groups < 1 || groups > channels || channels % groups != 0 || channels != given.dims[0])
@@ -70,9 +73,11 @@ static exint_status turn_weights(exint_call *call, const exint_window *window, i
                           "weights of shape %s in %" PRId64 " group(s) do not fit an input of shape %s",
                           exint_shape_text(&given).text, groups, exint_shape_text(&call->in->shape).text);
     EXINT_TRY(exint_need(call, w));
-    EXINT_TRY(exint_reshape(call, w, &(exint_shape){5, {groups, channels / groups, given.dims[1], height, width}}));
-    *w = exint_view_permute(w, (exint_order){{0, 2, 1, 3, 4}});
-    EXINT_TRY(exint_reshape(call, w, &(exint_shape){4, {groups * given.dims[1], channels / groups, height, width}}));
+    EXINT_TRY(
+        exint_reshape(call, w, &(exint_shape){6, {groups, channels / groups, given.dims[1], depth, height, width}}));
+    *w = exint_view_permute(w, (exint_order){{0, 2, 1, 3, 4, 5}});
+    EXINT_TRY(
+        exint_reshape(call, w, &(exint_shape){4, {groups * given.dims[1], channels / groups * depth, height, width}}));
     return follow_scales(call, w, &given, (size_t)w->shape.dims[0]);
 }
 
@@ -115,15 +120,19 @@ static exint_status add_phase(exint_call *call, exint_product_terms terms, size_
 static exint_status prepare_conv_transpose(exint_call *call) {
     exint_product_terms terms = {
         .x = call->in[0], .w = call->in[1], .bias = exint_given(call, 2), .alpha = 1, .beta = 1, .y = call->out[0]};
-    exint_window window;
+    exint_geometry geometry;
     int64_t groups = exint_int_attribute(call->node, "group", 1);
-    EXINT_TRY(exint_read_transposed_window(call, &terms.x.shape, &terms.w.shape, &window));
+    EXINT_TRY(exint_read_transposed_geometry(call, &terms.x.shape, &terms.w.shape, &geometry));
+    exint_window window = geometry.window;
     if (window.y.stride * window.x.stride > EXINT_MAX_PHASES)
         return exint_fail(call->error, EXINT_LIMIT, "the product of its strides is above %d", EXINT_MAX_PHASES);
-    EXINT_TRY(turn_weights(call, &window, groups, &terms.w));
+    EXINT_TRY(turn_weights(call, &geometry, groups, &terms.w));
     terms.channels = (size_t)terms.w.shape.dims[0];
     if (terms.bias) EXINT_TRY(exint_check_bias(call, terms.bias, terms.channels));
     EXINT_TRY(exint_terms_scale(call, &terms));
+    bool is_volume = terms.x.shape.rank == 5;
+    if (is_volume) EXINT_TRY(exint_unfold_depth(call, &geometry.depth, true, &terms));
+    window.batch = (size_t)terms.x.shape.dims[0];
     EXINT_TRY(exint_arrange_pixels(call, &terms.x, 1, &window.input_pitch));
 
     exint_shape shape = {
@@ -138,6 +147,7 @@ static exint_status prepare_conv_transpose(exint_call *call) {
             EXINT_TRY(add_phase(call, terms, (size_t)groups, window, rows, columns, &place));
         }
     *call->out = terms.y;
+    if (is_volume) return exint_stack_planes(call, call->in->shape.dims[0], (int64_t)geometry.depth.output, call->out);
     shape.rank = terms.x.shape.rank;
     shape.dims[shape.rank - 1] = (int64_t)window.x.output;
     return exint_reshape(call, call->out, &shape);
