@@ -7,8 +7,9 @@
 typedef struct {
     exint_type type; /* the types of 2 and 4 bits are packed, the first element lowest in its byte */
     exint_shape shape;
-    const void *data; /* dense, and aligned for its type */
-    bool mapped;      /* the data is part of a mapped file */
+    const void *data;                  /* dense, and aligned for its type */
+    bool mapped;                       /* the data is part of a mapped file */
+    const struct exint_float8 *float8; /* if the file has this float16 tensor in 8 bits; see onnx/float8.h */
 } exint_constant;
 
 size_t exint_constant_bytes(const exint_constant *constant);

@@ -26,6 +26,7 @@ typedef struct {
     exint_operand *source;          /* the output that writes it */
     exint_operand *uses;            /* the inputs and graph outputs that read it */
     size_t use_count;
+    const struct exint_float8 *float8; /* as a constant has it; only the reader keeps this up */
 } exint_value;
 
 struct exint_operand {

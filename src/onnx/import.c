@@ -3,6 +3,19 @@
 
 #include <string.h>
 
+/* Apart from the conversions, the operators that take floats of 8 bits only move them. */
+static void pass_float8_on(const exint_node *node) {
+    const exint_attribute *value = exint_attribute_find(node, "value");
+    const struct exint_float8 *format = value && value->tensor ? value->tensor->float8 : NULL;
+    for (size_t i = 0; !format && i < node->input_count; i++)
+        if (exint_input(node, i)) format = node->inputs[i].value->float8;
+    for (size_t i = 0; format && node->op != EXINT_OP_CAST && i < node->output_count; i++) {
+        const exint_value *source = node->op == EXINT_OP_IF ? node->inputs[i + 1].value : NULL;
+        exint_value *output = node->outputs[i].value;
+        if (output->type == EXINT_FLOAT16) output->float8 = source ? source->float8 : format;
+    }
+}
+
 exint_status exint_import_as(exint_reader *reader, exint_op op, const exint_file_node *node) {
     exint_node *made;
     EXINT_TRY(exint_node_create(reader->graph, op, node->node.name, node->input_count, node->output_count, NULL, &made,
@@ -10,7 +23,9 @@ exint_status exint_import_as(exint_reader *reader, exint_op op, const exint_file
     made->attributes = node->node.attributes;
     for (size_t i = 0; i < node->input_count; i++) exint_operand_set(&made->inputs[i], node->inputs[i], NULL);
     for (size_t i = 0; i < node->output_count; i++) exint_output_set(made, i, node->outputs[i], NULL);
-    return exint_node_infer_types(made, reader->error);
+    EXINT_TRY(exint_node_infer_types(made, reader->error));
+    pass_float8_on(made);
+    return EXINT_OK;
 }
 
 exint_status exint_import_part(exint_reader *reader, exint_op op, const exint_file_node *whole, exint_value **inputs,
@@ -55,6 +70,7 @@ exint_status exint_importers_index(exint_reader *reader) {
     for (const exint_importer *at = exint_qoperators; at->name; at++) EXINT_TRY(add(reader, at));
     for (const exint_importer *at = exint_microsoft_operators; at->name; at++) EXINT_TRY(add(reader, at));
     for (const exint_importer *at = exint_activated_operators; at->name; at++) EXINT_TRY(add(reader, at));
+    for (const exint_importer *at = exint_conversions; at->name; at++) EXINT_TRY(add(reader, at));
     exint_importer *plain;
     EXINT_TRY(exint_arena_take(reader->scratch, EXINT_OP_COUNT, sizeof *plain, (void *)&plain, reader->error));
     for (exint_op op = 0; op < EXINT_OP_COUNT; op++) {

@@ -84,6 +84,8 @@ static exint_status read_output(exint_reader *reader, exint_scope *scope, exint_
     exint_port *port = &graph->outputs[graph->output_count++];
     exint_value *value;
     EXINT_TRY(exint_scope_value(reader, scope, name, &value));
+    if (value->float8)
+        return exint_fail(reader->error, EXINT_UNSUPPORTED, "exint supports 8-bit floats only inside a model");
     EXINT_TRY(read_info(reader, message, &port->info));
     if (port->info.type && port->info.type != value->type)
         return exint_fail(reader->error, EXINT_INVALID, "it is declared as %s, but the graph computes %s",

@@ -115,6 +115,6 @@ static inline exint_value *exint_file_input(const exint_file_node *node, size_t 
 
 /* Operators that need more than exint_import_as. Each list ends with a NULL name. */
 extern const exint_importer exint_rewritten_operators[], exint_qoperators[], exint_microsoft_operators[],
-    exint_activated_operators[];
+    exint_activated_operators[], exint_conversions[];
 
 #endif

@@ -58,13 +58,8 @@ static exint_status import_constant(exint_reader *reader, const exint_importer *
         EXINT_TRY(constant_from(reader, attribute, &source));
     node->outputs[0]->constant = source->constant;
     node->outputs[0]->type = source->type;
+    node->outputs[0]->float8 = source->constant->float8;
     return EXINT_OK;
-}
-
-static exint_status import_cast_like(exint_reader *reader, const exint_importer *importer, exint_file_node *node) {
-    (void)importer;
-    if (node->input_count != 2) return exint_fail(reader->error, EXINT_INVALID, "expected 2 inputs");
-    return exint_import_cast(reader, node, node->inputs[0], node->inputs[1]->type, &node->outputs[0]);
 }
 
 static exint_status import_dropout(exint_reader *reader, const exint_importer *importer, exint_file_node *node) {
@@ -74,14 +69,6 @@ static exint_status import_dropout(exint_reader *reader, const exint_importer *i
         return exint_fail(reader->error, EXINT_UNSUPPORTED, "exint supports Dropout only with training_mode off");
     exint_value *input = exint_file_input(node, 0);
     return exint_import_part(reader, importer->op, node, &input, 1, NULL, &node->outputs[0]);
-}
-
-/* From opset 23 on, the division has the scale's type unless `precision` names another. */
-static exint_status import_quantize(exint_reader *reader, const exint_importer *importer, exint_file_node *node) {
-    const exint_value *scale = exint_file_input(node, 1);
-    if (reader->opset >= 23 && scale && exint_is_half(scale->type) && !exint_int_attribute(&node->node, "precision", 0))
-        EXINT_TRY(exint_int_attribute_set(&reader->graph->arena, &node->node, "precision", scale->type, reader->error));
-    return exint_import_as(reader, importer->op, node);
 }
 
 static exint_status import_max_pool(exint_reader *reader, const exint_importer *importer, exint_file_node *node) {
@@ -223,9 +210,6 @@ const exint_importer exint_rewritten_operators[] = {
     {"Softmax", "axis:i", 0, import_softmax, EXINT_OP_SOFTMAX, NULL},
     {"Constant", "value:t value_float:f value_floats:F value_int:i value_ints:I", 0, import_constant, EXINT_OP_IDENTITY,
      NULL},
-    {"CastLike", "saturate:i round_mode:s", 0, import_cast_like, EXINT_OP_CAST, NULL},
-    {"QuantizeLinear", "axis:i block_size:i output_dtype:i precision:i saturate:i", 0, import_quantize,
-     EXINT_OP_QUANTIZE, NULL},
     {"MaxPool", EXINT_WINDOW_ATTRIBUTES "ceil_mode:i storage_order:i", 0, import_max_pool, EXINT_OP_MAX_POOL, NULL},
     {"MatMul", "", 0, import_matmul, EXINT_OP_MATMUL, NULL},
     {"Dropout", "ratio:f seed:i", 0, import_dropout, EXINT_OP_IDENTITY, NULL},

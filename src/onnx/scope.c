@@ -72,6 +72,7 @@ static exint_status read_initializer(exint_reader *reader, const exint_scope *sc
     EXINT_TRY(create_value(reader, scope, name, &meaning->value));
     meaning->value->type = constant->type;
     meaning->value->constant = constant;
+    meaning->value->float8 = constant->float8;
     return EXINT_OK;
 }
 

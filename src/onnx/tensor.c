@@ -1,7 +1,9 @@
 #include "onnx/tensor.h"
 
 #include "base/size.h"
+#include "numerics/half.h"
 #include "onnx/fields.h"
+#include "onnx/float8.h"
 #include "onnx/wire.h"
 
 #include <inttypes.h>
@@ -44,11 +46,25 @@ static exint_status read_numbers(exint_arena *arena, exint_bytes message, exint_
     return EXINT_OK;
 }
 
+static exint_status widen_float8(exint_arena *arena, exint_bytes codes, exint_constant *tensor, exint_error *error) {
+    uint16_t table[256], *halves;
+    for (int code = 0; code < 256; code++)
+        table[code] = exint_narrow_float16(exint_float8_value(tensor->float8, (uint8_t)code));
+    EXINT_TRY(exint_arena_take(arena, codes.count, sizeof *halves, (void *)&halves, error));
+    for (size_t i = 0; i < codes.count; i++) halves[i] = table[codes.data[i]];
+    tensor->type = EXINT_FLOAT16;
+    tensor->data = halves;
+    tensor->mapped = false;
+    return EXINT_OK;
+}
+
 exint_status exint_onnx_read_tensor(exint_arena *arena, exint_external *external, exint_bytes message,
                                     exint_constant *tensor, exint_error *error) {
     *tensor = (exint_constant){0};
     EXINT_TRY(exint_wire_check(message, error));
-    EXINT_TRY(exint_onnx_type(exint_wire_int(message, TENSOR_TYPE, 0), &tensor->type, error));
+    int64_t type = exint_wire_int(message, TENSOR_TYPE, 0);
+    if (external) tensor->float8 = exint_float8_of(type); /* only a model's own tensors may be such */
+    EXINT_TRY(exint_onnx_type(tensor->float8 ? EXINT_UINT8 : type, &tensor->type, error));
     EXINT_TRY(read_shape(message, &tensor->shape, error));
     size_t bytes = exint_constant_bytes(tensor);
 
@@ -62,6 +78,7 @@ exint_status exint_onnx_read_tensor(exint_arena *arena, exint_external *external
     if (data.count != bytes)
         return exint_fail(error, EXINT_INVALID, "it holds %zu bytes of data, but %s%s needs %zu", data.count,
                           exint_type_name(tensor->type), exint_shape_text(&tensor->shape).text, bytes);
+    if (tensor->float8) return widen_float8(arena, data, tensor, error);
     tensor->data = data.data;
     if ((uintptr_t)data.data % exint_type_size(exint_unpacked_type(tensor->type)) == 0) return EXINT_OK;
 

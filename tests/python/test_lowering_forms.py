@@ -178,7 +178,7 @@ BAD = {"nan": np.nan, "inf": np.inf, "hole": f32([1, 1, np.inf, 1]), "s3": f32([
         (PAIR + "bad = DQ<axis=-5>(w, s4) y = Conv(a, bad)", "axis"),
         ("bad = Q<block_size=-2>(x, s, zu) y = Abs(bad)", "block_size is -2"),
         ("bad = Q<precision=11>(x, s, zu) y = Abs(bad)", "precision"),
-        ("bad = Q<output_dtype=17>(x, s) y = DQ(bad, s)", "data type 17"),
+        ("bad = Q<output_dtype=23>(x, s) y = DQ(bad, s)", "data type 23"),
     ],
 )
 def test_faulty_quantization_names_its_node(nodes, message, options):
