@@ -39,8 +39,8 @@ exint_status exint_average_codes(exint_call *call, exint_view *x, exint_element_
     return EXINT_OK;
 }
 
-exint_status exint_add_pooling(exint_call *call, exint_operation operation, const exint_geometry *geometry,
-                               exint_pooling pooling, exint_view *x, exint_view *y) {
+static exint_status pool_images(exint_call *call, exint_operation operation, const exint_geometry *geometry,
+                                exint_pooling pooling, exint_view *x, exint_view *y) {
     static const exint_step_class max = {.operation = EXINT_STEP_MAX_POOL, .run = run_max};
     static const exint_step_class average = {.operation = EXINT_STEP_AVERAGE_POOL, .run = run_average};
     assert(operation == EXINT_STEP_MAX_POOL || operation == EXINT_STEP_AVERAGE_POOL);
@@ -59,4 +59,37 @@ exint_status exint_add_pooling(exint_call *call, exint_operation operation, cons
                        .in_count = 1,
                        .out_count = 1};
     return exint_add_step(call, &step, sizeof pooling);
+}
+
+/* A window of three axes is a box, so each plane is pooled first, and then each line of pixels through the planes. */
+static exint_status pool_volumes(exint_call *call, exint_operation operation, const exint_geometry *whole,
+                                 exint_pooling pooling, const exint_view *input, exint_view *y) {
+    const exint_shape in = input->shape, out = whole->output;
+    int64_t batch = in.dims[0], channels = in.dims[1], planes = in.dims[2];
+    EXINT_TRY(exint_shape_check(&out, call->error));
+    exint_view x = exint_view_permute(input, (exint_order){{0, 2, 3, 4, 1}}), pooled = {.form = y->form};
+    EXINT_TRY(exint_reshape(call, &x, &(exint_shape){4, {batch * planes, in.dims[3], in.dims[4], channels}}));
+    x = exint_view_permute(&x, (exint_order){{0, 3, 1, 2}});
+    exint_geometry flat = *whole;
+    flat.window.batch = (size_t)(batch * planes);
+    flat.output = (exint_shape){4, {batch * planes, channels, out.dims[3], out.dims[4]}};
+    EXINT_TRY(pool_images(call, operation, &flat, pooling, &x, &pooled));
+
+    int64_t pixels = out.dims[3] * out.dims[4];
+    EXINT_TRY(exint_reshape(call, &pooled, &(exint_shape){4, {batch, planes, channels, pixels}}));
+    pooled = exint_view_permute(&pooled, (exint_order){{0, 2, 1, 3}});
+    exint_geometry deep = {.window = exint_window_of_rows((size_t)pixels, 0, 0),
+                           .trailing_pad_y = whole->trailing_pad_depth,
+                           .output = {4, {batch, channels, out.dims[2], pixels}}};
+    deep.window.batch = (size_t)batch;
+    deep.window.y = whole->depth;
+    EXINT_TRY(pool_images(call, operation, &deep, pooling, &pooled, y));
+    return exint_reshape(call, y, &out);
+}
+
+exint_status exint_add_pooling(exint_call *call, exint_operation operation, const exint_geometry *geometry,
+                               exint_pooling pooling, exint_view *x, exint_view *y) {
+    bool is_volume = x->shape.rank == 5 && geometry->depth.kernel;
+    if (is_volume) return pool_volumes(call, operation, geometry, pooling, x, y);
+    return pool_images(call, operation, geometry, pooling, x, y);
 }

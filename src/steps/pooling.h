@@ -8,7 +8,7 @@
 /* How a window moves over an image. */
 typedef struct {
     exint_window window; /* without its pitches */
-    exint_axis depth;    /* the first of three spatial axes, which the window leaves out; else of one plane */
+    exint_axis depth;    /* the first of three spatial axes, which the window leaves out; zeros for a whole image */
     size_t trailing_pad_depth, trailing_pad_y, trailing_pad_x;
     exint_shape output; /* with as many channels as the input */
 } exint_geometry;

@@ -31,11 +31,13 @@ static exint_status prepare_lp_pool(exint_call *call) {
     /* A window overhangs the pads by less than its stride. If that counts as padding too, every average is over the
      * whole kernel, and one factor makes them sums. */
     const exint_window *window = &geometry.window;
+    geometry.trailing_pad_depth += geometry.depth.stride - 1;
     geometry.trailing_pad_y += window->y.stride - 1;
     geometry.trailing_pad_x += window->x.stride - 1;
     EXINT_TRY(take_powers(call, &p));
     EXINT_TRY(exint_add_pooling(call, EXINT_STEP_AVERAGE_POOL, &geometry, (exint_pooling){.count_pads = true}, x, y));
-    EXINT_TRY(exint_compute_with(call, EXINT_FN_MUL, y, (double)(window->y.kernel * window->x.kernel), y));
+    EXINT_TRY(exint_compute_with(call, EXINT_FN_MUL, y,
+                                 (double)geometry.depth.kernel * (double)(window->y.kernel * window->x.kernel), y));
     return take_roots(call, p);
 }
 

@@ -1,10 +1,8 @@
 /* Max and average pooling, also global. The attribute channels_last comes from QLinearAveragePool and its sibling. */
 #include "steps/pooling.h"
-#include "nodes/depth.h"
 #include "nodes/kinds.h"
 #include "nodes/window.h"
 #include "steps/convert.h"
-#include "steps/copy.h"
 
 static bool is_dilated_past_pad(const exint_axis *axis, size_t trailing_pad) {
     return axis->dilation > 1 && axis->output &&
@@ -15,35 +13,6 @@ static bool is_dilated_past_pad(const exint_axis *axis, size_t trailing_pad) {
 static bool has_disputed_count(const exint_geometry *g) {
     return is_dilated_past_pad(&g->depth, g->trailing_pad_depth) ||
            is_dilated_past_pad(&g->window.y, g->trailing_pad_y) || is_dilated_past_pad(&g->window.x, g->trailing_pad_x);
-}
-
-/* A window of three axes is a box, so each plane is pooled first, and then each line of pixels through the planes. */
-static exint_status pool_volumes(exint_call *call, exint_operation operation, const exint_geometry *whole,
-                                 exint_pooling pooling) {
-    const exint_shape in = call->in->shape, out = whole->output;
-    int64_t batch = in.dims[0], channels = in.dims[1], planes = in.dims[2];
-    if (pooling.count_pads && has_disputed_count(whole))
-        return exint_fail(call->error, EXINT_UNSUPPORTED,
-                          "exint does not count pads where a dilated window of three axes overhangs them");
-    EXINT_TRY(exint_shape_check(&out, call->error));
-    exint_view x = exint_view_permute(call->in, (exint_order){{0, 2, 3, 4, 1}}), pooled = {.form = call->out->form};
-    EXINT_TRY(exint_reshape(call, &x, &(exint_shape){4, {batch * planes, in.dims[3], in.dims[4], channels}}));
-    x = exint_view_permute(&x, (exint_order){{0, 3, 1, 2}});
-    exint_geometry flat = *whole;
-    flat.window.batch = (size_t)(batch * planes);
-    flat.output = (exint_shape){4, {batch * planes, channels, out.dims[3], out.dims[4]}};
-    EXINT_TRY(exint_add_pooling(call, operation, &flat, pooling, &x, &pooled));
-
-    int64_t pixels = out.dims[3] * out.dims[4];
-    EXINT_TRY(exint_stack_planes(call, batch, planes, &pooled));
-    EXINT_TRY(exint_reshape(call, &pooled, &(exint_shape){4, {batch, channels, planes, pixels}}));
-    exint_geometry deep = {.window = exint_window_of_rows((size_t)pixels, 0, 0),
-                           .trailing_pad_y = whole->trailing_pad_depth,
-                           .output = {4, {batch, channels, out.dims[2], pixels}}};
-    deep.window.batch = (size_t)batch;
-    deep.window.y = whole->depth;
-    EXINT_TRY(exint_add_pooling(call, operation, &deep, pooling, &pooled, call->out));
-    return exint_reshape(call, call->out, &out);
 }
 
 static exint_status pool(exint_call *call, exint_operation operation, bool is_global, exint_pooling pooling) {
@@ -59,8 +28,10 @@ static exint_status pool(exint_call *call, exint_operation operation, bool is_gl
     exint_geometry geometry;
     EXINT_TRY(is_global ? exint_whole_image(call, &x->shape, &geometry)
                         : exint_read_geometry(call, &x->shape, NULL, &geometry));
-    EXINT_TRY(rank == 5 && !is_global ? pool_volumes(call, operation, &geometry, pooling)
-                                      : exint_add_pooling(call, operation, &geometry, pooling, x, y));
+    if (rank == 5 && pooling.count_pads && has_disputed_count(&geometry))
+        return exint_fail(call->error, EXINT_UNSUPPORTED,
+                          "exint does not count pads where a dilated window of three axes overhangs them");
+    EXINT_TRY(exint_add_pooling(call, operation, &geometry, pooling, x, y));
     if (channels_last) *y = exint_view_permute(y, exint_order_with_last(rank, 1));
     return EXINT_OK;
 }
