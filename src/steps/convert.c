@@ -1,7 +1,6 @@
 #include "steps/convert.h"
 
 #include "plan/derived.h"
-#include "steps/compute.h"
 #include "steps/copy.h"
 #include "steps/each.h"
 
@@ -68,7 +67,9 @@ static exint_status round_to(exint_call *call, exint_type precision, exint_view 
 static exint_status divide_in(exint_call *call, exint_type precision, exint_view *x, exint_view *scales) {
     EXINT_TRY(round_to(call, precision, x));
     EXINT_TRY(round_to(call, precision, scales));
-    EXINT_TRY(exint_compute(call, EXINT_FN_DIV, x, scales, x));
+    exint_view in[] = {*x, *scales};
+    *x = (exint_view){.form = exint_plain(EXINT_FLOAT32)};
+    EXINT_TRY(exint_apply(call, &(exint_each){.operation = EXINT_EACH_FUNCTION, .function = EXINT_FN_DIV}, in, 2, x));
     EXINT_TRY(round_to(call, precision, x));
     return exint_scalar_view(call, EXINT_FLOAT32, 1, scales);
 }
