@@ -29,6 +29,8 @@ typedef struct {
 
     /* UINT8, INT8 or INT16 adds the rewrites that change results, and is the type that float constants get. */
     exint_type all_integer;
+
+    uint64_t seed; /* for the random operators that have no seed of their own; 0: other numbers after every load */
 } exint_model_options;
 
 /* The file is mapped, not copied: do not change it in place while the model lives. */

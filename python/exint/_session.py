@@ -12,7 +12,7 @@ from typing import Any, Literal, overload
 import numpy as np
 
 from . import _arrays, _cuda, _native
-from ._arguments import c_name, c_path, choice, items
+from ._arguments import c_name, c_path, choice, integer, items
 from ._arrays import Array, Named, Typed
 from ._binding import IOBinding
 from ._calls import call_in_background, call_with
@@ -81,7 +81,7 @@ class InferenceSession:
 
     `threads` and `device` take precedence over `sess_options` and `providers`. `math="fast"` allows algorithms that
     round differently. `extra_outputs` names inner values, which then follow the file's outputs. `lowering=False`
-    runs each of the file's operators as it is written.
+    runs each of the file's operators as it is written. `seed` makes random operators repeat their numbers.
 
     `integer_io` makes inputs and outputs integer codes. `all_integer` adds the rewrites that change results, and names
     the type that float constants get (True means "uint8"). `changes` lists what those two did. With `strict`, a run
@@ -105,6 +105,7 @@ class InferenceSession:
         all_integer: bool | Literal["uint8", "int8", "int16"] = False,
         strict: bool = False,
         memory_limit: int | None = None,
+        seed: int | None = None,
     ) -> None:
         if sess_options is not None and not hasattr(sess_options, "intra_op_num_threads"):
             raise WrongTypeError(f"sess_options is {sess_options!r}; expected a SessionOptions")
@@ -117,6 +118,7 @@ class InferenceSession:
             "integer_io": integer_io,
             "all_integer": _activation_type(all_integer),
             "strict": strict,
+            "seed": 0 if seed is None else integer(seed, "seed", 1, 2**64 - 1),
         }
         chosen = device_for(providers) if providers is not None and device == "cpu" else device
         tuning_path = b"" if tuning is None else c_path(tuning, "tuning")

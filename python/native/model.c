@@ -36,19 +36,21 @@ static exint_part *c_parts(PyObject *tuple, size_t *count) {
 
 static PyObject *load_model(PyObject *module, PyObject *arguments, PyObject *keywords) {
     static char *names[] = {"context", "path",       "parts",       "math",   "lowering", "extra_outputs",
-                            "tuning",  "integer_io", "all_integer", "strict", NULL};
+                            "tuning",  "integer_io", "all_integer", "strict", "seed",     NULL};
     exint_context *context;
     PyObject *source, *extra_outputs;
     const char *path, *tuning;
     int math, lowering, integer_io, all_integer, strict;
-    if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "O&yO!ipO!ypip", names, native_to_context, &context, &path,
+    unsigned long long seed = 0; /* older pickles have none */
+    if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "O&yO!ipO!ypip|K", names, native_to_context, &context, &path,
                                      &PyTuple_Type, &source, &math, &lowering, &PyTuple_Type, &extra_outputs, &tuning,
-                                     &integer_io, &all_integer, &strict))
+                                     &integer_io, &all_integer, &strict, &seed))
         return NULL;
     exint_model_options options = {.size = sizeof options, .math = (exint_math)math, .no_lowering = !lowering};
     options.integer_io = integer_io;
     options.all_integer = (exint_type)all_integer;
     options.strict = strict;
+    options.seed = seed;
     options.tuning = *tuning ? tuning : NULL;
     options.extra_outputs = native_strings(extra_outputs, &options.extra_output_count);
     size_t count;

@@ -1,6 +1,7 @@
 #include "api/model.h"
 
 #include "base/float_mode.h"
+#include "numerics/random.h"
 #include "onnx/metadata.h"
 #include "onnx/wire.h"
 
@@ -55,6 +56,16 @@ static exint_status read_tuning(exint_model *model, const char *path, exint_erro
     return status == EXINT_OK ? status : exint_fail_in(error, status, "tuning file %s", path);
 }
 
+/* Each random node gets a seed of its own, from its place among them. */
+static exint_status seed_nodes(exint_graph *graph, uint64_t seed, exint_error *error) {
+    uint64_t place = 0;
+    for (exint_node *node = graph->first; node; node = node->next)
+        if (exint_op_is(node->op, EXINT_TRAIT_RANDOM))
+            EXINT_TRY(exint_int_attribute_set(&graph->arena, node, "given_seed",
+                                              (int64_t)exint_stream_key(seed, place++), error));
+    return EXINT_OK;
+}
+
 static exint_status fill(exint_model *model, const exint_onnx_source *source, const exint_model_options *options,
                          exint_error *error) {
     exint_context *context = model->build.context;
@@ -68,6 +79,7 @@ static exint_status fill(exint_model *model, const exint_onnx_source *source, co
         EXINT_TRY(exint_bytes_string(&graph->arena, path, &model->path, error));
     }
     if (options->tuning) EXINT_TRY(read_tuning(model, options->tuning, error));
+    if (options->seed) EXINT_TRY(seed_nodes(graph, options->seed, error));
     EXINT_TRY(exint_model_lower(model, source, options, error));
     EXINT_TRY(index_ports(graph, graph->inputs, graph->input_count, &model->inputs, error));
     EXINT_TRY(index_ports(graph, graph->outputs, graph->output_count, &model->outputs, error));

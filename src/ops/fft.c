@@ -101,7 +101,7 @@ void exint_fft_fill_table(const exint_fft *fft, exint_complex *table) {
     memset(chirp, 0, padded * sizeof *chirp);
     for (size_t k = 0, square = 0; k < n; square = (square + 2 * k + 1) % (2 * n), k++) {
         unchirp[k] = exint_root_of_unity(square, 2 * n);
-        chirp[k] = chirp[(padded - k) % padded] = conjugate(unchirp[k]);
+        chirp[k] = chirp[k ? padded - k : 0] = conjugate(unchirp[k]);
     }
     memmove(chirp, stockham(padded, table, chirp), padded * sizeof *chirp);
 }

@@ -67,6 +67,18 @@ def test_bit_cast_reads_the_values_and_not_their_stored_form():
     check("y = BitCast<to=6>(x)", inputs, reference=lambda *_: [inputs["x"].view(np.int32)], opset=26)
 
 
+@pytest.mark.parametrize("attributes", ["sorted=1", "sorted=0", "axis=-2", "axis=1, sorted=0"])
+@pytest.mark.parametrize("dtype", [np.int8, np.uint64, np.float32, bool])
+@pytest.mark.parametrize("length", [0, 1, 77])
+def test_unique(attributes, dtype, length):
+    x = (sample((2, length, 1), np.int32) % 5 - 2).astype(dtype)
+    check(f"y, f, n, c = Unique<{attributes}>(x)", {"x": x}, reference=run_reference, outputs=("y", "f", "n", "c"))
+
+
+def test_unique_counts_all_nans_as_one():
+    check("y = Unique(x)", {"x": np.float32([np.nan, 1, -np.inf, np.nan, np.inf])}, reference=run_reference)
+
+
 @pytest.mark.parametrize("op", ["Hardmax", "EyeLike", "LogCumSumExp", "Shrink"])
 def test_empty_inputs_of_a_vast_size(op):
     inputs = {"x": np.zeros((0, 2**34), np.float32)}

@@ -85,6 +85,18 @@ def test_each_run_has_fresh_numbers_and_only_a_seed_repeats_them(nodes):
     assert len({*three_runs(", seed=5.0"), *three_runs(", seed=6.0"), *three_runs(""), *three_runs("")}) == 12
 
 
+def test_a_sessions_seed_is_for_the_nodes_that_have_none():
+    nodes = "a = RandomNormal<shape=[9]>() b = RandomNormal<shape=[9]>() c = RandomNormal<shape=[9], seed=1.0>()"
+    model = build(nodes, {}, outputs=("a", "b", "c"))
+    first, again, other = (np.stack(run(model, {}, seed=seed)) for seed in (1, 1, 2**64 - 1))
+    assert (first == again).all()
+    assert (first[0] != first[1]).all()
+    assert (first == other).all(axis=1).tolist() == [False, False, True]
+    for seed in (0, -1, 2**64, 1.5):
+        with pytest.raises(exint.Error, match="seed"):
+            load(model, seed=seed)
+
+
 def test_twin_nodes_are_not_merged():
     inputs = {"x": sample((64,))}
     assert run(build("a = RandomNormalLike(x) b = RandomNormalLike(x) y = Sub(a, b)", inputs), inputs)[0].any()

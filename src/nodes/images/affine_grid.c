@@ -4,6 +4,8 @@
 #include "steps/copy.h"
 #include "steps/matmul.h"
 
+#include <assert.h>
+
 /* A row of x, y, perhaps z, and 1 for each pixel. x runs along the last axis of `size`. */
 static void list_pixels(const exint_shape *size, bool aligns_corners, float *row) {
     size_t pixels = exint_shape_span(size, 2, size->rank);
@@ -11,6 +13,7 @@ static void list_pixels(const exint_shape *size, bool aligns_corners, float *row
         size_t left = pixel;
         for (int axis = size->rank - 1; axis >= 2; axis--) {
             size_t length = (size_t)size->dims[axis], span = length - aligns_corners;
+            assert(length);
             *row++ = span ? (float)((double)(2 * (left % length) + !aligns_corners) / (double)span - 1) : -1;
             left /= length;
         }

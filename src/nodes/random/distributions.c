@@ -8,10 +8,13 @@
 #include "steps/copy.h"
 #include "steps/reduce.h"
 
-/* A node that has no seed gets another for each draw. Its address tells it from other nodes and other processes'. */
+/* The file's seed, or else the one that came of the model's options, or else another for each draw: the node's address
+ * tells it from other nodes, and from other processes'. */
 static uint64_t seed_of(const exint_node *node) {
     const exint_attribute *seed = exint_attribute_find(node, "seed");
-    return seed ? exint_bits_of(seed->floats[0]) : exint_mixed((uintptr_t)node) + exint_now_ns();
+    if (seed) return exint_bits_of(seed->floats[0]);
+    seed = exint_attribute_find(node, "given_seed");
+    return seed ? (uint64_t)seed->ints[0] : exint_mixed((uintptr_t)node) + exint_now_ns();
 }
 
 static exint_status run_draw(const exint_step *step, const exint_run *run) {
