@@ -3,6 +3,8 @@
 #include "numerics/half.h"
 #include "ops/functions.h"
 
+#include <string.h>
+
 typedef union {
     int64_t integers[EXINT_CHUNK];
     double reals[EXINT_CHUNK];
@@ -68,8 +70,24 @@ static void write_integers(size_t count, wide_chunk *wide, bool real, exint_type
     }
 }
 
+/* From int32 to float32, as a product's sums go. Blocks that are read whole and then written become vector code. */
+static void convert_sums(size_t count, const int32_t *x, float *y) {
+    enum { BLOCK = 4 };
+    size_t i = 0;
+    for (; count - i >= BLOCK; i += BLOCK) {
+        float block[BLOCK];
+        for (size_t j = 0; j < BLOCK; j++) block[j] = (float)x[i + j];
+        memcpy(y + i, block, sizeof block);
+    }
+    for (; i < count; i++) y[i] = (float)x[i];
+}
+
 void exint_cast_row(size_t count, void *y, const void *const *x, const void *params) {
     exint_type from = ((const exint_cast_params *)params)->from, to = ((const exint_cast_params *)params)->to;
+    if (from == EXINT_INT32 && to == EXINT_FLOAT32) {
+        convert_sums(count, x[0], y);
+        return;
+    }
     bool to_float = exint_wide_type(to) == EXINT_FLOAT32 || to == EXINT_FLOAT64;
     wide_chunk wide;
     for (size_t i = 0; i < count; i += EXINT_CHUNK) {

@@ -123,6 +123,21 @@ ROW(shift_left_u64, 2, uint64_t, uint64_t, b < 64 ? a << b : 0)
 ROW(shift_right_u64, 2, uint64_t, uint64_t, b < 64 ? a >> b : 0)
 ROW(shift_right_i64, 2, int64_t, int64_t, a >> ((uint64_t)b < 64 ? b : 63))
 
+/* For a bias on a product's sums, which are too many to widen. Its blocks become vector code, as those of cast.c do. */
+static void add_u32(size_t count, void *y, const void *const *x, const void *params) {
+    enum { BLOCK = 4 };
+    (void)params;
+    const uint32_t *a = x[0], *b = x[1];
+    uint32_t *sums = y;
+    size_t i = 0;
+    for (; count - i >= BLOCK; i += BLOCK) {
+        uint32_t block[BLOCK];
+        for (size_t j = 0; j < BLOCK; j++) block[j] = a[i + j] + b[i + j];
+        memcpy(sums + i, block, sizeof block);
+    }
+    for (; i < count; i++) sums[i] = a[i] + b[i];
+}
+
 #define BITWISE_ROWS                                                                                                   \
     [EXINT_FN_BITWISE_NOT] = not_u64, [EXINT_FN_BITWISE_AND] = and_u64, [EXINT_FN_BITWISE_OR] = or_u64,                \
     [EXINT_FN_BITWISE_XOR] = xor_u64, [EXINT_FN_SHIFT_LEFT] = shift_left_u64
@@ -173,6 +188,7 @@ static exint_row_fn *const rows[EXINT_UINT64 + 1][EXINT_FN_COUNT] = {
         [EXINT_FN_ADD] = add_f64, [EXINT_FN_SUB] = sub_f64, [EXINT_FN_MUL] = mul_f64, [EXINT_FN_DIV] = div_f64,
         [EXINT_FN_MIN] = min_f64, [EXINT_FN_MAX] = max_f64, [EXINT_FN_POW] = pow_f64, [EXINT_FN_FMOD] = fmod_f64,
         [EXINT_FN_MOD] = mod_f64, [EXINT_FN_EXP] = exp_f64, [EXINT_FN_LOG] = log_f64},
+    [EXINT_INT32] = {[EXINT_FN_ADD] = add_u32},
     [EXINT_INT64] = {COMPARISON_ROWS(i64), [EXINT_FN_ABS] = abs_i64, [EXINT_FN_NEG] = neg_u64,
         [EXINT_FN_SIGN] = sign_i64, [EXINT_FN_ADD] = add_u64, [EXINT_FN_SUB] = sub_u64, [EXINT_FN_MUL] = mul_u64,
         [EXINT_FN_DIV] = div_i64, [EXINT_FN_MIN] = min_i64, [EXINT_FN_MAX] = max_i64, [EXINT_FN_PRELU] = prelu_i64,

@@ -7,7 +7,8 @@
 /* The type in which functions of `type` are computed; casting their result back gives the narrow type's own. */
 exint_type exint_wide_type(exint_type type);
 
-/* The function on inputs of a wide type; NULL if there is none. Integers wrap, and dividing one by 0 gives 0. */
+/* The function on inputs of a wide type, or Add on int32; NULL if there is none. Integers wrap, and dividing one by 0
+ * gives 0. */
 exint_row_fn *exint_function_row(const exint_context *context, exint_function function, exint_type type);
 
 /* y = x[0] ? x[1] : x[2]. Its params are the size of an element, as a size_t. */

@@ -8,6 +8,7 @@ exint_status exint_compute(exint_call *call, exint_function function, const exin
     exint_view in[] = {*a, b ? *b : *a};
     size_t count = b ? 2 : 1;
     exint_type given = exint_form_type(a->form), type = exint_wide_type(given);
+    if (function == EXINT_FN_ADD && given == EXINT_INT32 && in[1].form.type == EXINT_INT32) type = EXINT_INT32;
     exint_each each = {.operation = EXINT_EACH_FUNCTION, .function = function};
     if (!exint_function_row(call->builder->options.context, function, type)) return exint_fail_type(call, given);
     for (size_t i = 0; i < count; i++) EXINT_TRY(exint_convert(call, &in[i], exint_plain(type)));

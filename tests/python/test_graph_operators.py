@@ -346,3 +346,9 @@ def test_qoperators(node):
 )
 def test_older_opsets(opset, nodes):
     check(nodes, {"x": sample((2, 3, 5))}, tolerance=1e-5, opset=opset)
+
+
+def test_int32_sums_wrap_and_are_rounded_once_to_float():
+    x = np.array([2**31 - 1, -(2**31), 2**24 + 1, 2**24 + 2, -7, 0, 2**30 + 63, 5, 2**31 - 1, 2**25 + 1, -1], np.int32)
+    bias = np.array([[1], [-1]], np.int32)
+    check("s = Add(x, b) y = Cast<to=1>(s)", {"x": x}, {"b": bias}, reference=lambda *_: [(x + bias).astype(f32)])
