@@ -50,6 +50,11 @@ typedef struct {
     /* What the float microkernel of kernels/gemm.h gives for one row of `depth` floats and EXINT_PANELS_A_ROW whole
      * panels that follow each other. With one panel, a single row has too few accumulators to hide their latency. */
     void (*multiply_row)(size_t depth, const float *row, const float *panels, float *sums);
+
+    /* The same for codes less their zero point, where a microkernel on bytes widens both operands: it shares that work
+     * among rows, and is slow on one. The panels are as wide as those of floats, with a `kr_bytes` of 4, which divides
+     * `depth`. */
+    void (*multiply_codes)(size_t depth, const uint8_t *row, uint8_t zero, const int8_t *panels, int32_t *sums);
 } exint_recurrent_kernels;
 
 EXINT_DECLARE_KERNELS(recurrent, EXINT_VECTOR_BUILDS)

@@ -52,19 +52,43 @@ typedef struct {
     exint_gemm_job gemm;
 } projection_job;
 
-/* Takes a single row of floats through as many of a task's panels as it can, and leaves the task with the rest. */
-static void multiply_single_row(const projection_job *job, exint_task *task) {
-    const exint_panels *panels = &job->projection->gemm.panels;
-    const exint_recurrent_kernels *kernels = exint_recurrent_kernels_for(panels->isa);
-    const size_t nr = panels->kernel->nr, end = exint_min(task->end_panel, panels->columns / nr);
-    const size_t groups = (end - task->first_panel) / EXINT_PANELS_A_ROW;
-    assert(panels->panel_bytes == nr * panels->segment_depth);
-    for (size_t i = 0; i < groups; i++) {
-        size_t panel = task->first_panel + (job->io->goes_backward ? groups - 1 - i : i) * EXINT_PANELS_A_ROW;
-        kernels->multiply_row(panels->segment_depth / sizeof(float), job->io->rows.data,
-                              (const float *)(job->projection->packed + panel * panels->panel_bytes),
-                              job->io->sums + panel * nr);
+/* Whether the product is one for the microkernels of kernels/recurrent.h. */
+static bool is_single_row(const exint_gemm *g) {
+    const exint_panels *p = &g->panels;
+    if (g->rows != 1) return false;
+    if (p->type == EXINT_FLOAT32) return true;
+    return p->kernel->centring == EXINT_LESS_ZERO_POINT && p->kernel->kr_bytes == 4 &&
+           p->kernel->nr == exint_gemm_f32_kernels_for(p->isa)->nr && p->segment_depth % 4 == 0 && !p->has_ones;
+}
+
+/* EXINT_PANELS_A_ROW whole ones. */
+static void multiply_panels(const projection_job *job, size_t first_panel) {
+    const exint_panels *p = &job->projection->gemm.panels;
+    const exint_recurrent_kernels *kernels = exint_recurrent_kernels_for(p->isa);
+    const exint_projected_rows *row = &job->io->rows;
+    const void *panels = job->projection->packed + first_panel * p->panel_bytes;
+    const size_t nr = p->kernel->nr;
+    assert(p->panel_bytes == nr * p->segment_depth && nr <= EXINT_WIDEST);
+    if (p->type == EXINT_FLOAT32) {
+        kernels->multiply_row(p->segment_depth / sizeof(float), row->data, panels, job->io->sums + first_panel * nr);
+        return;
     }
+    int32_t sums[EXINT_PANELS_A_ROW * EXINT_WIDEST];
+    kernels->multiply_codes(p->segment_depth, row->data, row->zero, panels, sums);
+    for (size_t i = 0; i < EXINT_PANELS_A_ROW; i++) {
+        exint_gemm_tile tile = {
+            .rows = 1, .first_column = (first_panel + i) * nr, .columns = nr, .sums = sums + i * nr};
+        job->gemm.epilogue.apply(job->gemm.epilogue.self, &tile);
+    }
+}
+
+/* Takes the row through as many of a task's panels as it can, and leaves the task with the rest. */
+static void multiply_single_row(const projection_job *job, exint_task *task) {
+    const exint_panels *p = &job->projection->gemm.panels;
+    const size_t groups =
+        (exint_min(task->end_panel, p->columns / p->kernel->nr) - task->first_panel) / EXINT_PANELS_A_ROW;
+    for (size_t i = 0; i < groups; i++)
+        multiply_panels(job, task->first_panel + (job->io->goes_backward ? groups - 1 - i : i) * EXINT_PANELS_A_ROW);
     task->first_panel += groups * EXINT_PANELS_A_ROW;
 }
 
@@ -72,7 +96,7 @@ static void run_task(const void *argument, size_t index, size_t thread) {
     const projection_job *job = argument;
     const exint_gemm *g = &job->projection->gemm;
     exint_task task = exint_task_at(&g->partition, index, thread);
-    if (g->rows == 1 && g->panels.type == EXINT_FLOAT32) multiply_single_row(job, &task);
+    if (is_single_row(g)) multiply_single_row(job, &task);
     if (task.first_panel < task.end_panel)
         exint_gemm_run_task(&job->gemm, &task,
                             (char *)job->io->scratch + job->projection->gemm_at + thread * g->thread_bytes);
@@ -94,7 +118,7 @@ static void multiply(const exint_projection *p, const exint_projection_io *io, e
     exint_run_tasks(g->partition.threads > 1 && tasks > 1 ? p->filter->context->pool : NULL, run_task, &job, tasks);
 }
 
-static void multiply_codes(const exint_projection *p, const exint_projection_io *io) {
+static void project_codes(const exint_projection *p, const exint_projection_io *io) {
     float *scales = (float *)((char *)io->scratch + p->scales_at);
     for (size_t c = 0; c < io->weight_scale_count; c++) scales[c] = io->rows.scale * io->weight_scales[c];
     exint_epilogue epilogue = exint_plain_epilogue(EXINT_FLOAT32);
@@ -114,5 +138,5 @@ void exint_project(const exint_projection *projection, const exint_projection_io
     if (projection->gemm.panels.type == EXINT_FLOAT32)
         multiply(projection, io, exint_epilogue_of_matrix(&sums));
     else
-        multiply_codes(projection, io);
+        project_codes(projection, io);
 }

@@ -191,10 +191,12 @@ def test_dynamic_quantization(direction, absent, per_channel):
     assert_same(run(*layer.model()), run_peer(*layer.model()), 1e-5)
 
 
-def test_signed_weights_give_the_sums_of_unsigned_ones():
-    layer = Layer(QUANTIZED, width=64, direction="bidirectional", codes=np.int8)
+@pytest.mark.parametrize("batch", [1, 3])
+def test_signed_weights_give_the_sums_of_unsigned_ones(batch):
+    layer = Layer(QUANTIZED, batch=batch, width=64, size=76, direction="bidirectional", codes=np.int8)
     layer.values["x"][:] = 1  # codes of 255, whose sums in pairs pass 16 bits
     got = run(*layer.model())
+    assert_same_everywhere(layer)
     for name in ("w", "wz", "r", "rz"):
         layer.values[name] = layer.values[name].view(np.uint8) ^ 128
     assert_same(got, run(*layer.model()))

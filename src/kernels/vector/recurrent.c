@@ -1,7 +1,7 @@
 #include "kernels/recurrent.h"
 
 #include "kernels/exp_simd.h"
-#include "kernels/gemm_tile.h"
+#include "kernels/gemm_widened.h"
 #include "kernels/tanh_simd.h"
 
 enum { LSTM_INPUT, LSTM_OUTPUT, LSTM_FORGET, LSTM_CANDIDATE };
@@ -103,8 +103,9 @@ static void lstm(const exint_gates *gates, const exint_gate_row *row) {
     for_all_units(lstm_hidden_units, gates, row);
 }
 
+enum { VECTORS = EXINT_PANELS_A_ROW * NV };
+
 static void multiply_row(size_t depth, const float *row, const float *panels, float *sums) {
-    enum { VECTORS = EXINT_PANELS_A_ROW * NV };
     vf32 totals[VECTORS];
     EXINT_UNROLLED (i, VECTORS) totals[i] = f32_splat(0);
     for (size_t k = 0; k < depth; k++) {
@@ -115,5 +116,24 @@ static void multiply_row(size_t depth, const float *row, const float *panels, fl
     EXINT_UNROLLED (i, VECTORS) f32_store(sums + i * LANES, totals[i]);
 }
 
-const exint_recurrent_kernels EXINT_KERNELS(recurrent) = {
-    .rnn = rnn, .lstm = lstm, .gru = gru, .reset = reset, .multiply_row = multiply_row};
+static void multiply_codes(size_t depth, const uint8_t *row, uint8_t zero, const int8_t *panels, int32_t *sums) {
+    assert(depth % 4 == 0);
+    vi32 totals[VECTORS];
+    EXINT_UNROLLED (i, VECTORS) totals[i] = (vi32){0};
+    for (size_t k = 0; k < depth; k += 4) {
+        vu16 pairs = (vu16)vec_splat_word(row + k);
+        vi32 even = (vi32)((vi16)(pairs & 0xFF) - i16_splat(zero)), odd = (vi32)((vi16)(pairs >> 8) - i16_splat(zero));
+        EXINT_UNROLLED (i, VECTORS) {
+            vi32 weights = vec_load(panels + (i / NV * depth + k) * NR + i % NV * VEC_BYTES);
+            totals[i] = dot2(dot2(totals[i], even, widen_weights(weights, 0)), odd, widen_weights(weights, 1));
+        }
+    }
+    EXINT_UNROLLED (i, VECTORS) vec_store(sums + i * LANES, totals[i]);
+}
+
+const exint_recurrent_kernels EXINT_KERNELS(recurrent) = {.rnn = rnn,
+                                                          .lstm = lstm,
+                                                          .gru = gru,
+                                                          .reset = reset,
+                                                          .multiply_row = multiply_row,
+                                                          .multiply_codes = multiply_codes};

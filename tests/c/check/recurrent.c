@@ -111,3 +111,20 @@ CHECK(multiply_row, 20) {
     exint_recurrent_kernels_for(t->isa)->multiply_row(depth, row, panels, got);
     check_equal("sums", EXINT_FLOAT32, want, got, columns);
 }
+
+CHECK(multiply_codes, 40) {
+    const size_t depth = 4 * (t->index / CHECK_FILL_COUNT + 1), nr = exint_gemm_f32_kernels_for(t->isa)->nr;
+    const size_t columns = EXINT_PANELS_A_ROW * nr;
+    const uint8_t zero = (uint8_t)(check_one_in(2) ? check_size(0, UINT8_MAX) : check_size(0, 1) * UINT8_MAX);
+    const uint8_t *row = check_filled(EXINT_UINT8, depth, (check_fill)(t->index % CHECK_FILL_COUNT), zero);
+    const int8_t *panels =
+        check_filled(EXINT_INT8, depth * columns, check_one_in(2) ? CHECK_RANDOM : CHECK_EXTREMES, 0);
+    int32_t *want = check_buffer(columns * sizeof *want), *got = check_buffer(columns * sizeof *got);
+    for (size_t c = 0; c < columns; c++) {
+        want[c] = 0;
+        for (size_t k = 0; k < depth; k++)
+            want[c] += (row[k] - zero) * panels[(c / nr * depth + k / 4 * 4) * nr + c % nr * 4 + k % 4];
+    }
+    exint_recurrent_kernels_for(t->isa)->multiply_codes(depth, row, zero, panels, got);
+    check_equal("sums", EXINT_INT32, want, got, columns);
+}
