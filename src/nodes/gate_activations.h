@@ -1,6 +1,6 @@
 /* The attributes that name a recurrent layer's activations. */
-#ifndef EXINT_NODES_RECURRENT_ACTIVATIONS_H
-#define EXINT_NODES_RECURRENT_ACTIVATIONS_H
+#ifndef EXINT_NODES_GATE_ACTIVATIONS_H
+#define EXINT_NODES_GATE_ACTIVATIONS_H
 
 #include "ops/recurrent.h"
 #include "plan/call.h"

@@ -1,9 +1,9 @@
 /* RNN, LSTM and GRU, and com.microsoft's DynamicQuantizeLSTM, whose weights are bytes. Each is one step. */
 #include "steps/recurrent.h"
 
+#include "nodes/gate_activations.h"
 #include "nodes/inputs.h"
 #include "nodes/kinds.h"
-#include "nodes/recurrent/activations.h"
 #include "steps/convert.h"
 #include "steps/copy.h"
 

@@ -1,4 +1,4 @@
-#include "nodes/recurrent/activations.h"
+#include "nodes/gate_activations.h"
 
 #include <math.h>
 #include <strings.h>
