@@ -38,7 +38,7 @@ static void lay_out_scratch(exint_recurrent *layer, size_t projection_bytes) {
 
 exint_status exint_plan_recurrent(const exint_context *context, exint_recurrent *layer, exint_error *error) {
     enum { MULTIPLY_ADDS_A_CYCLE = 8 };
-    assert(layer->batch > 0 && layer->hidden_size > 0);
+    assert(layer->batch > 0 && layer->hidden_size > 0 && layer->directions->filters[EXINT_OF_INPUT]);
 
     /* The last stretch is multiplied whole, so all are made about equally long. */
     size_t steps = exint_max(layer->steps, 1), longest = exint_divide_up(STRETCH_ROWS, layer->batch);
