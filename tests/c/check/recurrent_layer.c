@@ -73,8 +73,9 @@ CHECK(recurrent_batch, 9) {
     exint_recurrent_io one = {.x = all.x + chosen * inputs, .bias = all.bias, .lengths = lengths + chosen};
     bool ran = run_layer(t->context, &layer, &all) == EXINT_OK;
     layer.batch = 1;
-    if (check_that(ran && run_layer(t->context, &layer, &one) == EXINT_OK, "a run failed"))
-        check_equal("outputs", EXINT_FLOAT32, one.y, all.y + chosen * outputs, outputs);
+    ran = ran && run_layer(t->context, &layer, &one) == EXINT_OK;
+    check_that(ran, "a run failed");
+    if (ran) check_equal("outputs", EXINT_FLOAT32, one.y, all.y + chosen * outputs, outputs);
     destroy_filters(&layer);
 }
 
