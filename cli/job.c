@@ -58,6 +58,10 @@ const cli_option cli_basic_job_options[] = {
      .help = "refuses a model that needs more, such as 500M or 1.5G",
      .parse = parse_bytes,
      .offset = offsetof(cli_job_settings, memory_limit)},
+    {.name = "map-files",
+     .help = "saves copying a very large model's files, which must not change meanwhile",
+     .parse = cli_parse_flag,
+     .offset = offsetof(cli_job_settings, map_files)},
     {.name = "shape",
      .value = "NAME=1x3x8x8",
      .help = "fixes an input's open axes; may be repeated",
@@ -106,6 +110,7 @@ bool cli_load_model(cli_job *job, const cli_job_settings *settings, const char *
     model.all_integer = settings->all_integer;
     model.no_lowering = settings->no_lowering;
     model.strict = settings->strict;
+    model.map_files = settings->map_files;
     model.tuning = settings->tuning;
     context.memory_limit = settings->memory_limit;
     context.progress = cli_show_progress;

@@ -12,12 +12,12 @@ typedef struct {
     cli_words shapes;
     cli_image_settings image;
     const char *tuning;
-    bool integer_io, strict, no_lowering;
+    bool integer_io, strict, no_lowering, map_files;
     exint_type all_integer;
     const char *shown_stage; /* NULL, or the stage that gets a progress bar */
 } cli_job_settings;
 
-/* Their settings are a cli_job_settings. The first has --threads, --memory-limit and --shape; the second, the rest. */
+/* Their settings are a cli_job_settings. The first are those that quantize and compare take too. */
 extern const cli_option cli_basic_job_options[], cli_job_options[];
 
 typedef struct {

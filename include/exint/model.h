@@ -31,9 +31,13 @@ typedef struct {
     exint_type all_integer;
 
     uint64_t seed; /* for the random operators that have no seed of their own; 0: other numbers after every load */
+
+    /* Maps the model's files instead of copying them, which suits a very large model. Nobody may then write to them, or
+     * shorten them, while the model lives. */
+    bool map_files;
 } exint_model_options;
 
-/* The file is mapped, not copied: do not change it in place while the model lives. */
+/* Once this has returned, nothing that happens to the model's files matters, unless map_files is set. */
 EXINT_API exint_status exint_model_load(exint_context *context, const char *path, const exint_model_options *options,
                                         exint_model **model, exint_error *error);
 

@@ -33,6 +33,7 @@ def load_model(
     integer_io: bool,
     all_integer: int,
     strict: bool,
+    map_files: bool,
     seed: int = 0,
 ) -> Model: ...
 def describe_model(model: Model, /) -> tuple[list[_Value], list[_Value]]: ...

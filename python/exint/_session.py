@@ -86,6 +86,8 @@ class InferenceSession:
     `integer_io` makes inputs and outputs integer codes. `all_integer` adds the rewrites that change results, and names
     the type that float constants get (True means "uint8"). `changes` lists what those two did. With `strict`, a run
     fails if a product stays in float.
+
+    `map_files` saves copying a very large model's files, which must then stay unchanged while the session lives.
     """
 
     def __init__(
@@ -106,6 +108,7 @@ class InferenceSession:
         strict: bool = False,
         memory_limit: int | None = None,
         seed: int | None = None,
+        map_files: bool = False,
     ) -> None:
         if sess_options is not None and not hasattr(sess_options, "intra_op_num_threads"):
             raise WrongTypeError(f"sess_options is {sess_options!r}; expected a SessionOptions")
@@ -123,15 +126,21 @@ class InferenceSession:
         chosen = device_for(providers) if providers is not None and device == "cpu" else device
         tuning_path = b"" if tuning is None else c_path(tuning, "tuning")
         context = {"threads": threads, "device": chosen, "memory_limit": memory_limit}
-        self._load(*_source(path_or_bytes), tuning_path, context, options)
+        self._load(*_source(path_or_bytes), tuning_path, context, options, map_files)
 
     def _load(
-        self, path: bytes, parts: _Parts, tuning: bytes, context: dict[str, Any], options: dict[str, Any]
+        self,
+        path: bytes,
+        parts: _Parts,
+        tuning: bytes,
+        context: dict[str, Any],
+        options: dict[str, Any],
+        map_files: bool = False,
     ) -> None:
         foreign = set(vars(self))
         self._device = context["device"]
         self._context = create_context(**context)
-        self._model = _native.load_model(self._context, path, parts, tuning=tuning, **options)
+        self._model = _native.load_model(self._context, path, parts, tuning=tuning, map_files=map_files, **options)
         self._settings = {"context": context, "options": options, "tuning": _contents(tuning)}
         for warning in _native.list_warnings(self._model):
             warnings.warn(warning, stacklevel=3)

@@ -35,22 +35,24 @@ static exint_part *c_parts(PyObject *tuple, size_t *count) {
 }
 
 static PyObject *load_model(PyObject *module, PyObject *arguments, PyObject *keywords) {
-    static char *names[] = {"context", "path",       "parts",       "math",   "lowering", "extra_outputs",
-                            "tuning",  "integer_io", "all_integer", "strict", "seed",     NULL};
+    static char *names[] = {"context",       "path",   "parts",      "math",        "lowering",
+                            "extra_outputs", "tuning", "integer_io", "all_integer", "strict",
+                            "map_files",     "seed",   NULL};
     exint_context *context;
     PyObject *source, *extra_outputs;
     const char *path, *tuning;
-    int math, lowering, integer_io, all_integer, strict;
+    int math, lowering, integer_io, all_integer, strict, map_files;
     unsigned long long seed = 0; /* older pickles have none */
-    if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "O&yO!ipO!ypip|K", names, native_to_context, &context, &path,
+    if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "O&yO!ipO!ypipp|K", names, native_to_context, &context, &path,
                                      &PyTuple_Type, &source, &math, &lowering, &PyTuple_Type, &extra_outputs, &tuning,
-                                     &integer_io, &all_integer, &strict, &seed))
+                                     &integer_io, &all_integer, &strict, &map_files, &seed))
         return NULL;
     exint_model_options options = {.size = sizeof options, .math = (exint_math)math, .no_lowering = !lowering};
     options.integer_io = integer_io;
     options.all_integer = (exint_type)all_integer;
     options.strict = strict;
     options.seed = seed;
+    options.map_files = map_files;
     options.tuning = *tuning ? tuning : NULL;
     options.extra_outputs = native_strings(extra_outputs, &options.extra_output_count);
     size_t count;

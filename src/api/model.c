@@ -95,6 +95,7 @@ static exint_status load(exint_context *context, exint_onnx_source source, const
     exint_model_options given;
     EXINT_TRY(exint_read_sized(options, &given, sizeof given, "exint_model_options", error));
     EXINT_TRY(check_options(&given, error));
+    source.map_originals = given.map_files;
     source.extra_outputs = given.extra_outputs;
     source.extra_output_count = given.extra_output_count;
 

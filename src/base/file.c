@@ -8,10 +8,15 @@
 #include <limits.h>
 #include <stdbool.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/sendfile.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+enum { MOST_AT_ONCE = 4 << 20 }; /* bytes between two reports of progress */
 
 static exint_status fail_to(const char *verb, exint_error *error) {
     return exint_fail(error, EXINT_IO, "cannot %s the file: %s", verb, strerror(errno));
@@ -28,26 +33,104 @@ static void guard_end(exint_bytes file, bool on) {
     (void)file, (void)on;
 }
 
-static exint_status map_open_file(int descriptor, exint_bytes *file, exint_error *error) {
+/* The caller closes the descriptor, unless it is negative. */
+static exint_status open_regular(const char *path, int *descriptor, size_t *count, exint_error *error) {
     struct stat facts;
-    if (fstat(descriptor, &facts) != 0) return fail_to("read", error);
+    *descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK); /* opening a pipe must not wait for a writer */
+    if (*descriptor < 0) return fail_to("open", error);
+    if (fstat(*descriptor, &facts) != 0) return fail_to("read", error);
     if (S_ISDIR(facts.st_mode)) return exint_fail(error, EXINT_IO, "this is a directory, not a file");
     if (!S_ISREG(facts.st_mode)) return exint_fail(error, EXINT_IO, "this is not a regular file");
-    if (facts.st_size == 0) return EXINT_OK;
-    void *data = mmap(NULL, (size_t)facts.st_size, PROT_READ, MAP_PRIVATE, descriptor, 0);
-    if (data == MAP_FAILED) return fail_to("map", error);
-    *file = (exint_bytes){data, (size_t)facts.st_size};
-    guard_end(*file, true);
+    *count = (size_t)facts.st_size;
     return EXINT_OK;
 }
 
-exint_status exint_file_map(const char *path, exint_bytes *file, exint_error *error) {
-    *file = (exint_bytes){(const uint8_t *)"", 0};
-    int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK); /* opening a pipe must not wait for a writer */
-    if (descriptor < 0) return fail_to("open", error);
-    exint_status status = map_open_file(descriptor, file, error);
-    (void)close(descriptor);
+static exint_status map_open_file(int descriptor, size_t count, exint_bytes *file, exint_error *error) {
+    void *data = mmap(NULL, count, PROT_READ, MAP_PRIVATE, descriptor, 0);
+    if (data == MAP_FAILED) return fail_to("map", error);
+    *file = (exint_bytes){.data = data, .count = count};
+    return EXINT_OK;
+}
+
+/* An empty file without a name that may grow to `count` bytes, or -1. /var/tmp, unlike /tmp, is nearly always a disk.
+ */
+static int create_unnamed(size_t count) {
+    struct rlimit largest; /* to write past it is fatal */
+    if (getrlimit(RLIMIT_FSIZE, &largest) != 0 || largest.rlim_cur < count) return -1;
+    const char *folder = secure_getenv("TMPDIR");
+    char path[PATH_MAX];
+    int length = snprintf(path, sizeof path, "%s/.exint-XXXXXX", folder && *folder ? folder : "/var/tmp");
+    int descriptor = (size_t)length < sizeof path ? mkostemp(path, O_CLOEXEC) : -1;
+    if (descriptor >= 0) (void)unlink(path);
+    return descriptor;
+}
+
+/* Copies into `memory`, or without that into the open file `target`. */
+static exint_status copy(const exint_context *context, int source, size_t count, int target, uint8_t *memory,
+                         exint_error *error) {
+    for (size_t done = 0; done < count;) {
+        EXINT_TRY(exint_report_progress(context, "copying", done, count, error));
+        size_t part = exint_min(count - done, MOST_AT_ONCE);
+        off_t offset = (off_t)done;
+        ssize_t copied = memory ? pread(source, memory + done, part, offset) : sendfile(target, source, &offset, part);
+        if (copied < 0 && errno == EINTR) continue;
+        if (copied < 0) return fail_to("read", error);
+        if (copied == 0) return exint_fail(error, EXINT_IO, "the file was shortened while it was read");
+        done += (size_t)copied;
+    }
+    return EXINT_OK;
+}
+
+static exint_status copy_to_disk(const exint_context *context, int source, size_t count, exint_bytes *file,
+                                 exint_error *error) {
+    int target = create_unnamed(count);
+    if (target < 0) return EXINT_IO;
+    exint_status status = copy(context, source, count, target, NULL, error);
+    if (status == EXINT_OK) status = map_open_file(target, count, file, error);
+    (void)close(target);
     return status;
+}
+
+/* The memory is shared, as private pages would lose their contents in exint_file_release_pages. */
+static exint_status copy_to_memory(const exint_context *context, int source, size_t count, exint_bytes *file,
+                                   exint_error *error) {
+    void *data = mmap(NULL, count, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (data == MAP_FAILED) return exint_fail(error, EXINT_NO_MEMORY, "out of memory: could not copy %zu bytes", count);
+    exint_status status = copy(context, source, count, -1, data, error);
+    if (status == EXINT_OK)
+        *file = (exint_bytes){.data = data, .count = count};
+    else
+        (void)munmap(data, count);
+    return status;
+}
+
+static exint_status map_copy(const exint_context *context, int source, size_t count, exint_bytes *file,
+                             exint_error *error) {
+    exint_status status = copy_to_disk(context, source, count, file, error);
+    return status == EXINT_IO ? copy_to_memory(context, source, count, file, error) : status;
+}
+
+/* Maps the file itself, or with a context a copy. */
+static exint_status map(const exint_context *context, const char *path, exint_bytes *file, exint_error *error) {
+    *file = (exint_bytes){(const uint8_t *)"", 0};
+    int descriptor;
+    size_t count = 0;
+    exint_status status = open_regular(path, &descriptor, &count, error);
+    if (status == EXINT_OK && count)
+        status =
+            context ? map_copy(context, descriptor, count, file, error) : map_open_file(descriptor, count, file, error);
+    if (descriptor >= 0) (void)close(descriptor);
+    if (file->count) guard_end(*file, true);
+    return status;
+}
+
+exint_status exint_file_map(const char *path, exint_bytes *file, exint_error *error) {
+    return map(NULL, path, file, error);
+}
+
+exint_status exint_file_map_copy(const exint_context *context, const char *path, exint_bytes *file,
+                                 exint_error *error) {
+    return map(context, path, file, error);
 }
 
 void exint_file_unmap(exint_bytes file) {
@@ -77,7 +160,6 @@ exint_file_identity exint_file_identify(const char *path) {
 
 static exint_status write_parts(const exint_context *context, int descriptor, const exint_bytes *parts, size_t count,
                                 size_t total, exint_error *error) {
-    enum { MOST_AT_ONCE = 4 << 20 };
     size_t done = 0;
     for (const exint_bytes *part = parts; part < parts + count; part++)
         for (size_t at = 0; at < part->count;) {

@@ -15,6 +15,12 @@ typedef struct {
 
 /* Maps a regular file, read-only. */
 exint_status exint_file_map(const char *path, exint_bytes *file, exint_error *error);
+
+/* Maps a copy of a regular file, so that nothing that then happens to the file matters. The copy is a file without a
+ * name, whose pages the system can drop as it would the original's; where none can be made, it is in memory. Its
+ * progress is the stage "copying". */
+exint_status exint_file_map_copy(const exint_context *context, const char *path, exint_bytes *file, exint_error *error);
+
 void exint_file_unmap(exint_bytes file);
 
 /* Gives back the memory behind a part of a mapped file. It stays readable: the system fetches it again. */

@@ -3,7 +3,8 @@
 #include <string.h>
 
 void exint_graph_free(exint_graph *graph) {
-    for (const exint_mapped_file *file = graph->files; file; file = file->next) exint_file_unmap(file->bytes);
+    for (const exint_mapped_file *file = graph->files; file; file = file->next)
+        if (!file->is_alias) exint_file_unmap(file->bytes);
     exint_arena_free(&graph->arena);
     *graph = (exint_graph){.arena = graph->arena};
 }

@@ -56,6 +56,7 @@ typedef struct exint_mapped_file {
     exint_bytes bytes;
     const char *location; /* as the model names it; NULL for the model's own file */
     exint_file_identity identity;
+    bool is_alias; /* another name for an earlier file, which owns the bytes */
     struct exint_mapped_file *next;
 } exint_mapped_file;
 

@@ -11,14 +11,24 @@
 #include <stdlib.h>
 #include <string.h>
 
-exint_status exint_graph_map_file(exint_graph *graph, const char *path, exint_mapped_file **file, exint_error *error) {
+exint_status exint_external_map_file(exint_external *external, const char *path, exint_mapped_file **file,
+                                     exint_error *error) {
+    exint_graph *graph = external->graph;
     EXINT_TRY(exint_arena_take(&graph->arena, 1, sizeof **file, (void *)file, error));
-    EXINT_TRY(exint_file_map(path, &(*file)->bytes, error));
-    (*file)->identity = exint_file_identify(path);
-    (*file)->next = graph->files;
-    graph->files = *file;
-    graph->source_bytes += (*file)->bytes.count;
-    return EXINT_OK;
+    exint_mapped_file *made = *file;
+    made->identity = exint_file_identify(path);
+    const exint_mapped_file *same = exint_map_find(&external->identities, &made->identity, sizeof made->identity);
+    made->is_alias = same != NULL;
+    if (same)
+        made->bytes = same->bytes;
+    else
+        EXINT_TRY(external->map_originals ? exint_file_map(path, &made->bytes, error)
+                                          : exint_file_map_copy(external->context, path, &made->bytes, error));
+    made->next = graph->files;
+    graph->files = made;
+    graph->source_bytes += made->bytes.count;
+    if (same || !made->identity.inode) return EXINT_OK;
+    return exint_map_add(&external->identities, &made->identity, sizeof made->identity, made, error);
 }
 
 exint_status exint_external_offer(exint_external *external, const exint_part *parts, size_t count, exint_error *error) {
@@ -93,7 +103,7 @@ static exint_status open_location(exint_external *external, exint_bytes location
         return exint_fail(error, EXINT_IO, "cannot open the file: %s", strerror(errno));
     if (climbs(name) || !belongs_to_model(external->model_path, real))
         return exint_fail(error, EXINT_INVALID, "it lies outside the model's folder");
-    EXINT_TRY(exint_graph_map_file(external->graph, real, file, error));
+    EXINT_TRY(exint_external_map_file(external, real, file, error));
     (*file)->location = name;
     return exint_map_add(&external->files, location.data, location.count, *file, error);
 }

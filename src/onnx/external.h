@@ -9,10 +9,14 @@ typedef struct {
     exint_graph *graph;     /* keeps the files mapped */
     const char *model_path; /* NULL for a model in memory */
     exint_map files;        /* location -> exint_mapped_file */
+    exint_map identities;   /* exint_file_identity -> exint_mapped_file */
+    const exint_context *context;
+    bool map_originals; /* rather than copies */
 } exint_external;
 
-/* Maps a file for as long as the graph lives. */
-exint_status exint_graph_map_file(exint_graph *graph, const char *path, exint_mapped_file **file, exint_error *error);
+/* Maps a file for as long as the graph lives, and only once under however many names. */
+exint_status exint_external_map_file(exint_external *external, const char *path, exint_mapped_file **file,
+                                     exint_error *error);
 
 /* Has these stand for the files of their names. They stay the caller's, so the graph does not list them. */
 exint_status exint_external_offer(exint_external *external, const exint_part *parts, size_t count, exint_error *error);

@@ -148,17 +148,23 @@ exint_status exint_onnx_read(const exint_context *context, const exint_onnx_sour
                              exint_error *error) {
     exint_mapped_file *mapped = NULL;
     graph->source_bytes = source->bytes.count;
-    if (!source->bytes.data) EXINT_TRY(exint_graph_map_file(graph, source->path, &mapped, error));
     exint_arena scratch = {.heap = graph->arena.heap};
     exint_reader reader = {.context = context,
                            .graph = graph,
                            .scratch = &scratch,
-                           .external = {graph, source->path, {.arena = &scratch}},
+                           .external = {.graph = graph,
+                                        .model_path = source->path,
+                                        .files = {.arena = &scratch},
+                                        .identities = {.arena = &scratch},
+                                        .context = context,
+                                        .map_originals = source->map_originals},
                            .importers = {.arena = &scratch},
                            .functions = {.arena = &scratch},
                            .microsoft_importers = {.arena = &scratch},
                            .error = error};
     exint_status status = exint_external_offer(&reader.external, source->external, source->external_count, error);
+    if (status == EXINT_OK && !source->bytes.data)
+        status = exint_external_map_file(&reader.external, source->path, &mapped, error);
     if (status == EXINT_OK) status = read_model(&reader, source, mapped ? mapped->bytes : source->bytes);
     exint_arena_free(&scratch);
     return status;

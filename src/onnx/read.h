@@ -14,6 +14,7 @@ typedef struct {
     size_t external_count;
     const char *const *extra_outputs;
     size_t extra_output_count;
+    bool map_originals; /* rather than copies of the files */
 } exint_onnx_source;
 
 /* Fills an empty graph, which the caller frees even after a failure. Its nodes are sorted, typed, and in the form

@@ -41,7 +41,8 @@ def weights_file(tmp_path):
     (tmp_path / "weights").unlink()
 
 
-def test_three_gigabytes_of_external_weights(weights_file):
+@pytest.mark.parametrize("map_files", [False, True])
+def test_three_gigabytes_of_external_weights(weights_file, map_files):
     layers, depth, width = 96, 4096, 8192
     x, block = sample((1, depth), np.uint8), sample((depth, width), np.int8)
     names = [f"y{i}" for i in range(layers)]
@@ -62,7 +63,7 @@ def test_three_gigabytes_of_external_weights(weights_file):
     sums = np.einsum("mk,kn->mn", x, block, dtype=np.int32).astype(np.float32)
 
     before = resident_bytes()
-    session, load = timed(lambda: exint.InferenceSession(path, threads=1, strict=True))
+    session, load = timed(lambda: exint.InferenceSession(path, threads=1, strict=True, map_files=map_files))
     loaded = resident_bytes() - before
     results, plan = timed(lambda: session.run(None, {"x": x}))
     packed = resident_bytes() - before
