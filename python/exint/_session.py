@@ -20,7 +20,7 @@ from ._context import create_context
 from ._inputs import Input
 from ._onnxruntime import PROVIDERS, ModelMetadata, NodeArg, SessionOptions, device_for
 from ._values import OrtValue
-from .errors import InvalidError, UnsupportedError, WrongTypeError
+from .errors import InvalidError, LimitError, UnsupportedError, WrongTypeError
 
 _Parts = tuple[tuple[bytes, bytes], ...]  # the names and contents of a model's files
 _Output = tuple[bytes, tuple[int, ...], np.dtype[Any], int]  # its name, shape, type and exint_type
@@ -236,6 +236,12 @@ class InferenceSession:
         try:
             if self._device == "cuda" and (tensors := _cuda_tensors(input_feed)):
                 return self._run_on_cuda_tensors(session, input_feed, wanted, tensors)
+            try:
+                return self._run(session, self._feed(input_feed), wanted)
+            except LimitError:
+                if not self._idle:
+                    raise
+            self._idle.clear()  # other callers' plans count toward the memory cap too
             return self._run(session, self._feed(input_feed), wanted)
         finally:
             self._idle.append(session)

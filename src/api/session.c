@@ -25,12 +25,22 @@ exint_status exint_session_create(exint_model *model, exint_session **session, e
     return EXINT_OK;
 }
 
-void exint_session_forget_plans(exint_session *session) {
-    for (size_t i = 0; i < EXINT_MAX_PLANS; i++) {
+static void drop_plans_from(exint_session *session, size_t first) {
+    for (size_t i = first; i < EXINT_MAX_PLANS; i++) {
         exint_plan_destroy(session->plans[i]);
         session->plans[i] = NULL;
     }
+}
+
+void exint_session_forget_plans(exint_session *session) {
+    drop_plans_from(session, 0);
     session->is_planned = session->has_run = false;
+}
+
+void exint_session_give_way(exint_session *session) {
+    exint_session_forget_plans(session);
+    exint_free(heap_of(session), session->memory.data);
+    session->memory = (exint_growing_buffer){0};
 }
 
 void exint_session_release(exint_session *session) {
@@ -51,6 +61,17 @@ static bool is_plan_for(const exint_plan *plan, const exint_shape *shapes) {
     return true;
 }
 
+/* A plan is charged with all that making and running it allocated and kept. That may include weights that it was the
+ * first to pack for the model, so at worst it is dropped early, once. */
+static void bound_spare_plans(exint_session *session) {
+    size_t kept = 1, bytes = 0;
+    for (; kept < EXINT_MAX_PLANS && session->plans[kept]; kept++) {
+        bytes += session->plans[kept]->held_bytes;
+        if (bytes > EXINT_MAX_PLAN_BYTES) break;
+    }
+    drop_plans_from(session, kept);
+}
+
 /* Brings the plan for the inputs' shapes to the front. */
 static exint_status choose_plan(exint_session *session, exint_error *error) {
     const exint_graph *graph = &session->model->graph;
@@ -66,11 +87,14 @@ static exint_status choose_plan(exint_session *session, exint_error *error) {
     if (!plans[at] || !is_plan_for(plans[at], session->shapes)) {
         exint_plan_destroy(plans[at]);
         plans[at] = NULL;
+        size_t before = exint_thread_balance();
         EXINT_TRY(exint_plan_create(graph, &session->build, session->shapes, &plans[at], error));
+        plans[at]->held_bytes = exint_thread_balance() - before;
     }
     exint_plan *chosen = plans[at];
-    for (; at > 0; at--) plans[at] = plans[at - 1];
+    for (size_t i = at; i > 0; i--) plans[i] = plans[i - 1];
     plans[0] = chosen;
+    if (at > 0) bound_spare_plans(session);
     EXINT_TRY(exint_model_check_plan(session->model, chosen, error));
     session->is_planned = true;
     return EXINT_OK;
@@ -127,7 +151,10 @@ static bool uses_callers_stream(const exint_session *session) {
 }
 
 static exint_status run_plan(const exint_session *session, exint_plan *plan, exint_error *error) {
-    EXINT_TRY(exint_plan_run(plan, session->timed, error));
+    size_t before = exint_thread_balance();
+    exint_status status = exint_plan_run(plan, session->timed, error);
+    plan->held_bytes += exint_thread_balance() - before; /* for what depends on the data */
+    EXINT_TRY(status);
     if (plan->late) EXINT_TRY(exint_model_check_plan(session->model, plan, error));
     return exint_deliver_outputs(session, plan, error);
 }
@@ -142,10 +169,7 @@ static exint_status run_plan_on_device(const exint_session *session, exint_plan 
     return run_plan(session, plan, error);
 }
 
-static exint_status run(exint_session *session, exint_error *error) {
-    exint_status staged = stage_inputs(session, error);
-    session->has_run = false;
-    EXINT_TRY(staged);
+static exint_status run_staged(exint_session *session, exint_error *error) {
     EXINT_TRY(choose_plan(session, error));
     exint_plan *plan = session->plans[0];
     feed_inputs(session, plan);
@@ -159,6 +183,51 @@ static exint_status run(exint_session *session, exint_error *error) {
     return EXINT_OK;
 }
 
+static bool may_have_met_cap(const exint_session *session, exint_status status) {
+    return status == EXINT_LIMIT && heap_of(session)->limit;
+}
+
+/* Under a memory cap, what earlier calls left gives way before this one fails, and a failure leaves nothing behind. The
+ * work can be done twice, since no output that overlaps an input is written before the last step has run. */
+static exint_status making_room(exint_status (*work)(exint_session *, exint_error *), exint_session *session,
+                                exint_error *error) {
+    bool had_plans = session->plans[0] != NULL;
+    exint_status status = work(session, error);
+    if (may_have_met_cap(session, status) && had_plans) {
+        exint_session_give_way(session);
+        status = work(session, error);
+    }
+    if (may_have_met_cap(session, status)) exint_session_give_way(session);
+    return status;
+}
+
+/* All that can go while an input may still lie in the results of the last run. */
+static void make_room_for_staging(exint_session *session) {
+    bool feeds_back = false;
+    for (const exint_binding *input = session->inputs; input < session->inputs + session->model->graph.input_count;
+         input++)
+        feeds_back |= input->is_set && is_fed_back(session, input->tensor.data);
+    if (feeds_back)
+        drop_plans_from(session, 1);
+    else
+        exint_session_give_way(session);
+}
+
+static exint_status plan_ahead(exint_session *session, exint_error *error) {
+    return making_room(choose_plan, session, error);
+}
+
+static exint_status run(exint_session *session, exint_error *error) {
+    exint_status staged = stage_inputs(session, error);
+    if (may_have_met_cap(session, staged)) {
+        make_room_for_staging(session);
+        staged = stage_inputs(session, error);
+    }
+    session->has_run = false;
+    EXINT_TRY(staged);
+    return making_room(run_staged, session, error);
+}
+
 static exint_status in_float_mode(exint_status (*work)(exint_session *, exint_error *), exint_session *session,
                                   exint_error *error) {
     if (!session) return exint_fail(error, EXINT_INVALID, "session is NULL");
@@ -169,7 +238,7 @@ static exint_status in_float_mode(exint_status (*work)(exint_session *, exint_er
 }
 
 exint_status exint_session_plan(exint_session *session, exint_error *error) {
-    return in_float_mode(choose_plan, session, error);
+    return in_float_mode(plan_ahead, session, error);
 }
 
 exint_status exint_session_run(exint_session *session, exint_error *error) {

@@ -38,6 +38,9 @@ struct exint_session {
 /* The next run then plans afresh. */
 void exint_session_forget_plans(exint_session *session);
 
+/* Also frees the memory that the plans shared. */
+void exint_session_give_way(exint_session *session);
+
 /* Checks a tensor, or NULL, against a port. One that is refused leaves the binding unset, so that no later run uses
  * stale memory. */
 exint_status exint_bind(const exint_session *session, bool is_input, size_t index, const exint_tensor *tensor,

@@ -64,9 +64,7 @@ static exint_conv_choice choose_candidate(void *user, const exint_step *step, co
 }
 
 static void give_back_memory(tuner *t) {
-    exint_session_forget_plans(t->session);
-    exint_free(t->arena.heap, t->session->memory.data);
-    t->session->memory = (exint_growing_buffer){0};
+    exint_session_give_way(t->session);
     exint_store_destroy(t->store);
     t->store = NULL;
 }

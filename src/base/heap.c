@@ -10,6 +10,10 @@
 /* Each block starts with a cache line that holds its size. */
 enum { HEADER = EXINT_CACHE_LINE, HUGE_PAGE = 2 << 20 };
 
+static _Thread_local size_t thread_balance;
+
+size_t exint_thread_balance(void) { return thread_balance; }
+
 /* Weights and activations are streamed through in every run, so large blocks ask for huge pages: with small ones,
  * each 4 KB costs a TLB miss and stops the hardware prefetcher. */
 static void *system_allocate(void *user, size_t bytes) {
@@ -51,6 +55,7 @@ exint_status exint_allocate(exint_heap *heap, size_t count, size_t size, void *r
         return exint_fail(error, EXINT_LIMIT, "%zu more bytes, with %zu in use, would pass the memory cap of %zu",
                           bytes, used, heap->limit);
     }
+    thread_balance += bytes;
     memcpy(block, &bytes, sizeof bytes);
     block += HEADER;
     memcpy(result, (const void *)&block, sizeof block);
@@ -71,5 +76,6 @@ void exint_free(exint_heap *heap, void *memory) {
     size_t bytes;
     memcpy(&bytes, block, sizeof bytes);
     atomic_fetch_sub(&heap->used, bytes);
+    thread_balance -= bytes;
     heap->allocator.release(heap->allocator.user, block, bytes);
 }

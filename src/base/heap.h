@@ -24,4 +24,8 @@ exint_status exint_allocate(exint_heap *heap, size_t count, size_t size, void *r
 exint_status exint_allocate_zeroed(exint_heap *heap, size_t count, size_t size, void *result, exint_error *error);
 void exint_free(exint_heap *heap, void *memory);
 
+/* The bytes that this thread has allocated less those that it has freed, in all heaps and modulo SIZE_MAX + 1. The
+ * change over a call is what that call kept, whatever other threads do. */
+size_t exint_thread_balance(void);
+
 #endif

@@ -43,6 +43,12 @@
 #define EXINT_MAX_PLANS 8
 #endif
 
+/* Bytes that those plans hold, apart from the one in use. Most of a plan is small, but its constants grow with its
+ * shapes. */
+#ifndef EXINT_MAX_PLAN_BYTES
+#define EXINT_MAX_PLAN_BYTES (128U << 20)
+#endif
+
 /* Bytes by which folding one node may grow a model, beyond widening its types. A larger result is left to the plan. */
 #ifndef EXINT_MAX_FOLD_GROWTH
 #define EXINT_MAX_FOLD_GROWTH (1U << 20)

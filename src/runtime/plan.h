@@ -17,6 +17,7 @@ typedef struct exint_plan {
     exint_view *outputs; /* row-major; without a buffer where deferred */
     exint_node_link *deferred;
 
+    size_t held_bytes; /* as its session counts them */
     size_t memory_bytes, scratch_offset;
     char *memory; /* where the buffers now point */
 
