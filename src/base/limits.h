@@ -13,9 +13,15 @@
 #define EXINT_MAX_TENSOR_BYTES (1ULL << 36)
 #endif
 
-/* A window's size, stride, dilation or padding along one axis. The product of any two fits an int. */
+/* A window's size, stride, dilation or padding along one axis: 20 seconds of sound at 48 kHz. The product of any three
+ * fits an int64_t. */
 #ifndef EXINT_MAX_WINDOW
-#define EXINT_MAX_WINDOW 32767
+#define EXINT_MAX_WINDOW 1000000
+#endif
+
+/* Taps of a window, along all its axes together. Kernels count them in 32 bits. */
+#ifndef EXINT_MAX_TAPS
+#define EXINT_MAX_TAPS (1U << 30)
 #endif
 
 /* The product of a ConvTranspose's strides, which is the number of convolutions that it becomes. */

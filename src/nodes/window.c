@@ -116,6 +116,8 @@ exint_status exint_read_geometry(const exint_call *call, const exint_shape *inpu
     if (rank == 5) EXINT_TRY(read_axis(call, input, weights, 2, &geometry->depth, &geometry->trailing_pad_depth));
     if (rank >= 4) EXINT_TRY(read_axis(call, input, weights, rank - 2, &window->y, &geometry->trailing_pad_y));
     EXINT_TRY(read_axis(call, input, weights, rank - 1, &window->x, &geometry->trailing_pad_x));
+    if (geometry->depth.kernel * window->y.kernel * window->x.kernel > EXINT_MAX_TAPS)
+        return exint_fail(call->error, EXINT_LIMIT, "its window has more than the limit of %u taps", EXINT_MAX_TAPS);
     set_output_shape(geometry);
     return EXINT_OK;
 }

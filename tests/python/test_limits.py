@@ -104,7 +104,8 @@ def test_a_large_constant_is_not_folded_as_the_model_loads(nodes):
 @pytest.mark.parametrize(
     ("nodes", "shapes", "message"),
     [
-        ("y = MaxPool<kernel_shape=[32768]>(x)", [(1, 1, 2)], "kernel_shape holds 32768; expected 1 to 32767"),
+        ("y = MaxPool<kernel_shape=[1000001]>(x)", [(1, 1, 2)], "kernel_shape holds 1000001; expected 1 to 1000000"),
+        ('y = MaxPool<kernel_shape=[32769,32768], auto_pad="SAME_UPPER">(x)', [(1, 1, 2, 2)], "1073741824 taps"),
         ("y = ConvTranspose<strides=[65,64]>(x, w)", [(1, 1, 2, 2), (1, 1, 65, 64)], "4096"),
     ],
 )
@@ -112,6 +113,25 @@ def test_limits_of_operators(nodes, shapes, message):
     x = {"x": sample(shapes[0])}
     with pytest.raises(LimitError, match=message):
         run(build(nodes, x, {"w": sample(shapes[-1])}), x, **SMALL)
+
+
+@pytest.mark.parametrize("size", [48_000, 1_000_000])
+@pytest.mark.parametrize("is_quantized", [False, True])
+@pytest.mark.parametrize("op", ["MaxPool", "AveragePool", "Conv", "Depthwise"])
+def test_a_window_of_seconds_of_sound(op, is_quantized, size):
+    codes = np.random.default_rng(0).integers(0, 4, (1, 2, 2, size), np.uint8)
+    codes[0, 0, 1, -1] = 9
+    x = {"x": codes.reshape(1, 2, -1).astype(np.uint8 if is_quantized else np.float32)}
+    w = np.ones((2, 1 if op == "Depthwise" else 2, size), np.int8 if is_quantized else np.float32)
+    window, read = f"kernel_shape=[{size}], strides=[{size}]", "DQ({}, one)" if is_quantized else "Identity({})"
+    node, want = {
+        "MaxPool": (f"MaxPool<{window}>(a)", codes.max(3)),
+        "AveragePool": (f"AveragePool<{window}>(a)", codes.mean(3)),
+        "Conv": (f"Conv<{window}>(a, k)", codes.sum((1, 3))[:, None].repeat(2, 1)),
+        "Depthwise": (f"Conv<{window}, group=2>(a, k)", codes.sum(3)),
+    }[op]
+    model = build(f"a = {read.format('x')} k = {read.format('w')} y = {node}", x, {"w": w, "one": 1.0})
+    np.testing.assert_allclose(run(model, x)[0], want, rtol=1e-6)
 
 
 def test_threads():
