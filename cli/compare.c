@@ -90,7 +90,8 @@ static cli_exit compare(cli_words operands) {
     cli_samples samples = {0};
     exint_model *quantized = NULL;
     exint_comparison *comparison = NULL;
-    const exint_model_options as_written = {.size = sizeof as_written, .no_lowering = true};
+    const exint_model_options as_written = {
+        .size = sizeof as_written, .no_lowering = true, .map_files = settings.job.map_files};
     exint_error error;
     bool ok = cli_load_model(&job, &settings.job, operands.at[0]) &&
               cli_check(exint_model_load(job.context, operands.at[1], &as_written, &quantized, &error), &error) &&
