@@ -10,22 +10,24 @@
 
 static bool fail_on(const char *path) { return cli_fail("%s: %s", path, strerror(errno)); }
 
-static bool size_of(const char *path, size_t *size) {
+bool cli_file_size(const char *path, size_t *size) {
     struct stat file;
     if (stat(path, &file) != 0) return fail_on(path);
     *size = (size_t)file.st_size;
     return S_ISREG(file.st_mode) || cli_fail("%s: %s", path, S_ISDIR(file.st_mode) ? "is a folder" : "is not a file");
 }
 
-bool cli_read_start(const char *path, size_t most, cli_bytes *bytes) {
+bool cli_read_part(const char *path, size_t offset, size_t most, cli_bytes *bytes) {
     size_t size;
-    if (!size_of(path, &size)) return false;
+    if (!cli_file_size(path, &size)) return false;
     FILE *file = fopen(path, "rb");
     if (!file) return fail_on(path);
-    if (size > most) size = most;
+    if (offset > size) offset = size;
+    size = size - offset < most ? size - offset : most;
     bytes->at = cli_allocate(size + 1, 1);
-    bytes->count = fread(bytes->at, 1, size, file);
-    bool ok = !ferror(file) || fail_on(path);
+    bool found = fseeko(file, (off_t)offset, SEEK_SET) == 0;
+    bytes->count = found ? fread(bytes->at, 1, size, file) : 0;
+    bool ok = (found && !ferror(file)) || fail_on(path);
     (void)fclose(file);
     if (!ok) {
         free(bytes->at);
@@ -34,10 +36,12 @@ bool cli_read_start(const char *path, size_t most, cli_bytes *bytes) {
     return ok;
 }
 
+bool cli_read_start(const char *path, size_t most, cli_bytes *bytes) { return cli_read_part(path, 0, most, bytes); }
+
 bool cli_read_file(const char *path, cli_bytes *bytes) {
     enum { LARGEST = 1 << 30 };
     size_t size;
-    if (!size_of(path, &size)) return false;
+    if (!cli_file_size(path, &size)) return false;
     return size <= LARGEST ? cli_read_start(path, size, bytes) : cli_fail("%s: is larger than a gigabyte", path);
 }
 

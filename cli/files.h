@@ -11,7 +11,11 @@ typedef struct {
     size_t count;
 } cli_bytes;
 
-/* Reads up to `most` bytes of a regular file. */
+/* The size of a regular file. */
+bool cli_file_size(const char *path, size_t *size);
+
+/* Read up to `most` bytes of a regular file. */
+bool cli_read_part(const char *path, size_t offset, size_t most, cli_bytes *bytes);
 bool cli_read_start(const char *path, size_t most, cli_bytes *bytes);
 
 /* Reads a whole regular file, of at most a gigabyte. */

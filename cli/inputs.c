@@ -60,7 +60,23 @@ static bool apply_shape(const cli_job *job, const char *word) {
     return true;
 }
 
-/* Named files first; the others go to the remaining inputs, in order. */
+/* Gives a .npz file to each remaining input that it has an array for. */
+static bool assign_archive(cli_job *job, const char *path) {
+    cli_npz npz;
+    bool ok = cli_list_npz(path, &npz);
+    for (size_t i = 0; ok && i < job->input_count; i++)
+        if (!job->inputs[i].path && cli_npz_array_for(&npz, job->model, i)) job->inputs[i].path = path;
+    cli_free_npz(&npz);
+    return ok;
+}
+
+static bool is_assigned(const cli_job *job, const char *word) {
+    for (size_t i = 0; i < job->input_count; i++)
+        if (job->inputs[i].path == word) return true;
+    return cli_input_named_by(job, word) != NULL;
+}
+
+/* Named files first, then archives by their arrays' names; the others go to the remaining inputs, in order. */
 static bool assign_files(cli_job *job, cli_words operands) {
     for (size_t i = 0; i < operands.count; i++) {
         const char *word = operands.at[i], *equals = strchr(word, '=');
@@ -69,8 +85,10 @@ static bool assign_files(cli_job *job, cli_words operands) {
         if (input && input->path) return cli_fail("input '%s' is given twice", input->wanted.name);
         if (input) input->path = word + strlen(input->wanted.name) + 1;
     }
+    for (size_t i = 0; i < operands.count; i++)
+        if (!is_assigned(job, operands.at[i]) && !assign_archive(job, operands.at[i])) return false;
     for (size_t i = 0, next = 0; i < operands.count; i++) {
-        if (cli_input_named_by(job, operands.at[i])) continue;
+        if (is_assigned(job, operands.at[i])) continue;
         while (next < job->input_count && job->inputs[next].path) next++;
         if (next == job->input_count)
             return fail_listing_inputs(job, cli_format("%s: is one input too many", operands.at[i]));
@@ -110,10 +128,38 @@ static void add_missing_batch_axis(const exint_value_info *wanted, exint_tensor 
     memcpy(tensor->shape, shape, sizeof shape);
 }
 
-static bool read_tensor(const cli_job *job, cli_input *input) {
+static bool load_array(const cli_job *job, size_t memory_limit, const cli_npz_array *array, cli_input *input) {
+    if (memory_limit && array->bytes > memory_limit)
+        return cli_fail("%s: array '%s' would pass the memory cap of %zu", input->path, array->name, memory_limit);
+    cli_bytes file;
+    if (!cli_read_npz_array(input->path, array, &file)) return false;
     exint_error error;
+    exint_status status = exint_tensor_load_bytes(job->context, file.at, file.count, &input->loaded, &error);
+    free(file.at);
+    return status == EXINT_OK || cli_fail("%s: array '%s': %s", input->path, array->name, error.message);
+}
+
+static bool load_tensor(const cli_job *job, size_t memory_limit, cli_input *input) {
     input->loaded.size = sizeof input->loaded;
-    if (!cli_check(exint_tensor_load(job->context, input->path, &input->loaded, &error), &error)) return false;
+    if (input->array) return load_array(job, memory_limit, input->array, input);
+    cli_npz npz;
+    exint_error error;
+    bool ok = cli_list_npz(input->path, &npz);
+    const cli_npz_array *array =
+        npz.count == 1 ? npz.arrays : cli_npz_array_for(&npz, job->model, (size_t)(input - job->inputs));
+    if (ok && array)
+        ok = load_array(job, memory_limit, array, input);
+    else if (ok && npz.count)
+        ok = cli_fail("%s: has no array named '%s', as the input is, but '%s', '%s'%s", input->path, input->wanted.name,
+                      npz.arrays[0].name, npz.arrays[1].name, npz.count > 2 ? " and more" : "");
+    else if (ok)
+        ok = cli_check(exint_tensor_load(job->context, input->path, &input->loaded, &error), &error);
+    cli_free_npz(&npz);
+    return ok;
+}
+
+static bool read_tensor(const cli_job *job, size_t memory_limit, cli_input *input) {
+    if (!load_tensor(job, memory_limit, input)) return false;
     input->tensor = input->loaded;
     add_missing_batch_axis(&input->wanted, &input->tensor);
     return narrow(input);
@@ -130,12 +176,13 @@ static bool check_given_shape(const cli_input *input) {
     return false;
 }
 
-static bool read_file(const cli_job *job, const cli_image_settings *settings, cli_input *input) {
+static bool read_file(const cli_job *job, const cli_job_settings *settings, cli_input *input) {
     cli_bytes start;
     if (!cli_read_start(input->path, CLI_IMAGE_SIGNATURE, &start)) return false;
     bool is_image = cli_is_image(start);
     free(start.at);
-    return is_image ? cli_fit_image(input->path, settings, &input->wanted, &input->tensor) : read_tensor(job, input);
+    return is_image ? cli_fit_image(input->path, &settings->image, &input->wanted, &input->tensor)
+                    : read_tensor(job, settings->memory_limit, input);
 }
 
 /* Random floats from 0 to 1 and random bytes. Wider integers may be indexes or masks, for which 1 is safe. */
@@ -166,10 +213,12 @@ bool cli_set_inputs(cli_job *job, const cli_job_settings *settings, cli_words op
     for (cli_input *input = job->inputs; input < job->inputs + job->input_count; input++) {
         if (!input->path && missing == CLI_REFUSE_MISSING)
             return fail_listing_inputs(job, cli_format("no file is given for input '%s'", input->wanted.name));
-        if (!(input->path ? read_file(job, &settings->image, input) : invent(job, input))) return false;
+        if (!(input->path ? read_file(job, settings, input) : invent(job, input))) return false;
         exint_error error;
         if (exint_session_set_input(job->session, input->wanted.name, &input->tensor, &error) != EXINT_OK)
-            return cli_fail("%s%s%s", input->path ? input->path : "", input->path ? ": " : "", error.message);
+            return input->array
+                       ? cli_fail("%s: array '%s': %s", input->path, input->array->name, error.message)
+                       : cli_fail("%s%s%s", input->path ? input->path : "", input->path ? ": " : "", error.message);
         if (input->path && !check_given_shape(input)) return false;
     }
     return true;

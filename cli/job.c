@@ -152,6 +152,7 @@ void cli_drop_inputs(cli_job *job) {
         if (input->loaded.data) exint_tensor_free(job->context, &input->loaded);
         input->tensor = input->loaded = (exint_tensor){0};
         input->path = NULL;
+        input->array = NULL;
     }
     job->files.count = job->files.count > 0; /* the model's stays */
 }

@@ -3,6 +3,7 @@
 #define EXINT_CLI_JOB_H
 
 #include "fit.h"
+#include "npz.h"
 #include "options.h"
 #include "progress.h"
 
@@ -23,9 +24,10 @@ extern const cli_option cli_basic_job_options[], cli_job_options[];
 typedef struct {
     exint_value_info wanted; /* as the model declares it, but with the shape that --shape gives */
     bool has_given_shape;
-    const char *path;    /* NULL if no file is given */
-    exint_tensor loaded; /* the library's, or without data */
-    exint_tensor tensor; /* what the session reads: the data of `loaded`, or data for free() */
+    const char *path;           /* NULL if no file is given */
+    const cli_npz_array *array; /* which of a .npz file's arrays; NULL leaves that to its names */
+    exint_tensor loaded;        /* the library's, or without data */
+    exint_tensor tensor;        /* what the session reads: the data of `loaded`, or data for free() */
 } cli_input;
 
 typedef struct {
@@ -50,7 +52,8 @@ bool cli_set_inputs(cli_job *job, const cli_job_settings *settings, cli_words op
 bool cli_open_job(cli_job *job, const cli_job_settings *settings, cli_words operands, cli_missing missing);
 void cli_close_job(cli_job *job);
 
-/* Frees the inputs' tensors. Before setting others, the caller may give each input a path in place of an operand. */
+/* Frees the inputs' tensors. Before setting others, the caller may give each input a path, and an array, in place of an
+ * operand. */
 void cli_drop_inputs(cli_job *job);
 
 /* The input whose name and '=' begin `word`, or NULL. */

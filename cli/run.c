@@ -116,7 +116,7 @@ static cli_exit run(cli_words operands) {
 
 const cli_command cli_run_command = {
     .name = "run",
-    .summary = "Run a model on .npy or .pb tensors, or on images",
+    .summary = "Run a model on .npy, .npz or .pb tensors, or on images",
     .operands = "MODEL [NAME=]INPUT...",
     .fewest_operands = 1,
     .most_operands = SIZE_MAX,

@@ -23,7 +23,8 @@ typedef struct folder {
 } folder;
 
 static bool is_sample_name(const char *name) {
-    static const char *const endings[] = {".jpg", ".jpeg", ".jfif", ".png", ".pgm", ".ppm", ".pnm", ".npy", ".pb"};
+    static const char *const endings[] = {".jpg", ".jpeg", ".jfif", ".png", ".pgm",
+                                          ".ppm", ".pnm",  ".npy",  ".npz", ".pb"};
     const char *dot = strrchr(name, '.');
     for (size_t i = 0; dot && i < CLI_COUNT(endings); i++)
         if (strcasecmp(dot, endings[i]) == 0) return true;
@@ -53,7 +54,7 @@ static bool add_entry(search *s, const char *path, const char *name, const folde
     } else if (is_sample_name(name)) {
         cli_add_word(s->files, cli_format("%s", path));
     } else {
-        skip(s, path, "is no JPEG, PNG, PNM, .npy or .pb file");
+        skip(s, path, "is no JPEG, PNG, PNM, .npy, .npz or .pb file");
     }
     return true;
 }
@@ -85,36 +86,89 @@ static bool add_path(cli_words *files, const char *path) {
     size_t before = files->count;
     if (!search_folder(&s, path, &self)) return false;
     if (s.skipped > MOST_NOTES) cli_complain("note: skipping %zu more in %s", s.skipped - MOST_NOTES, path);
-    return files->count > before || cli_fail("%s: holds no samples; expected JPEG, PNG, PNM, .npy or .pb files", path);
+    return files->count > before ||
+           cli_fail("%s: holds no samples; expected JPEG, PNG, PNM, .npy, .npz or .pb files", path);
+}
+
+/* `array` may be NULL. */
+static void add_to_series(cli_series *series, const char *path, const cli_npz_array *array) {
+    size_t count = series->files.count;
+    if ((count & (count - 1)) == 0) { /* full, as the room doubles */
+        cli_npz_array *larger = cli_allocate(2 * count, sizeof *larger);
+        if (count) memcpy(larger, series->arrays, count * sizeof *larger);
+        free(series->arrays);
+        series->arrays = larger;
+    }
+    cli_add_word(&series->files, cli_format("%s", path));
+    if (!array) return;
+    series->arrays[count] = *array;
+    series->arrays[count].name = cli_format("%s", array->name);
+}
+
+/* A .npz file is a sample for the inputs that it has arrays for, or only for `input` if the user named that. Failing
+ * that, each of its arrays is a sample for `input`, as any other file is; then *is_by_position is set. */
+static bool add_file(cli_samples *samples, const exint_model *model, const char *path, size_t input, bool is_named,
+                     bool *is_by_position) {
+    cli_npz npz;
+    bool ok = cli_list_npz(path, &npz), is_matched = false;
+    for (size_t i = 0; ok && i < samples->input_count; i++) {
+        const cli_npz_array *array = is_named && i != input ? NULL : cli_npz_array_for(&npz, model, i);
+        if (array) add_to_series(&samples->series[i], path, array);
+        is_matched |= array != NULL;
+    }
+    if (ok && !is_matched) {
+        if (!npz.count) add_to_series(&samples->series[input], path, NULL);
+        for (size_t i = 0; i < npz.count; i++) add_to_series(&samples->series[input], path, &npz.arrays[i]);
+        *is_by_position = !is_named;
+    }
+    cli_free_npz(&npz);
+    return ok;
+}
+
+static void free_files(cli_words *files) {
+    for (size_t i = 0; i < files->count; i++) free((void *)files->at[i]);
+    free((void *)files->at);
+}
+
+static bool add_word(cli_samples *samples, const cli_job *job, const char *word, size_t *position) {
+    const cli_input *named = cli_input_named_by(job, word);
+    size_t input = named ? (size_t)(named - job->inputs) : *position % samples->input_count;
+    cli_words files = {0};
+    bool ok = add_path(&files, word + (named ? strlen(named->wanted.name) + 1 : 0)), is_by_position = false;
+    for (size_t i = 0; ok && i < files.count; i++)
+        ok = add_file(samples, job->model, files.at[i], input, named != NULL, &is_by_position);
+    free_files(&files);
+    *position += is_by_position;
+    return ok;
 }
 
 bool cli_list_samples(cli_samples *samples, const cli_job *job, cli_words words, const char *output) {
-    size_t inputs = samples->input_count = job->input_count, unnamed = 0;
-    samples->files = cli_allocate(inputs, sizeof *samples->files);
+    size_t inputs = samples->input_count = job->input_count, position = 0;
+    samples->series = cli_allocate(inputs, sizeof *samples->series);
     if (!words.count) return true;
     if (!inputs) return cli_fail("the model takes no input, so there can be no samples");
-    for (size_t i = 0; i < words.count; i++) {
-        const cli_input *named = cli_input_named_by(job, words.at[i]);
-        size_t input = named ? (size_t)(named - job->inputs) : unnamed++ % inputs;
-        if (!add_path(&samples->files[input], words.at[i] + (named ? strlen(named->wanted.name) + 1 : 0))) return false;
-    }
-    samples->count = samples->files->count;
+    for (size_t i = 0; i < words.count; i++)
+        if (!add_word(samples, job, words.at[i], &position)) return false;
+    samples->count = samples->series->files.count;
     for (size_t i = 0; i < inputs; i++) {
-        if (samples->files[i].count != samples->count)
+        cli_words files = samples->series[i].files;
+        if (files.count != samples->count)
             return cli_fail("input '%s' has %zu file(s), but '%s' has %zu; give each input as many, as NAME=PATH",
-                            job->inputs->wanted.name, samples->count, job->inputs[i].wanted.name,
-                            samples->files[i].count);
-        if (output && !cli_may_replace(output, samples->files[i])) return false;
+                            job->inputs->wanted.name, samples->count, job->inputs[i].wanted.name, files.count);
+        if (output && !cli_may_replace(output, files)) return false;
     }
     return true;
 }
 
 void cli_free_samples(cli_samples *samples) {
-    for (cli_words *files = samples->files; samples->input_count > 0; files++, samples->input_count--) {
-        for (size_t i = 0; i < files->count; i++) free((void *)files->at[i]);
-        free((void *)files->at);
+    for (size_t input = 0; input < samples->input_count; input++) {
+        cli_series *series = &samples->series[input];
+        for (size_t i = 0; i < series->files.count; i++) free(series->arrays[i].name);
+        free(series->arrays);
+        free_files(&series->files);
     }
-    free(samples->files);
+    free(samples->series);
+    *samples = (cli_samples){0};
 }
 
 static bool fail_on_sample(const cli_job *job, const exint_error *error) {
@@ -137,7 +191,11 @@ bool cli_feed_samples(const cli_samples *samples, cli_job *job, const cli_job_se
         exint_error error;
         (void)cli_show_progress(&progress, stage, sample, samples->count);
         cli_drop_inputs(job);
-        for (size_t i = 0; i < job->input_count; i++) job->inputs[i].path = samples->files[i].at[sample];
+        for (size_t i = 0; i < job->input_count; i++) {
+            const cli_series *series = &samples->series[i];
+            job->inputs[i].path = series->files.at[sample];
+            job->inputs[i].array = series->arrays[sample].name ? &series->arrays[sample] : NULL;
+        }
         ok = cli_set_inputs(job, settings, (cli_words){0}, CLI_REFUSE_MISSING) &&
              (take(taker, job->session, &error) == EXINT_OK || fail_on_sample(job, &error));
     }

@@ -4,9 +4,15 @@
 
 #include "job.h"
 
+/* What one input gets in each sample. */
+typedef struct {
+    cli_words files;
+    cli_npz_array *arrays; /* one for each file; without a name unless that is a .npz file */
+} cli_series;
+
 /* Starts as zeros. */
 typedef struct {
-    cli_words *files; /* for each input; sample i is the i-th of each */
+    cli_series *series; /* for each input */
     size_t input_count, count;
 } cli_samples;
 

@@ -54,6 +54,10 @@ typedef struct {
 EXINT_API exint_status exint_tensor_load(exint_context *context, const char *path, exint_tensor *tensor,
                                          exint_error *error);
 
+/* The same for a file's contents, which are copied. */
+EXINT_API exint_status exint_tensor_load_bytes(exint_context *context, const void *bytes, size_t count,
+                                               exint_tensor *tensor, exint_error *error);
+
 /* Gives memory, with any contents, to a tensor whose `data` and `strides` are NULL and whose other fields are set. Its
  * device is the CPU or the context's. Pass it to exint_tensor_free, which on a GPU waits for all queued work. */
 EXINT_API exint_status exint_tensor_allocate(exint_context *context, exint_tensor *tensor, exint_error *error);

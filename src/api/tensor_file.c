@@ -46,14 +46,22 @@ static exint_status decode(exint_context *context, exint_arena *arena, exint_byt
     return EXINT_OK;
 }
 
+exint_status exint_tensor_load_bytes(exint_context *context, const void *bytes, size_t count, exint_tensor *tensor,
+                                     exint_error *error) {
+    EXINT_TRY(exint_tensor_describe(tensor, EXINT_NO_TYPE, &(exint_shape){0}, NULL, error));
+    if (!context || !bytes) return exint_fail(error, EXINT_INVALID, "the context or the bytes are NULL");
+    exint_arena arena = {.heap = &context->heap};
+    exint_status status = decode(context, &arena, (exint_bytes){.data = bytes, .count = count}, tensor, error);
+    exint_arena_free(&arena);
+    return status;
+}
+
 exint_status exint_tensor_load(exint_context *context, const char *path, exint_tensor *tensor, exint_error *error) {
     EXINT_TRY(exint_tensor_describe(tensor, EXINT_NO_TYPE, &(exint_shape){0}, NULL, error));
     if (!context || !path) return exint_fail(error, EXINT_INVALID, "the context or the path is NULL");
     exint_bytes file;
-    exint_arena arena = {.heap = &context->heap};
     exint_status status = exint_file_map(path, &file, error);
-    if (status == EXINT_OK) status = decode(context, &arena, file, tensor, error);
-    exint_arena_free(&arena);
+    if (status == EXINT_OK) status = exint_tensor_load_bytes(context, file.data, file.count, tensor, error);
     exint_file_unmap(file);
     return status == EXINT_OK ? status : exint_fail_in(error, status, "%s", path);
 }

@@ -1,4 +1,5 @@
-/* What the command line reads itself: an image through to a model's input, Exif data, labels, and options. */
+/* What the command line reads itself: an image through to a model's input, Exif data, .npz files, labels, and options.
+ */
 #include "harness.h"
 
 #include "image.h"
@@ -26,6 +27,15 @@ static void read_labels(const char *path, size_t classes) {
             cli_show(NULL, labels.names.at[i]);
         }
     cli_free_labels(&labels);
+}
+
+static void read_archive(const char *path) {
+    cli_npz npz;
+    cli_bytes array;
+    if (cli_list_npz(path, &npz))
+        for (size_t i = 0; i < npz.count; i++)
+            if (cli_read_npz_array(path, &npz.arrays[i], &array)) free(array.at);
+    cli_free_npz(&npz);
 }
 
 static cli_exit do_nothing(cli_words operands) { return operands.count ? CLI_SUCCESS : CLI_BAD_USAGE; }
@@ -57,6 +67,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         parse_options(data, size);
     else if (cli_is_image((cli_bytes){(unsigned char *)data, size}))
         fit_image(fuzz_file(data, size), size);
+    else if (size >= 2 && memcmp(data, "PK", 2) == 0)
+        read_archive(fuzz_file(data, size));
     else
         read_labels(fuzz_file(data, size), 3);
     return 0;

@@ -90,8 +90,7 @@ def test_cli_reads_each_version_of_npy(cli, tmp_path, version):
 @pytest.mark.parametrize(
     ("write", "array", "cause"),
     [
-        (np.savez, X, "such as a .npz"),
-        (np.savez_compressed, X, "such as a .npz"),
+        (np.savez, np.array(["seven"]), "array 'arr_0': "),
         (np.savetxt, X.ravel(), "neither a .npy file nor an ONNX tensor"),
         (np.save, np.array([{"x": X}]), "dtype '|O'"),
         (np.save, np.array(["seven"]), "dtype '<U5'"),
