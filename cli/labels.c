@@ -2,6 +2,7 @@
 #include "labels.h"
 
 #include "files.h"
+#include "labels_json.h"
 #include "text.h"
 
 #include <iconv.h>
@@ -74,20 +75,96 @@ static cli_words split_lines(char *text) {
     return lines;
 }
 
+static bool fail_on_count(const char *path, size_t count, size_t classes) {
+    const char *hint = count == classes + 1   ? "; is the first line a heading, or a background class?"
+                       : count + 1 == classes ? "; does the model begin with a background class?"
+                                              : "";
+    return cli_fail("%s: has %zu labels, but the model has %zu classes%s", path, count, classes, hint);
+}
+
+/* Puts the names in the order of their indexes, if those count from 0 or from 1, each once. Otherwise changes nothing.
+ */
+static bool order_by_index(const cli_label *given, size_t count, cli_words *names) {
+    size_t first = 1, placed = 0;
+    for (size_t i = 0; i < count; i++)
+        if (given[i].index == 0) first = 0;
+    const char **ordered = (const char **)cli_allocate(count, sizeof *ordered);
+    for (; placed < count && given[placed].index - first < count && !ordered[given[placed].index - first]; placed++)
+        ordered[given[placed].index - first] = given[placed].name;
+    if (placed < count) {
+        free((void *)ordered);
+        return false;
+    }
+    free((void *)names->at);
+    *names = (cli_words){.at = ordered, .count = count};
+    return true;
+}
+
+static bool find_json_names(const char *path, char *text, size_t classes, cli_words *names) {
+    size_t most = 1;
+    for (const char *at = text; *at; at++) most += *at == ',';
+    cli_label *given = cli_allocate(most, sizeof *given);
+    size_t count = cli_read_json_labels(text, given);
+    bool is_ordered = order_by_index(given, count, names);
+    free(given);
+    if (!count) return cli_fail("%s: is JSON, but neither a list of labels nor a map between indexes and labels", path);
+    if (count != classes) return fail_on_count(path, count, classes);
+    return is_ordered ||
+           cli_fail("%s: its indexes skip or repeat a class; expected 0 to %zu, each once", path, classes - 1);
+}
+
+/* Whether the line is an index and a name, as in "7 cat", "7: cat", "7,cat" or "7. cat". A Python dict's brace may
+ * come first. */
+static bool read_indexed_line(const char *line, cli_label *label) {
+    line += *line == '{';
+    const char *after = line + strspn(line, "0123456789"), *name = after + strspn(after, " \t");
+    if (*name && (strchr(":,;=", *name) || (strchr(".)", *name) && name[1] == ' '))) name++;
+    *label = (cli_label){.index = strtoul(line, NULL, 10), .name = name + strspn(name, " \t")};
+    return after > line && name > after;
+}
+
+/* Drops the quotes of a spreadsheet's cell, and those of a Python dict's item with what follows them. */
+static char *unquote(char *name) {
+    char *last = *name == '"' || *name == '\'' ? strrchr(name + 1, *name) : NULL;
+    if (!last || last[1 + strspn(last + 1, ",}")]) return name;
+    *last = '\0';
+    return name + 1;
+}
+
+/* Names may begin with numbers of their own, so these count as indexes only if there is one for each class. Then one
+ * line without any, at the top, is a heading. */
+static bool take_indexes(cli_words *lines, size_t classes) {
+    cli_label *given = cli_allocate(lines->count, sizeof *given);
+    size_t count = 0, others = 0;
+    for (size_t i = 0; i < lines->count; i++) {
+        if (read_indexed_line(lines->at[i], &given[count]))
+            count++;
+        else if (*lines->at[i])
+            others += count ? 2 : 1;
+    }
+    bool are_indexes = count == classes && others <= 1 && order_by_index(given, count, lines);
+    free(given);
+    for (size_t i = 0; are_indexes && i < count; i++) lines->at[i] = unquote((char *)lines->at[i]);
+    return are_indexes;
+}
+
 static bool find_names(const char *path, size_t classes, cli_labels *labels) {
     cli_words *names = &labels->names;
-    *names = split_lines(labels->text);
+    char *start = labels->text;
+    while (blank_length(start)) start += blank_length(start);
+    if (cli_is_json(start)) return find_json_names(path, start, classes, names);
+    const char *dot = strrchr(path, '.');
+    if (dot && strcmp(dot, ".json") == 0 && (*start == '[' || *start == '{'))
+        return cli_fail("%s: is not valid JSON", path);
+    *names = split_lines(start);
+    if (take_indexes(names, classes)) return true;
     while (names->count > 0 && !*names->at[names->count - 1]) names->count--;
     if (names->count == classes) return true; /* an empty line is then a class without a name */
     size_t kept = 0;
     for (size_t i = 0; i < names->count; i++)
         if (*names->at[i]) names->at[kept++] = names->at[i];
     names->count = kept;
-    if (kept == classes) return true;
-    const char *hint = kept == classes + 1   ? "; is the first line a heading, or a background class?"
-                       : kept + 1 == classes ? "; does the model begin with a background class?"
-                                             : "";
-    return cli_fail("%s: has %zu labels, but the model has %zu classes%s", path, kept, classes, hint);
+    return kept == classes || fail_on_count(path, kept, classes);
 }
 
 bool cli_read_labels(const char *path, size_t classes, cli_labels *labels) {

@@ -8,7 +8,7 @@ typedef struct {
     char *text;
 } cli_labels;
 
-/* Reads the names of exactly `classes` classes, one a line. Free the labels whatever the result. */
+/* Reads the names of exactly `classes` classes, as JSON or one a line. Free the labels whatever the result. */
 bool cli_read_labels(const char *path, size_t classes, cli_labels *labels);
 void cli_free_labels(cli_labels *labels);
 
