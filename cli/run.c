@@ -30,7 +30,7 @@ static const cli_option options[] = {
      .offset = offsetof(run_settings, top)},
     {.name = "labels",
      .value = "FILE",
-     .help = "their names, one a line; alone, it means --top 5",
+     .help = "their names, one a line or as JSON; alone, it means --top 5",
      .parse = cli_parse_text,
      .offset = offsetof(run_settings, labels)},
     {0},
