@@ -152,6 +152,11 @@ def command_line_files():
     yield b"II+\0" + struct.pack("<IHHHIHH", 8, 1, 0x112, 3, 1, 6, 0)
     for encoding in ("utf-8", "utf-8-sig", "utf-16", "cp1252"):
         yield "tench\r\n\xa0café \r\n\r\nowl\n\n".encode(encoding)
+    yield rb'{"n": [1e-5, null], "id2label": {"1": "\u00e9\ud83d\udc3b", "0": ["n1", "a\n"], "c": 2}}'
+    yield b'id,name\n2,"owl"\n0: tench\n1. cat\n'
+    for write in (np.savez, np.savez_compressed):
+        write(file := io.BytesIO(), pixels, x=pixels[0])
+        yield file.getvalue()
     yield b"--threads=2\0--shape\0x=1x3x8,8\0--mean=.5,1e-3,2\0--std\0.2\0--all-integer=int8\0--math=fast\0--\0file"
 
 
