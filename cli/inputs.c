@@ -149,7 +149,7 @@ static bool load_tensor(const cli_job *job, size_t memory_limit, cli_input *inpu
         npz.count == 1 ? npz.arrays : cli_npz_array_for(&npz, job->model, (size_t)(input - job->inputs));
     if (ok && array)
         ok = load_array(job, memory_limit, array, input);
-    else if (ok && npz.count)
+    else if (ok && npz.count > 1)
         ok = cli_fail("%s: has no array named '%s', as the input is, but '%s', '%s'%s", input->path, input->wanted.name,
                       npz.arrays[0].name, npz.arrays[1].name, npz.count > 2 ? " and more" : "");
     else if (ok)
