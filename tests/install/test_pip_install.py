@@ -70,9 +70,8 @@ def test_python_and_the_command_give_the_checkouts_bits(
 def test_the_wheel_holds_the_package_and_the_command_alone(distributions, source):
     assert "-cp311-abi3-" in distributions["wheel"].name
     with zipfile.ZipFile(distributions["wheel"]) as wheel:
-        about = {name for name in wheel.namelist() if name.partition("/")[0].endswith(".dist-info")}
-        names = {name for name in wheel.namelist() if not name.endswith("/")} - about
-        metadata = wheel.read(next(name for name in about if name.endswith("/METADATA"))).decode()
+        names = {name for name in wheel.namelist() if not name.endswith("/") and ".dist-info/" not in name}
+        metadata = wheel.read(next(name for name in wheel.namelist() if name.endswith("/METADATA"))).decode()
     package = {str(path.relative_to(source / "python")) for path in source.glob("python/exint/**/*") if path.is_file()}
     assert [name.partition("/")[2] for name in names ^ package] == ["scripts/exint"]
     for extra in "torch", "jax":

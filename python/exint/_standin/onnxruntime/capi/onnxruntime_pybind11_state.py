@@ -57,7 +57,7 @@ class ExecutionOrder(enum.IntEnum):
 
 
 def get_version_string() -> str:
-    """The release whose interface this follows. The dist-info folder names it too."""
+    """The release whose interface this follows. The egg-info file names it too."""
     return "1.32.0"
 
 
