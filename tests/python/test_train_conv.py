@@ -128,7 +128,7 @@ def test_empty_operands(lhs, rhs):
         ((12, 3, 5, 2), {}, "the kernel spans 12, but the padded input only 9"),
         ((0, 3, 5, 2), {}, "a kernel must have 1 to"),
         ((3, 3, 5, 2), {"strides": 0}, "strides is 0"),
-        ((3, 3, 5, 2), {"strides": 40_000}, "stride is 40000"),
+        ((3, 3, 5, 2), {"strides": 1_000_001}, "stride is 1000001"),
         ((3, 3, 5, 2), {"padding": "full"}, "padding is 'FULL'"),
         ((3, 3, 5, 2), {"padding": (1, 1, 1)}, "one for each of 2 spatial axes"),
         ((3, 5, 2), {}, "lhs has 4 axes and rhs 3"),
