@@ -56,6 +56,7 @@ exint_model_options fuzz_options(size_t size) {
     };
     exint_model_options options = choices[size % EXINT_COUNT(choices)];
     options.size = sizeof options;
+    options.seed = 1; /* random operators must repeat, for runs to be compared */
     return options;
 }
 
