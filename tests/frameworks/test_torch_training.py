@@ -277,7 +277,8 @@ def run_script(text, *arguments):
 
 
 RANK = """
-import os, sys, torch, exint
+import gc, os, sys, torch, exint
+import torch._dynamo, torch.distributed.nn  # imported later, they would keep the group in their default arguments
 rank, folder = int(sys.argv[1]), sys.argv[2]
 torch.set_num_threads(3)
 torch.randn(1 << 20).exp()
@@ -291,6 +292,8 @@ for _ in range(2):
     model.zero_grad()
     wrapped(batches[rank]).square().sum().backward()
 torch.save([p.grad for p in model.parameters()], f"{folder}/{rank}.pt")
+del wrapped  # it holds the group, whose threads abort the process if they are still at work when Python ends
+gc.collect()
 torch.distributed.destroy_process_group()
 """
 
