@@ -76,6 +76,7 @@ typedef struct {
     exint_device device;            /* where it runs */
 } exint_step_info;
 
+/* Steps are described when they are first asked for. 0 if there is no plan, or no memory to describe it. */
 EXINT_API size_t exint_session_step_count(const exint_session *session);
 
 /* NULL past the last. */

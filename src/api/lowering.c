@@ -40,8 +40,10 @@ exint_status exint_model_lower(exint_model *model, const exint_onnx_source *sour
     return lower(lowering, &(exint_pass){model->build.context, graph, error, .changes = &lowering->changes});
 }
 
-exint_status exint_model_check_plan(const exint_model *model, const exint_plan *plan, exint_error *error) {
-    for (size_t i = 0; model->lowering.strict && i < exint_plan_info_count(plan); i++) {
+exint_status exint_model_check_plan(const exint_model *model, exint_plan *plan, exint_error *error) {
+    if (!model->lowering.strict) return EXINT_OK;
+    EXINT_TRY(exint_plan_describe(plan, error));
+    for (size_t i = 0; i < exint_plan_info_count(plan); i++) {
         const exint_step_info *step = exint_plan_info(plan, i);
         if (step->is_product && !step->is_integer)
             return exint_fail(error, EXINT_UNSUPPORTED, "%s '%s': strict lowering forbids a product in float%s%s",

@@ -20,7 +20,7 @@ exint_status exint_model_lower(exint_model *model, const exint_onnx_source *sour
                                exint_error *error);
 
 /* Fails if the model is strict and the plan has a product in float. */
-exint_status exint_model_check_plan(const exint_model *model, const exint_plan *plan, exint_error *error);
+exint_status exint_model_check_plan(const exint_model *model, exint_plan *plan, exint_error *error);
 
 /* Fails if the path is one of the files that the model was read from. */
 exint_status exint_model_protect(const exint_model *model, const char *path, exint_error *error);

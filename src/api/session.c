@@ -251,7 +251,8 @@ exint_status exint_session_wait(exint_session *session, exint_error *error) {
 }
 
 size_t exint_session_step_count(const exint_session *session) {
-    return session && session->is_planned ? exint_plan_info_count(session->plans[0]) : 0;
+    if (!session || !session->is_planned || exint_plan_describe(session->plans[0], NULL) != EXINT_OK) return 0;
+    return exint_plan_info_count(session->plans[0]);
 }
 
 const exint_step_info *exint_session_step(exint_session *session, size_t index) {

@@ -59,13 +59,12 @@ static exint_status describe_step(exint_arena *arena, exint_device device, const
     return is_main ? describe_fused(arena, step, info, error) : EXINT_OK;
 }
 
-exint_status exint_plan_describe(exint_plan *plan, exint_error *error) {
+static exint_status describe(exint_plan *plan, exint_error *error) {
     exint_arena *arena = &plan->builder.arena;
     exint_device device = plan->builder.options.context->device;
-    plan->info_count = plan->step_count;
-    for (const exint_node_link *link = plan->deferred; link; link = link->next) plan->info_count++;
-    EXINT_TRY(exint_arena_take(arena, plan->info_count, sizeof *plan->infos, (void *)&plan->infos, error));
-    exint_step_info *info = plan->infos;
+    exint_step_info *infos;
+    EXINT_TRY(exint_arena_take(arena, plan->info_count, sizeof *infos, (void *)&infos, error));
+    exint_step_info *info = infos;
     for (size_t i = 0; i < plan->step_count; i++)
         EXINT_TRY(describe_step(arena, device, plan->steps[i], info++, error));
     for (const exint_node_link *link = plan->deferred; link; link = link->next) {
@@ -80,5 +79,12 @@ exint_status exint_plan_describe(exint_plan *plan, exint_error *error) {
         if (info->is_product && !info->is_integer) info->why_float = "an input is not quantized";
         info++;
     }
+    plan->infos = infos;
+    return EXINT_OK;
+}
+
+exint_status exint_plan_describe(exint_plan *plan, exint_error *error) {
+    for (; plan; plan = plan->late)
+        if (!plan->infos) EXINT_TRY(describe(plan, error));
     return EXINT_OK;
 }

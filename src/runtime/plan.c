@@ -128,6 +128,8 @@ static exint_status list_steps(exint_plan *plan, exint_error *error) {
     EXINT_TRY(take(plan, plan->step_count, sizeof(exint_step *), (void *)&plan->steps, error));
     exint_step **next = plan->steps;
     for (exint_step *step = plan->builder.first; step; step = step->next) *next++ = step;
+    plan->info_count = plan->step_count;
+    for (const exint_node_link *link = plan->deferred; link; link = link->next) plan->info_count++;
     return EXINT_OK;
 }
 
@@ -153,8 +155,7 @@ static exint_status build(exint_plan *plan, const exint_shape *inputs, exint_err
         if (status != EXINT_OK) return step->node ? exint_fail_at(step->node, error, status) : status;
     }
     exint_plan_lay_out(plan);
-    if (builder->options.queue) EXINT_TRY(exint_device_plan_create(plan, error));
-    return exint_plan_describe(plan, error);
+    return builder->options.queue ? exint_device_plan_create(plan, error) : EXINT_OK;
 }
 
 static exint_status build_late(exint_plan *plan, exint_error *error) {
@@ -167,8 +168,7 @@ static exint_status build_late(exint_plan *plan, exint_error *error) {
         EXINT_TRY(add_node(plan, link->node, &deferred_end, error));
     }
     EXINT_TRY(add_outputs(plan, error));
-    EXINT_TRY(list_steps(plan, error));
-    return exint_plan_describe(plan, error);
+    return list_steps(plan, error);
 }
 
 static exint_status create(const exint_graph *graph, const exint_build_options *options, const exint_shape *inputs,

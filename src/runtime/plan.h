@@ -22,7 +22,7 @@ typedef struct exint_plan {
     char *memory; /* where the buffers now point */
 
     exint_step **steps;
-    exint_step_info *infos; /* of the steps, and then of the deferred nodes */
+    exint_step_info *infos; /* of the steps, and then of the deferred nodes; NULL until exint_plan_describe */
     size_t step_count, info_count;
 
     struct exint_device_plan *on_device; /* NULL unless the options have a queue */
@@ -46,13 +46,15 @@ exint_status exint_plan_run_step(const exint_plan *plan, size_t index, exint_err
 /* After a run. */
 const exint_view *exint_plan_output(const exint_plan *plan, size_t index);
 
-/* All steps, with those of the late plan once there is one. */
+/* Makes the descriptions of its steps and its late plan's, unless it has them. Most plans are never asked. */
+exint_status exint_plan_describe(exint_plan *plan, exint_error *error);
+
+/* After that: all steps, with those of the late plan once there is one. */
 size_t exint_plan_info_count(const exint_plan *plan);
 const exint_step_info *exint_plan_info(const exint_plan *plan, size_t index);
 
 /* For the files of this folder. */
 exint_status exint_plan_create_late(exint_plan *early, exint_error *error);
 void exint_plan_lay_out(exint_plan *plan);
-exint_status exint_plan_describe(exint_plan *plan, exint_error *error);
 
 #endif

@@ -13,11 +13,13 @@ exint_status exint_plan_run(exint_plan *plan, bool timed, exint_error *error) {
     const exint_context *context = plan->builder.options.context;
     exint_plan_destroy(plan->late);
     plan->late = NULL;
+    if (timed) EXINT_TRY(exint_plan_describe(plan, error));
     uint64_t origin = timed ? exint_now_ns() : 0, start = 0;
     for (size_t i = 0; i < plan->step_count; i++) {
         if (context->progress) EXINT_TRY(exint_report_progress(context, "running", i, plan->info_count, error));
         EXINT_TRY(plan->on_device ? exint_device_plan_advance(plan, i, timed, error)
                                   : exint_plan_run_step(plan, i, error));
+        if (!plan->infos) continue;
         uint64_t end = timed ? exint_now_ns() - origin : 0;
         plan->infos[i].start_ns = start;
         plan->infos[i].duration_ns = end - start;
@@ -26,6 +28,7 @@ exint_status exint_plan_run(exint_plan *plan, bool timed, exint_error *error) {
     if (!plan->deferred) return EXINT_OK;
     if (plan->on_device) EXINT_TRY(exint_device_plan_fetch(plan, error));
     EXINT_TRY(exint_plan_create_late(plan, error));
+    if (timed) EXINT_TRY(exint_plan_describe(plan, error));
     for (size_t i = 0; timed && i < plan->late->step_count; i++) {
         plan->late->infos[i].start_ns = plan->late->steps[i]->start_ns - origin;
         plan->late->infos[i].duration_ns = plan->late->steps[i]->duration_ns;
