@@ -26,7 +26,7 @@ with_python = -DEXINT_PYTHON=ON -DPython_EXECUTABLE=$(python_path)
 MAKEFLAGS += --no-print-directory
 
 .PHONY: all cuda gpu-check gpu-count test-gpu-model demo python test test-emulated test-frameworks lint format sanitize bench bench-operators bench-training clean
-.PHONY: fuzz test-clang test-install surface record-surface coverage test-full bench-quantizer bench-scaling
+.PHONY: fuzz test-clang test-install surface record-surface coverage test-full bench-quantizer bench-scaling bench-sweep
 
 all:
 	$(call configure,$(BUILD))
@@ -174,6 +174,9 @@ bench: $(call needs,bench) python
 bench-operators: $(call needs,frameworks) python
 	$(call compile,$(BUILD),exint_peak)
 	PYTHONPATH=python $(PYTHON) -m bench.operators --build $(BUILD) $(ARGS)
+
+bench-sweep: $(call needs,bench) python
+	PYTHONPATH=python $(PYTHON) -m bench.sweep $(ARGS)
 
 bench-quantizer: $(call needs,bench) python
 	$(call compile,$(BUILD),exint_cli)

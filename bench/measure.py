@@ -30,24 +30,26 @@ def _wait_for_idle_workers() -> None:
             return
 
 
-def _turn(run: Run) -> float:
+def _turn(run: Run, seconds: float, clock: Callable[[], float]) -> float:
     _wait_for_idle_workers()
     run()  # wakes the workers and fills the caches
-    marks = [time.perf_counter()]
-    while marks[-1] - marks[0] < TURN_SECONDS:
+    marks = [clock()]
+    while marks[-1] - marks[0] < seconds:
         run()
-        marks.append(time.perf_counter())
+        marks.append(clock())
     return float(np.median(np.diff(marks)))
 
 
-def in_turn(runs: dict[str, Run], rounds: int) -> dict[str, list[float]]:
+def in_turn(
+    runs: dict[str, Run], rounds: int, turn: float = TURN_SECONDS, clock: Callable[[], float] = time.perf_counter
+) -> dict[str, list[float]]:
     """Each run's median seconds in each round. The order shifts from round to round."""
     names = list(runs)
     seconds: dict[str, list[float]] = {name: [] for name in names}
     for start in range(rounds):
         for offset in range(len(names)):
             name = names[(start + offset) % len(names)]
-            seconds[name].append(_turn(runs[name]))
+            seconds[name].append(_turn(runs[name], turn, clock))
     return seconds
 
 
