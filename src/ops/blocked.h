@@ -24,8 +24,8 @@ typedef struct {
 typedef struct {
     const exint_blocked_kernels *kernels;
     exint_panel_form form;
-    size_t columns, panels, panel_bytes;
-    const char *packed; /* the caller's to set: panels * panel_bytes, aligned to a cache line */
+    size_t columns, panels;
+    const char *packed; /* the caller's to set: panels * form.panel_bytes, aligned to a cache line */
     exint_gemm gemm;    /* set by exint_plan_blocked */
 } exint_blocked;
 

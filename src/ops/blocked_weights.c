@@ -28,8 +28,8 @@ exint_blocked exint_lay_out_blocked(const exint_context *context, const exint_bl
     if (w->zeros.fields.data) b.form.zero_size = type == EXINT_UINT8 || type == EXINT_INT32 ? 1 : sizeof(float);
     size_t cells = b.form.blocks * b.kernels->width;
     b.panels = exint_divide_up(w->columns, b.kernels->width);
-    exint_reserve(&b.panel_bytes, cells * b.form.zero_size);
-    b.form.blocks_at = exint_reserve(&b.panel_bytes, exint_checked_mul(cells, 4 * (1 + block_words(&b.form))));
+    exint_reserve(&b.form.panel_bytes, cells * b.form.zero_size);
+    b.form.blocks_at = exint_reserve(&b.form.panel_bytes, exint_checked_mul(cells, 4 * (1 + block_words(&b.form))));
     return b;
 }
 
@@ -59,7 +59,7 @@ static void pack_panel(const packing *p, size_t first, size_t columns, char *pan
     const exint_panel_form *form = &p->blocked->form;
     size_t width = p->blocked->kernels->width, words = block_words(form), codes_a_word = 32 / w->bits;
     uint32_t *lines = (uint32_t *)(panel + form->blocks_at);
-    if (columns < width) memset(panel, 0, p->blocked->panel_bytes);
+    if (columns < width) memset(panel, 0, p->blocked->form.panel_bytes);
     for (size_t block = 0; block < form->blocks; block++, lines += (1 + words) * width)
         for (size_t c = 0; c < columns; c++) {
             float scale = exint_field_at(&w->scales.fields, index_of(&w->scales, block, first + c)), zero = 0;
@@ -79,7 +79,7 @@ static void pack_panels(const void *job, size_t first, size_t count) {
     size_t width = p->blocked->kernels->width;
     for (size_t i = first; i < first + count; i++)
         pack_panel(p, i * width, exint_min(width, p->blocked->columns - i * width),
-                   p->packed + i * p->blocked->panel_bytes);
+                   p->packed + i * p->blocked->form.panel_bytes);
 }
 
 exint_status exint_pack_blocked(const exint_context *context, const exint_blocked *blocked,
@@ -87,6 +87,6 @@ exint_status exint_pack_blocked(const exint_context *context, const exint_blocke
     atomic_bool is_finite = true;
     exint_for_ranges(context, pack_panels,
                      &(packing){.blocked = blocked, .weights = weights, .packed = packed, .is_finite = &is_finite},
-                     blocked->panels, blocked->panel_bytes);
+                     blocked->panels, blocked->form.panel_bytes);
     return is_finite ? EXINT_OK : exint_fail(error, EXINT_INVALID, "a scale or a zero point is infinite or NaN");
 }

@@ -2,6 +2,7 @@
 
 #include "base/lock.h"
 #include "base/map.h"
+#include "base/size.h"
 
 #include <string.h>
 
@@ -9,6 +10,7 @@
 typedef struct entry {
     exint_filter *filter;
     char *data;
+    void *memory; /* to free with it */
     struct entry *next;
     uint64_t key[];
 } entry;
@@ -19,6 +21,8 @@ struct exint_store {
     exint_arena arena;
     exint_map filters, constants, packed;
     entry *entries;
+    char *slab; /* where packed data goes next */
+    size_t slab_left, packed_bytes;
 };
 
 exint_status exint_store_create(exint_context *context, exint_store **store, exint_error *error) {
@@ -34,7 +38,7 @@ void exint_store_destroy(exint_store *store) {
     exint_heap *heap = &store->context->heap;
     for (entry *at = store->entries; at; at = at->next) {
         if (at->filter) exint_filter_destroy(at->filter);
-        exint_free(heap, at->data);
+        exint_free(heap, at->memory);
     }
     (void)pthread_mutex_destroy(&store->lock);
     exint_arena_free(&store->arena);
@@ -82,19 +86,38 @@ exint_status exint_store_filter(exint_store *store, const exint_weights *weights
     return status;
 }
 
+/* A model with many small matrices has them share large blocks, which get huge pages. What such a slab leaves unused is
+ * a small part of what was packed before it. */
+static exint_status make_room(exint_store *store, size_t bytes, exint_error *error) {
+    enum { HUGE_PAGE = 2 << 20, LARGEST_SLAB = 4 * HUGE_PAGE };
+    if (bytes <= store->slab_left) return EXINT_OK;
+    size_t wanted = exint_min(store->packed_bytes / 2 / HUGE_PAGE * HUGE_PAGE, LARGEST_SLAB);
+    size_t size = bytes <= wanted / 4 ? wanted : bytes;
+    entry *owner;
+    EXINT_TRY(exint_arena_take(&store->arena, 1, sizeof *owner, (void *)&owner, error));
+    owner->next = store->entries;
+    store->entries = owner;
+    EXINT_TRY(exint_allocate(&store->context->heap, 1, size, (void *)&owner->memory, error));
+    store->slab = owner->memory;
+    store->slab_left = size;
+    return EXINT_OK;
+}
+
 exint_status exint_store_packed(exint_store *store, const uint64_t *key, size_t key_bytes, size_t bytes,
                                 exint_pack_fn *pack, const void *job, const char **packed, exint_error *error) {
     entry *found;
+    bytes = exint_checked_add(bytes, -bytes % EXINT_CACHE_LINE);
     exint_lock(&store->lock);
     exint_status status = entry_for(store, &store->packed, key, key_bytes, &found, error);
     if (status == EXINT_OK && !found->data) {
-        char *data = NULL;
-        status = exint_allocate(&store->context->heap, 1, bytes, (void *)&data, error);
-        if (status == EXINT_OK) status = pack(job, data, error);
-        if (status == EXINT_OK)
-            found->data = data;
-        else
-            exint_free(&store->context->heap, data);
+        status = make_room(store, bytes, error);
+        if (status == EXINT_OK) status = pack(job, store->slab, error);
+        if (status == EXINT_OK) {
+            found->data = store->slab;
+            store->slab += bytes;
+            store->slab_left -= bytes;
+            store->packed_bytes += bytes;
+        }
     }
     if (status == EXINT_OK) *packed = found->data;
     exint_unlock(&store->lock);
@@ -132,7 +155,7 @@ exint_status exint_store_keep(exint_store *store, const exint_view *source, exin
         if (found->data) /* another session was quicker */
             exint_free(&store->context->heap, buffer->data);
         else
-            found->data = buffer->data;
+            found->memory = found->data = buffer->data;
         buffer->data = found->data;
         buffer->kind = EXINT_BUFFER_LASTING;
         buffer->owned = false;

@@ -1,6 +1,7 @@
 #include "steps/blocked.h"
 
 #include "base/size.h"
+#include "plan/derived.h"
 #include "steps/convert.h"
 #include "steps/copy.h"
 
@@ -12,7 +13,7 @@ static exint_status pack(const void *job, void *packed, exint_error *error) {
 static exint_status finish(exint_step *step, exint_builder *builder, exint_error *error) {
     exint_blocked_step *p = step->params;
     const exint_blocked_weights *w = &p->weights;
-    size_t bytes = exint_checked_mul(p->blocked.panels, p->blocked.panel_bytes);
+    size_t bytes = exint_checked_mul(p->blocked.panels, p->blocked.form.panel_bytes);
     step->scratch_bytes = exint_plan_blocked(p->context, &p->blocked, &p->io);
     bool lasts = builder->options.store;
     for (size_t slot = EXINT_BLOCKED_CODES; slot < EXINT_BLOCKED_SLOTS; slot++)
@@ -66,8 +67,19 @@ static exint_status run_quantize(const exint_step *step, const exint_run *run) {
 static exint_status quantize_input(exint_call *call, exint_blocked_step *p, exint_view *x) {
     static const exint_step_class class = {.operation = EXINT_STEP_QUANTIZE_BLOCKS, .run = run_quantize};
     exint_view rows = {.form = exint_plain(EXINT_INT8)};
+    const exint_panel_form *form = &p->blocked.form;
+
+    /* Products that cut the same rows in the same way share this step. Two idle axes tell the ways apart. */
+    exint_view source = *x;
+    source.shape = (exint_shape){4, {(int64_t)p->io.rows, (int64_t)form->depth, (int64_t)form->block, form->bits}};
+    memcpy(source.strides, (ptrdiff_t[]){(ptrdiff_t)p->io.pitch, 1, 0, 0}, 4 * sizeof *source.strides);
+    const exint_view *shared = exint_recall(&source, rows.form, NULL);
+    if (shared) {
+        *x = *shared;
+        return EXINT_OK;
+    }
     exint_shape shape = x->shape;
-    shape.dims[shape.rank - 1] = (int64_t)exint_quantized_row_bytes(&p->blocked.form);
+    shape.dims[shape.rank - 1] = (int64_t)exint_quantized_row_bytes(form);
     EXINT_TRY(exint_new_view(call, &shape, exint_row_major(), &rows));
     exint_step step = {.class = &class,
                        .params = p,
@@ -79,7 +91,7 @@ static exint_status quantize_input(exint_call *call, exint_blocked_step *p, exin
                        .algorithm = "blocks"};
     EXINT_TRY(exint_add_step(call, &step, sizeof *p));
     *x = rows;
-    return EXINT_OK;
+    return exint_remember(call, &source, &rows);
 }
 
 exint_status exint_add_blocked_product(exint_call *call, const exint_blocked_weights *weights,

@@ -3,6 +3,8 @@
 #include "kernels/lanes_simd.h"
 
 enum { NV = VEC_REGISTERS == 32 ? 4 : 2, WIDTH = NV * LANES, LINE = NV * VEC_BYTES, MR = 4 };
+enum { CACHE_LINE = 64, FAR_AHEAD = 2048, FLOAT_STREAMS = 2, BYTE_STREAMS = 4 };
+enum { SPREAD_ROWS = 4 * MR }; /* from which it pays to give each nibble a byte first */
 
 /* To save code, only some builds have special code for 4 bits, and tiles of several rows for other widths. */
 #if defined(EXINT_FOR_portable)
@@ -24,11 +26,12 @@ INLINE vf32 zeros_of(const exint_panel_form *f, const void *panel, size_t block,
                              : f32_load((const float *)panel + at);
 }
 
-/* With one row the weights are read once, from afar, and that is all the time there is to save. */
-INLINE void fetch_ahead(const uint8_t *line) {
-    enum { DISTANCE = 4096, CACHE_LINE = 64 };
-    EXINT_UNROLLED (i, (LINE + CACHE_LINE - 1) / CACHE_LINE) // NOLINTNEXTLINE(performance-no-int-to-ptr): past the end
-        __builtin_prefetch((const void *)((uintptr_t)line + DISTANCE + i * CACHE_LINE));
+INLINE void fetch(const uint8_t *from, size_t offset) { // NOLINTNEXTLINE(performance-no-int-to-ptr): past the end
+    __builtin_prefetch((const void *)((uintptr_t)from + offset));
+}
+
+INLINE void fetch_line(const uint8_t *line, size_t distance) {
+    EXINT_UNROLLED (i, (LINE + CACHE_LINE - 1) / CACHE_LINE) fetch(line, distance + i * CACHE_LINE);
 }
 
 /* Stores the weights in `to`, or with an x, the sums of their products by it. */
@@ -45,7 +48,7 @@ INLINE void dequantize(bool multiplies, const exint_panel_form *form, const void
                 EXINT_UNROLLED (j, NV) zeros[j] = zeros_of(&f, panel, group, j);
             }
             if (k * f.bits % 32 == 0) {
-                fetch_ahead(line += LINE);
+                fetch_line(line += LINE, FAR_AHEAD);
                 EXINT_UNROLLED (j, NV) words[j] = (vu32)vec_load(line + j * VEC_BYTES);
             }
             EXINT_UNROLLED (j, NV) {
@@ -62,13 +65,71 @@ INLINE void dequantize(bool multiplies, const exint_panel_form *form, const void
         EXINT_UNROLLED (j, NV) f32_store(to + j * LANES, sums[j]);
 }
 
-static void expand(const exint_panel_form *form, const void *panel, float *w) {
-    dequantize(false, form, panel, NULL, w);
+static bool has_plain_nibbles(const exint_panel_form *f) {
+    return FAVOURS_NIBBLES && f->bits == 4 && f->zero_size != sizeof(float) && f->depth % 4 == 0 && !f->groups;
 }
 
-static void multiply_floats(const exint_panel_form *form, const void *panel, const float *x, float *y) {
+/* The same for plain nibbles, and for `count` panels that are `apart` panels apart. It converts nothing: under the
+ * exponent of 2^(23 - 4 i), the nibble at bit 4 i counts in ones, and one mask both keeps it and sets that exponent. */
+INLINE void dequantize_nibbles(bool multiplies, size_t count, const exint_panel_form *form, const uint8_t *panel,
+                               size_t apart, const float *x, float *to) {
+    const exint_panel_form f = *form;
+    enum { MOST = FLOAT_STREAMS * NV };
+    vf32 sums[MOST] = {0}, scales[MOST], zeros[MOST][4];
+    for (size_t block = 0, k = 0; block < f.blocks; block++) {
+        const uint8_t *line = block_at(&f, panel, block);
+        EXINT_UNROLLED (v, count * NV) {
+            size_t offset = v / NV * apart * f.panel_bytes;
+            scales[v] = (vf32)vec_load(line + offset + v % NV * VEC_BYTES);
+            vf32 zero = zeros_of(&f, panel + offset, block, v % NV);
+            EXINT_UNROLLED (i, 4) zeros[v][i] = zero + (float)(1 << (23 - 4 * i));
+        }
+        for (size_t end = k + vec_left(k, f.depth, f.block); k < end;) {
+            line += LINE;
+            EXINT_UNROLLED (s, count) fetch_line(line, s * apart * f.panel_bytes + FAR_AHEAD / count);
+            EXINT_UNROLLED (half, 2) {
+                if (half && k == end) break;
+                vu32 words[MOST];
+                EXINT_UNROLLED (v, count * NV)
+                    words[v] = (vu32)vec_load(line + v / NV * apart * f.panel_bytes + v % NV * VEC_BYTES) >> 16 * half |
+                               0xFFFF0000;
+                EXINT_UNROLLED (i, 4) {
+                    uint32_t mask = (uint32_t)((127 + 23 - 4 * i) << 23 | (size_t)15 << 4 * i);
+                    EXINT_UNROLLED (v, count * NV) {
+                        vf32 w = ((vf32)(words[v] & mask) - zeros[v][i]) * scales[v];
+                        if (multiplies)
+                            sums[v] = f32_fma(f32_splat(x[k]), w, sums[v]);
+                        else
+                            f32_store(to + k * WIDTH + v * LANES, w);
+                    }
+                    k++;
+                }
+            }
+        }
+    }
+    if (multiplies)
+        EXINT_UNROLLED (v, count * NV) f32_store(to + v / NV * apart * WIDTH + v % NV * LANES, sums[v]);
+}
+
+static void expand(const exint_panel_form *form, const void *panel, float *w) {
+    if (has_plain_nibbles(form))
+        dequantize_nibbles(false, 1, form, panel, 0, NULL, w);
+    else
+        dequantize(false, form, panel, NULL, w);
+}
+
+static void multiply_float_row(const exint_panel_form *form, const void *panels, size_t columns, const void *x,
+                               float *y) {
     assert(!form->groups);
-    dequantize(true, form, panel, x, y);
+    size_t apart = has_plain_nibbles(form) ? columns / WIDTH / FLOAT_STREAMS : 0;
+    for (size_t i = 0; i < apart; i++)
+        dequantize_nibbles(true, FLOAT_STREAMS, form, (const uint8_t *)panels + i * form->panel_bytes, apart, x,
+                           y + i * WIDTH);
+    for (size_t i = apart * FLOAT_STREAMS; i * WIDTH < columns; i++) {
+        float sums[WIDTH];
+        dequantize(true, form, (const uint8_t *)panels + i * form->panel_bytes, x, sums);
+        memcpy(y + i * WIDTH, sums, vec_left(i * WIDTH, columns, WIDTH) * sizeof *y);
+    }
 }
 
 /* A byte of weights holds neighbours along k, and a dot product takes one from each of four bytes. */
@@ -81,103 +142,250 @@ INLINE void order_for_bits(uint8_t *codes, unsigned bits) {
     memcpy(codes, &v, sizeof v);
 }
 
-static void quantize(const exint_panel_form *form, const float *x, uint8_t *row) {
-    const exint_panel_form f = *form;
-    for (size_t k = 0; k < f.depth; k += f.block, x += f.block, row += f.block + sizeof(exint_block_terms)) {
-        size_t count = vec_left(k, f.depth, f.block);
-        vf32 most = {0}, sum = {0};
-        for (size_t i = 0; i < count; i += LANES) {
-            vf32 size = (vf32)((vi32)f32_load_part(x + i, vec_left(i, count, LANES)) & INT32_MAX);
-            most = f32_max(f32_min(size, f32_splat(INFINITY)), most); /* a NaN counts as infinite */
-        }
-        vf32 scale = f32_max_of_lanes(most) / INT8_MAX;
-        if (count < f.block) memset(row, 0, f.block);
-        for (size_t i = 0; i < count; i += LANES) {
-            size_t n = vec_left(i, count, LANES);
-            vf32 scaled = f32_load_part(x + i, n) / scale;
-            scaled = (vf32)((vi32)scaled & (scaled <= INFINITY)); /* 0 for NaN: the scale tells the rest */
-            vi32 codes = i32_clamp_and_round(scaled, f32_splat(-INT8_MAX), f32_splat(INT8_MAX), EXINT_TO_EVEN);
-            sum += f32_from_i32(codes); /* exact */
-            i32_store_low(row + i, codes, 1, n);
-        }
-        for (size_t i = 0; i < f.block; i += 16) order_for_bits(row + i, f.bits);
-        memcpy(row + f.block, &(exint_block_terms){.scale = scale[0], .sum = f32_sum_of_lanes(sum)[0]},
-               sizeof(exint_block_terms));
+INLINE void quantize_block(size_t count, size_t block, const float *x, uint8_t *codes) {
+    vf32 most = {0};
+    for (size_t i = 0; i < count; i += LANES) {
+        vf32 size = (vf32)((vi32)f32_load_part(x + i, vec_left(i, count, LANES)) & INT32_MAX);
+        most = f32_max(f32_min(size, f32_splat(INFINITY)), most); /* a NaN counts as infinite */
     }
+    vf32 scale = f32_max_of_lanes(most) / INT8_MAX;
+    vi32 sum = {0};
+    if (count < block) memset(codes, 0, block);
+    for (size_t i = 0; i < count; i += LANES) {
+        size_t n = vec_left(i, count, LANES);
+        vf32 scaled = f32_load_part(x + i, n) / scale;
+        scaled = (vf32)((vi32)scaled & (scaled <= INFINITY)); /* 0 for NaN: the scale tells the rest */
+        vi32 rounded = i32_clamp_and_round(scaled, f32_splat(-INT8_MAX), f32_splat(INT8_MAX), EXINT_TO_EVEN);
+        sum += rounded;
+        i32_store_low(codes + i, rounded, 1, n);
+    }
+    exint_block_terms terms = {.scale = scale[0], .sum = f32_sum_of_lanes(f32_from_i32(sum))[0]}; /* exact */
+    memcpy(codes + block, &terms, sizeof terms);
 }
 
-/* sum + the products of the four unsigned codes in each lane by the four int8 of x. Small codes are below 16. */
-INLINE vi32 dot_codes(bool are_small, vi32 sum, vi32 codes, vi32 x) {
+/* The usual block. Its sums of products by nibbles fit int16, in two lanes: 16 * 15 * 127 < 2^15. */
+enum { RUN = 32 };
+
+static void quantize(const exint_panel_form *form, const float *x, uint8_t *row) {
+    const exint_panel_form f = *form;
+    size_t pitch = f.block + sizeof(exint_block_terms), block = 0;
+    for (; f.block == RUN && block < f.depth / RUN; block++)
+        quantize_block(RUN, RUN, x + block * RUN, row + block * pitch);
+    for (; block < f.blocks; block++)
+        quantize_block(vec_left(block * f.block, f.depth, f.block), f.block, x + block * f.block, row + block * pitch);
+    for (block = 0; block < f.blocks; block++)
+        for (size_t i = 0; i < f.block; i += 16) order_for_bits(row + block * pitch + i, f.bits);
+}
+
+/* sum + the products of the four unsigned codes in each lane by the four int8 of x. */
+INLINE vi32 dot_bytes(vi32 sum, vi32 codes, vi32 x) {
 #if defined(VEC_HAS_DOT4)
-    return (void)are_small, dot4(sum, codes, x);
+    return dot4(sum, codes, x);
 #else
-#if defined(VEC_HAS_SIGNED_DOT4)
-    if (are_small) return signed_dot4(sum, codes, x);
-#elif defined(EXINT_KERNELS_X86_SIMD_H)
-    if (are_small) return dot2(sum, (vi32)X86(maddubs_epi16)((native)codes, (native)x), (vi32)i16_splat(1));
-#endif
-    (void)are_small;
     sum = dot2(sum, codes & 0x00FF00FF, (vi32)((vi16)((vu16)x << 8) >> 8));
     return dot2(sum, (vi32)((vu16)codes >> 8), (vi32)((vi16)x >> 8));
 #endif
 }
 
-/* `mr` is a constant, and so is `are_nibbles`, which selects the quicker code for 4 bits. */
-INLINE void multiply_tile(size_t mr, bool are_nibbles, const exint_panel_form *form, const void *panel,
-                          const uint8_t *x, float *y) {
-    const exint_panel_form f = *form;
-    size_t pitch = exint_quantized_row_bytes(&f), bits = are_nibbles ? 4 : f.bits;
-    vi32 mask = (vi32)u8_splat((uint8_t)((1 << bits) - 1));
-    vu32 shift = (vu32)i32_splat((int32_t)bits);
-    const uint8_t *line = block_at(&f, panel, 0);
-    EXINT_UNROLLED (i, mr * NV) f32_store(y + i * LANES, f32_splat(0));
-    for (size_t block = 0; block < f.blocks; block++, x += sizeof(exint_block_terms), line += LINE) {
-        const uint8_t *scales = line;
-        vi32 dots[MR * NV];
-        EXINT_UNROLLED (i, mr * NV) dots[i] = (vi32){0};
-        if (mr == 1) fetch_ahead(line);
-        for (const uint8_t *end = x + f.block; x != end;) {
-            line += LINE;
-            if (mr == 1) fetch_ahead(line);
-            vu32 words[NV];
-            EXINT_UNROLLED (j, NV) words[j] = (vu32)vec_load(line + j * VEC_BYTES);
-            for (size_t done = 0; done < 8; done += bits, x += 4) {
-                vi32 codes[NV];
-                EXINT_UNROLLED (j, NV) codes[j] = (vi32)words[j] & mask, words[j] >>= shift;
-                EXINT_UNROLLED (i, mr * NV)
-                    dots[i] = dot_codes(are_nibbles, dots[i], codes[i % NV], vec_splat_word(x + i / NV * pitch));
-            }
+/* The same for codes below 16, into partial sums that hold up to a run. `whole_sums` makes int32 of those. */
+#if defined(EXINT_KERNELS_X86_SIMD_H) && !defined(VEC_HAS_DOT4)
+INLINE vi32 dot_nibbles(bool is_first, vi32 sums, vi32 codes, vi32 x) {
+    vi32 products = (vi32)X86(maddubs_epi16)((native)codes, (native)x);
+    if (is_first) return products;
+    __asm__("vpaddw %1, %0, %0" : "+v"(sums) : "v"(products)); /* or GCC reorders the sums, and spills them */
+    return sums;
+}
+INLINE vi32 whole_sums(vi32 sums) { return (vi32)X86(madd_epi16)((native)sums, (native)i16_splat(1)); }
+#else
+INLINE vi32 dot_nibbles(bool is_first, vi32 sums, vi32 codes, vi32 x) {
+#if defined(VEC_HAS_SIGNED_DOT4)
+    return signed_dot4(is_first ? (vi32){0} : sums, codes, x);
+#else
+    return dot_bytes(is_first ? (vi32){0} : sums, codes, x);
+#endif
+}
+INLINE vi32 whole_sums(vi32 sums) { return sums; }
+#endif
+
+/* GCC would load a vector again for each use, and loads are as scarce here as arithmetic. */
+INLINE vi32 held(vi32 v) {
+#if defined(EXINT_KERNELS_X86_SIMD_H)
+    __asm__("" : "+v"(v));
+#endif
+    return v;
+}
+
+/* How the codes are found. It is a constant, which selects the code. Spread nibbles have a byte each. */
+typedef enum { ANY_CODES, NIBBLES, SPREAD_NIBBLES } coding;
+
+static bool has_runs_of_nibbles(const exint_panel_form *f) {
+    return FAVOURS_NIBBLES && f->bits == 4 && f->block % RUN == 0;
+}
+
+/* These two give the sums of `mr` rows, which is a constant, and return the line after the last that they read. */
+INLINE const uint8_t *dot_any(size_t mr, const exint_panel_form *f, const uint8_t *line, const uint8_t *x, vi32 *dots) {
+    size_t pitch = exint_quantized_row_bytes(f);
+    vi32 mask = (vi32)u8_splat((uint8_t)((1 << f->bits) - 1));
+    vu32 shift = (vu32)i32_splat((int32_t)f->bits);
+    EXINT_UNROLLED (i, mr * NV) dots[i] = (vi32){0};
+    for (const uint8_t *end = x + f->block; x != end; line += LINE) {
+        vu32 words[NV];
+        EXINT_UNROLLED (j, NV) words[j] = (vu32)vec_load(line + j * VEC_BYTES);
+        for (size_t done = 0; done < 8; done += f->bits, x += 4) {
+            vi32 codes[NV];
+            EXINT_UNROLLED (j, NV) codes[j] = (vi32)words[j] & mask, words[j] >>= shift;
+            EXINT_UNROLLED (i, mr * NV) dots[i] = dot_bytes(dots[i], codes[i % NV], vec_splat_word(x + i / NV * pitch));
         }
-        vf32 zeros[NV];
-        EXINT_UNROLLED (j, NV) zeros[j] = zeros_of(&f, panel, block, j);
-        EXINT_UNROLLED (i, mr * NV) {
-            const uint8_t *terms = x + i / NV * pitch;
-            vf32 scale = (vf32)vec_splat_word(terms + offsetof(exint_block_terms, scale));
-            vf32 sum = (vf32)vec_splat_word(terms + offsetof(exint_block_terms, sum));
-            vf32 dot = f32_fma(-zeros[i % NV], sum, f32_from_i32(dots[i]));
-            scale *= (vf32)vec_load(scales + i % NV * VEC_BYTES);
-            f32_store(y + i * LANES, f32_fma(dot, scale, f32_load(y + i * LANES)));
-        }
+    }
+    return line;
+}
+
+INLINE vi32 nibbles_at(const uint8_t *line, size_t quad, size_t j) {
+    return (vi32)((vu32)vec_load(line + quad / 2 * LINE + j * VEC_BYTES) >> quad % 2 * 4) & 0x0F0F0F0F;
+}
+
+INLINE const uint8_t *dot_run(size_t mr, coding how, const exint_panel_form *f, const uint8_t *line, const uint8_t *x,
+                              vi32 *dots) {
+    size_t pitch = exint_quantized_row_bytes(f);
+    EXINT_UNROLLED (i, mr * NV) dots[i] = (vi32){0};
+    EXINT_UNROLLED (quad, RUN / 4) {
+        vi32 codes[NV];
+        EXINT_UNROLLED (j, NV)
+            codes[j] = how == NIBBLES ? nibbles_at(line, quad, j) : held(vec_load(line + quad * LINE + j * VEC_BYTES));
+        EXINT_UNROLLED (i, mr * NV)
+            dots[i] = dot_nibbles(quad == 0, dots[i], codes[i % NV], vec_splat_word(x + i / NV * pitch + 4 * quad));
+    }
+    EXINT_UNROLLED (i, mr * NV) dots[i] = whole_sums(dots[i]);
+    return line + (size_t)(how == NIBBLES ? RUN / 8 : RUN / 4) * LINE;
+}
+
+/* Adds one block, which starts at `line` and at x, to dense rows of sums. Returns the start of the next. */
+INLINE const uint8_t *add_block(size_t mr, coding how, const exint_panel_form *f, const vf32 *zeros,
+                                const uint8_t *line, const uint8_t *x, float *sums) {
+    const uint8_t *scales = line;
+    vi32 dots[MR * NV], more[MR * NV];
+    line = how == ANY_CODES ? dot_any(mr, f, line + LINE, x, dots) : dot_run(mr, how, f, line + LINE, x, dots);
+    for (size_t k = RUN; how != ANY_CODES && k < f->block; k += RUN) {
+        line = dot_run(mr, how, f, line, x + k, more);
+        EXINT_UNROLLED (i, mr * NV) dots[i] += more[i];
+    }
+    vf32 column_scales[NV];
+    EXINT_UNROLLED (j, NV) column_scales[j] = (vf32)held(vec_load(scales + j * VEC_BYTES));
+    EXINT_UNROLLED (i, mr * NV) {
+        const uint8_t *terms = x + f->block + i / NV * exint_quantized_row_bytes(f);
+        vf32 scale = (vf32)vec_splat_word(terms + offsetof(exint_block_terms, scale));
+        vf32 sum = (vf32)vec_splat_word(terms + offsetof(exint_block_terms, sum));
+        vf32 dot = f32_fma(-zeros[i % NV], sum, f32_from_i32(dots[i]));
+        scale *= column_scales[i % NV];
+        f32_store(sums + i * LANES, f32_fma(dot, scale, f32_load(sums + i * LANES)));
+    }
+    return line;
+}
+
+INLINE void store_row(const float *sums, const float *bias, size_t columns, float *y) {
+    for (size_t c = 0; c < columns; c += LANES) {
+        size_t n = vec_left(c, columns, LANES);
+        f32_store_part(y + c, bias ? f32_load(sums + c) + f32_load_part(bias + c, n) : f32_load(sums + c), n);
     }
 }
 
-static void multiply_bytes(const exint_panel_form *form, const void *panel, size_t rows, const uint8_t *x, float *y) {
-    assert(form->block % 16 == 0 && form->block <= EXINT_LONGEST_BYTE_BLOCK && !form->groups);
-    size_t pitch = exint_quantized_row_bytes(form);
-    bool are_nibbles = FAVOURS_NIBBLES && form->bits == 4;
-    for (size_t row = 0, count; row < rows; row += count) {
-        count = (TILES_ALL || are_nibbles) && rows - row >= MR ? MR : 1;
-        if (count == MR)
-            multiply_tile(MR, !TILES_ALL, form, panel, x + row * pitch, y + row * WIDTH);
-        else if (are_nibbles)
-            multiply_tile(1, true, form, panel, x + row * pitch, y + row * WIDTH);
-        else
-            multiply_tile(1, false, form, panel, x + row * pitch, y + row * WIDTH);
+/* A panel's turn through some rows. */
+typedef struct {
+    exint_panel_form form;
+    const uint8_t *panel, *blocks;
+    size_t fetched, to_fetch; /* bytes of the next panel: so far, and with each block of each tile */
+} turn;
+
+INLINE void multiply_tile(size_t mr, coding how, size_t block_size, turn *t, const uint8_t *x, float *sums) {
+    exint_panel_form f = t->form;
+    f.block = block_size;
+    const uint8_t *line = t->blocks;
+    size_t fetched = t->fetched;
+    EXINT_UNROLLED (i, mr * NV) f32_store(sums + i * LANES, f32_splat(0));
+    for (size_t block = 0; block < f.blocks; block++, x += f.block + sizeof(exint_block_terms)) {
+        for (size_t end = vec_left(0, f.panel_bytes, fetched + t->to_fetch); fetched < end; fetched += CACHE_LINE)
+            fetch(t->panel, f.panel_bytes + fetched);
+        vf32 zeros[NV];
+        EXINT_UNROLLED (j, NV) zeros[j] = zeros_of(&f, t->panel, block, j);
+        line = add_block(mr, how, &f, zeros, line, x, sums);
     }
+    t->fetched = fetched;
+}
+
+static void spread_nibbles(const exint_panel_form *form, const uint8_t *line, uint8_t *to) {
+    const exint_panel_form f = *form;
+    for (size_t block = 0; block < f.blocks; block++) {
+        memcpy(to, line, LINE);
+        line += LINE, to += LINE;
+        for (size_t k = 0; k < f.block; k += 8, line += LINE, to += (size_t)2 * LINE)
+            EXINT_UNROLLED (i, 2 * NV) vec_store(to + i * VEC_BYTES, nibbles_at(line, i / NV, i % NV));
+    }
+}
+
+static void multiply_bytes(const exint_panel_form *form, const void *panel, const uint8_t *x,
+                           const exint_panel_output *out, void *scratch) {
+    assert(form->block % 16 == 0 && form->block <= EXINT_LONGEST_BYTE_BLOCK && !form->groups);
+    const exint_panel_output o = *out;
+    size_t pitch = exint_quantized_row_bytes(form), block = form->block, tiles = (o.rows + MR - 1) / MR;
+    bool are_nibbles = has_runs_of_nibbles(form), spreads = are_nibbles && block == RUN && o.rows >= SPREAD_ROWS;
+    if (spreads) spread_nibbles(form, block_at(form, panel, 0), scratch);
+    turn t = {.form = *form, .panel = panel, .to_fetch = form->panel_bytes / form->blocks / tiles + 1};
+    for (size_t row = 0, count; row < o.rows; row += count, x += count * pitch) {
+        _Alignas(VEC_BYTES) float sums[MR * WIDTH];
+        count = (TILES_ALL || are_nibbles) && o.rows - row >= MR ? MR : 1;
+        t.blocks = spreads && count == MR ? scratch : block_at(form, panel, 0);
+        if (count == MR && spreads)
+            multiply_tile(MR, SPREAD_NIBBLES, RUN, &t, x, sums);
+        else if (count == MR && are_nibbles && block == RUN)
+            multiply_tile(MR, NIBBLES, RUN, &t, x, sums);
+        else if (count == MR && !TILES_ALL)
+            multiply_tile(MR, NIBBLES, block, &t, x, sums);
+        else if (count == MR)
+            multiply_tile(MR, ANY_CODES, block, &t, x, sums);
+        else if (are_nibbles)
+            multiply_tile(1, NIBBLES, block, &t, x, sums);
+        else
+            multiply_tile(1, ANY_CODES, block, &t, x, sums);
+        for (size_t r = 0; r < count; r++) store_row(sums + r * WIDTH, o.bias, o.columns, o.y + (row + r) * o.pitch);
+    }
+}
+
+/* One row by panels `first`, `first + apart` and so on. */
+INLINE void multiply_streams(coding how, size_t block_size, const exint_panel_form *form, const uint8_t *panels,
+                             size_t first, size_t apart, size_t columns, const uint8_t *x, float *y) {
+    exint_panel_form f = *form;
+    f.block = block_size;
+    if (how == NIBBLES) f.bits = 4;
+    _Alignas(VEC_BYTES) float sums[BYTE_STREAMS][WIDTH] = {0};
+    for (size_t block = 0; block < f.blocks; block++, x += f.block + sizeof(exint_block_terms))
+        for (size_t s = 0, i = first; i * WIDTH < columns; s++, i += apart) {
+            const uint8_t *panel = panels + i * f.panel_bytes, *line = block_at(&f, panel, block);
+            for (size_t at = 0; at <= f.block * f.bits / 32; at++)
+                fetch_line(line, at * LINE + FAR_AHEAD / BYTE_STREAMS);
+            vf32 zeros[NV];
+            EXINT_UNROLLED (j, NV) zeros[j] = zeros_of(&f, panel, block, j);
+            add_block(1, how, &f, zeros, line, x, sums[s]);
+        }
+    for (size_t s = 0, i = first; i * WIDTH < columns; s++, i += apart)
+        store_row(sums[s], NULL, vec_left(i * WIDTH, columns, WIDTH), y + i * WIDTH);
+}
+
+static void multiply_byte_row(const exint_panel_form *form, const void *panels, size_t columns, const void *x,
+                              float *y) {
+    assert(form->block % 16 == 0 && form->block <= EXINT_LONGEST_BYTE_BLOCK && !form->groups && columns > 0);
+    size_t apart = (columns - 1) / WIDTH / BYTE_STREAMS + 1;
+    for (size_t first = 0; first < apart; first++)
+        if (!has_runs_of_nibbles(form))
+            multiply_streams(ANY_CODES, form->block, form, panels, first, apart, columns, x, y);
+        else if (form->block == RUN)
+            multiply_streams(NIBBLES, RUN, form, panels, first, apart, columns, x, y);
+        else
+            multiply_streams(NIBBLES, form->block, form, panels, first, apart, columns, x, y);
 }
 
 const exint_blocked_kernels EXINT_KERNELS(blocked) = {.width = WIDTH,
                                                       .expand = expand,
-                                                      .multiply_floats = multiply_floats,
+                                                      .multiply_float_row = multiply_float_row,
                                                       .quantize = quantize,
-                                                      .multiply_bytes = multiply_bytes};
+                                                      .multiply_bytes = multiply_bytes,
+                                                      .multiply_byte_row = multiply_byte_row};

@@ -44,8 +44,9 @@ static float sum_of_bytes(const exint_blocked_weights *w, const float *x, size_t
 }
 
 static exint_blocked_weights random_weights(bool may_have_groups) {
-    exint_blocked_weights w = {check_size(1, 150), check_size(1, 140), 16 * check_size(1, 5),
+    exint_blocked_weights w = {check_size(1, 150), check_size(1, check_one_in(4) ? 600 : 140), 16 * check_size(1, 5),
                                .bits = 2U << check_size(0, 2)};
+    if (check_one_in(2)) w.bits = 4, w.block = 32 * check_size(1, 2), w.depth = exint_round_up(w.depth, 4);
     size_t blocks = exint_divide_up(w.depth, w.block);
     w.codes = random_matrix(EXINT_UINT8, w.bits, w.depth, w.columns);
     w.scales = random_matrix(EXINT_FLOAT32, 0, blocks, w.columns);
@@ -59,11 +60,12 @@ static exint_blocked_weights random_weights(bool may_have_groups) {
     return w;
 }
 
-CHECK(blocked_products, 120) {
-    exint_blocked_io io = {check_one_in(8) ? check_size(27, 90) : check_size(1, 6), .is_quantized = t->index % 2};
+CHECK(blocked_products, 200) {
+    exint_blocked_io io = {check_one_in(6) ? check_size(16, 70) : check_size(1, check_one_in(3) ? 1 : 9),
+                           .is_quantized = t->index % 2};
     exint_blocked_weights w = random_weights(!io.is_quantized);
     exint_blocked blocked = exint_lay_out_blocked(t->context, &w);
-    void *packed = check_buffer(blocked.panels * blocked.panel_bytes);
+    void *packed = check_buffer(blocked.panels * blocked.form.panel_bytes);
     check_that(exint_pack_blocked(t->context, &blocked, &w, packed, NULL) == EXINT_OK, "packing failed");
     blocked.packed = packed;
 
