@@ -4,11 +4,13 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from . import engines
+from .applications import APPLICATIONS
 from .report import Row, table
 from .suites import SUITES, Settings
 from .workloads import LARGEST_BATCH, LAYERS, NETWORKS, Workloads, add_folder_options
 
 ROOT = Path(__file__).resolve().parents[1]
+WORKLOADS = [*APPLICATIONS, *NETWORKS, *LAYERS]
 
 KEY = """\
 "x ENGINE" is {first}'s speed over that engine's: the median of {rounds} rounds' ratios. "x best" is against the
@@ -34,13 +36,12 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         "python -m bench",
         description="Times exint, ONNX Runtime and OpenVINO in turn, and prints Markdown tables.",
-        epilog="suites:\n" + "\n".join(f"  {name:12}{suite.__doc__}" for name, suite in SUITES.items()),
+        epilog="suites:\n" + "\n".join(f"  {name:14}{suite.__doc__}" for name, suite in SUITES.items()),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
-    workloads = [*NETWORKS, *LAYERS]
     add = parser.add_argument
     add("suites", nargs="*", metavar="SUITE", help="default: all")
-    add("--only", type=_names, default=["*"], help=f"patterns, such as 'resnet*', among {', '.join(workloads)}")
+    add("--only", type=_names, default=["*"], help=f"patterns, such as 'resnet*', among {', '.join(WORKLOADS)}")
     add(
         "--engines",
         type=_names,
@@ -106,7 +107,7 @@ def main() -> None:
     )
     if arguments.isa:
         settings = settings.capped(arguments.isa)
-    if not settings.engines or not settings.chosen([*NETWORKS, *LAYERS]):
+    if not settings.engines or not settings.chosen(WORKLOADS):
         sys.exit("nothing to time: --engines or --only leaves everything out")
     lines = []
     for line in _report(arguments, settings):

@@ -1,9 +1,12 @@
 """The engines behind one interface. Each is imported when first loaded, so that a fresh process holds only one."""
 
 import importlib
+import itertools
 import os
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from unittest import mock
@@ -14,6 +17,8 @@ if TYPE_CHECKING:
     import onnx
 
 Array = NDArray[Any]
+Feed = Mapping[str, Array]
+Infer = Callable[[Feed], Sequence[Array]]
 Run = Callable[[], Sequence[Array]]
 
 
@@ -24,21 +29,28 @@ class Case:
     name: str
     model: Path
     x: Array  # the first input
-    others: Mapping[str, Array] = field(default_factory=dict)
+    others: Feed = field(default_factory=dict)
+
+    # If there are any, each run takes the next of these groups of calls. Its first call ever is on the inputs above.
+    traffic: Sequence[Sequence[Feed]] = ()
+
+    def groups(self, first_input: str) -> Sequence[Sequence[Feed]]:
+        return self.traffic or [[{first_input: self.x, **self.others}]]
 
 
-def _runner(session: Any, x: Array, others: Mapping[str, Array]) -> Run:
-    feed = {session.get_inputs()[0].name: x, **others}
-    return lambda: session.run(None, feed)
+def _runner(infer: Infer, groups: Sequence[Sequence[Feed]]) -> Run:
+    """A run gives the outputs of its first call."""
+    upcoming = itertools.cycle(groups)
+    return lambda: list(map(infer, next(upcoming)))[0]  # noqa: RUF015
 
 
-def _exint(case: Case, threads: int) -> Run:
+def _exint_session(model: Path, threads: int) -> Any:
     import exint
 
-    return _runner(exint.InferenceSession(case.model, threads=threads), case.x, case.others)
+    return exint.InferenceSession(model, threads=threads)
 
 
-def onnxruntime_session(model: str | bytes, threads: int, *, exact: bool = False, optimize: bool = True) -> Any:
+def onnxruntime_session(model: Path | str | bytes, threads: int, *, exact: bool = False, optimize: bool = True) -> Any:
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
@@ -51,40 +63,34 @@ def onnxruntime_session(model: str | bytes, threads: int, *, exact: bool = False
     return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
 
 
-def _onnxruntime(case: Case, threads: int) -> Run:
-    return _runner(onnxruntime_session(str(case.model), threads), case.x, case.others)
-
-
-def _onnxruntime_exact(case: Case, threads: int) -> Run:
-    return _runner(onnxruntime_session(str(case.model), threads, exact=True), case.x, case.others)
-
-
 def _openvino(case: Case, threads: int) -> Run:
-    """At its fastest: compiled for the one shape, and with no copy of the input or outputs."""
+    """At its fastest: compiled for the shape if there is only one, and with no copy of the input or outputs."""
     import openvino
 
     core = openvino.Core()
     model = core.read_model(case.model)
-    feed = {model.inputs[0].any_name: case.x, **case.others}
-    model.reshape({name: list(array.shape) for name, array in feed.items()})
+    groups = case.groups(model.inputs[0].any_name)
+    if not case.traffic:
+        model.reshape({name: list(array.shape) for name, array in groups[0][0].items()})
     settings = {"INFERENCE_NUM_THREADS": threads, "PERFORMANCE_HINT": "LATENCY"}
     request = core.compile_model(model, "CPU", settings).create_infer_request()
-    return lambda: request.infer(feed, share_inputs=True, share_outputs=True).to_tuple()
+    shares = {"share_inputs": True, "share_outputs": not case.traffic}  # a later call would overwrite them
+    return _runner(lambda feed: request.infer(feed, **shares).to_tuple(), groups)
 
 
 @dataclass(frozen=True)
 class Engine:
     package: str
-    load: Callable[[Case, int], Run]
+    session: Callable[[Path, int], Any] | None  # with ONNX Runtime's interface; None for OpenVINO
     is_rival: bool = False  # a peer in its default mode
     can_be_capped: bool = True
 
 
 ENGINES = {
-    "exint": Engine("exint", _exint),
-    "ort": Engine("onnxruntime", _onnxruntime, is_rival=True, can_be_capped=False),
-    "ort-exact": Engine("onnxruntime", _onnxruntime_exact, can_be_capped=False),
-    "openvino": Engine("openvino", _openvino, is_rival=True),
+    "exint": Engine("exint", _exint_session),
+    "ort": Engine("onnxruntime", onnxruntime_session, is_rival=True, can_be_capped=False),
+    "ort-exact": Engine("onnxruntime", partial(onnxruntime_session, exact=True), can_be_capped=False),
+    "openvino": Engine("openvino", None, is_rival=True),
 }
 
 ONEDNN_ISAS = {"avx2": "AVX2", "avxvnni": "AVX2_VNNI", "avx512": "AVX512_CORE", "avx512vnni": "AVX512_CORE_VNNI"}
@@ -95,9 +101,23 @@ def engine_of(spec: str) -> Engine:
     return ENGINES[spec.split(":")[0]]
 
 
+def _environment_of(spec: str) -> AbstractContextManager[object]:
+    return mock.patch.dict(os.environ, [setting.split("=", 1) for setting in spec.split(":")[1:]])
+
+
+def open_session(spec: str, model: Path, threads: int) -> Any:
+    create = engine_of(spec).session
+    assert create
+    with _environment_of(spec):
+        return create(model, threads)
+
+
 def load(spec: str, case: Case, threads: int) -> Run:
-    with mock.patch.dict(os.environ, [setting.split("=", 1) for setting in spec.split(":")[1:]]):
-        return engine_of(spec).load(case, threads)
+    if not engine_of(spec).session:
+        with _environment_of(spec):
+            return _openvino(case, threads)
+    session = open_session(spec, case.model, threads)
+    return _runner(partial(session.run, None), case.groups(session.get_inputs()[0].name))
 
 
 def version(spec: str) -> str:
@@ -110,10 +130,9 @@ def cap_instruction_set(isa: str) -> None:
 
 
 def multiply_adds(case: Case) -> int:
-    import exint
-
-    session = exint.InferenceSession(case.model, threads=1)
-    return sum(step.multiply_adds for step in session.steps({session.get_inputs()[0].name: case.x, **case.others}))
+    session = _exint_session(case.model, 1)
+    feeds = case.groups(session.get_inputs()[0].name)[0]
+    return sum(step.multiply_adds for feed in feeds for step in session.steps(feed))
 
 
 def reference_outputs(model: "onnx.ModelProto", x: Array, **others: Array) -> Sequence[Array]:
@@ -122,4 +141,5 @@ def reference_outputs(model: "onnx.ModelProto", x: Array, **others: Array) -> Se
     session = onnxruntime_session(
         model.SerializeToString(), 1, exact=has_integer_operators, optimize=has_integer_operators
     )
-    return _runner(session, x, others)()
+    outputs: Sequence[Array] = session.run(None, {session.get_inputs()[0].name: x, **others})
+    return outputs

@@ -13,7 +13,7 @@ def _text(column: str, cell: Cell) -> str:
     if not isinstance(cell, float):
         return "-" if cell is None else str(cell)
     if column.endswith("dB"):
-        return "equal" if cell == math.inf else f"{cell:.0f}"
+        return "equal" if cell == math.inf else "unlike" if cell == -math.inf else f"{cell:.0f}"
     if column.startswith("x ") or "/ " in column:
         return f"{cell:.2f}"
     return f"{cell:.{0 if cell >= 100 else 1 if cell >= 10 else 2 if cell >= 1 else 3}f}"

@@ -8,13 +8,16 @@ import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
+from functools import partial
 from pathlib import Path
+from typing import cast
 from unittest import mock
 
 import numpy as np
 import onnx
 
 from . import engines, measure
+from .applications import APPLICATIONS
 from .engines import Array, Case, Run
 from .report import Row
 from .workloads import LAYERS, NETWORKS, Workloads
@@ -75,6 +78,43 @@ def networks(settings: Settings) -> Iterator[Row]:
     """Whole networks, on a photo or a text"""
     for name in settings.chosen(NETWORKS):
         yield from _compare(settings, settings.workloads.network(name))
+
+
+def _application(settings: Settings, specs: Sequence[str], name: str, threads: int) -> Row:
+    application = APPLICATIONS[name]
+    model, rounds = application.model(settings.workloads), application.rounds(settings.workloads, settings.rounds)
+    sample = rounds[0][-1]
+    reference = engines.onnxruntime_session(model, threads, exact=True, optimize=False).run(None, sample)
+    sessions = {spec: partial(engines.open_session(spec, model, threads).run, None) for spec in specs}
+    errors = {spec: measure.decibels(list(map(infer, rounds[0]))[-1], reference) for spec, infer in sessions.items()}
+    seconds = measure.on_traffic(sessions, rounds[1:])
+
+    row: Row = {"workload": name, "threads": threads}
+    row |= {f"{spec} ms": 1e3 * statistics.median(seconds[spec]) for spec in specs}
+    row |= {f"x {spec}": measure.median_ratio(seconds[spec], seconds[specs[0]]) for spec in specs[1:]}
+    row |= {f"{spec} dB": errors[spec] for spec in specs}
+    early = [feed for feeds in rounds[: 1 + len(rounds) // 3] for feed in feeds]
+    for spec in specs:
+        row[f"{spec} MB"] = measure.in_fresh_process(measure.peak_bytes, spec, model, early, threads) / 1e6
+    row["new / seen"] = None
+    if application.times_new_lengths:
+        session = engines.open_session(specs[0], model, threads)
+        row["new / seen"] = measure.new_over_seen(partial(session.run, None), rounds)
+    return row
+
+
+def applications(settings: Settings) -> Iterator[Row]:
+    """Applications' models, on traffic in which no length repeats"""
+    specs = [spec for spec in settings.engines if spec.split(":")[0] in ("exint", "ort")]
+    for threads in settings.threads if specs else ():
+        rows = []
+        for name in settings.chosen(APPLICATIONS):
+            rows.append(_application(settings, specs, name, threads))
+            yield rows[-1]
+        if len(rows) > 1:
+            ratios = {f"x {spec}": [cast(float, row[f"x {spec}"]) for row in rows] for spec in specs[1:]}
+            means = {column: statistics.geometric_mean(values) for column, values in ratios.items()}
+            yield {**dict.fromkeys(rows[0]), "workload": "geometric mean", "threads": threads, **means}
 
 
 def floats(settings: Settings) -> Iterator[Row]:
@@ -215,5 +255,5 @@ def peak(settings: Settings) -> Iterator[Row]:
 
 SUITES = {
     suite.__name__.replace("_", "-"): suite
-    for suite in (peak, networks, floats, layers, avx2, random, plain, threads, scaling, load, size)
+    for suite in (peak, applications, networks, floats, layers, avx2, random, plain, threads, scaling, load, size)
 }

@@ -9,7 +9,7 @@ from onnx import TensorProto, helper
 from safetensors.numpy import load_file
 from tokenizers import Tokenizer
 
-from .engines import Array, Case, onnxruntime_session
+from .engines import Array, Case, Feed, onnxruntime_session
 from .resnet import Builder, make_model
 
 TOKENS = 128
@@ -31,11 +31,25 @@ def _tokens(repository: str) -> Array:
     return np.array(tokenizer.encode(TEXT).ids[:TOKENS], np.int64).reshape(1, TOKENS)
 
 
+def encoder_tokens(count: int) -> Array:
+    return np.resize(_tokens(MINILM), (1, count))
+
+
+def encoder_feed(ids: Array) -> Feed:
+    return {"input_ids": ids.copy(), "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
+
+
 def minilm(name: str) -> Case:
-    """As it is published: dynamically quantized, with a scale for each column of the weights."""
-    ids = _tokens(MINILM)
-    model = Path(hf_hub_download(MINILM, "onnx/model_quantized.onnx"))
-    return Case(name, model, ids, {"attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)})
+    """As it is published: dynamically quantized, with a scale for each column of the weights.
+
+    A run encodes two texts, which are one cut in two at a new place each time: the lengths change, but not the work."""
+    ids = encoder_tokens(2 * TOKENS)
+    cuts = np.random.default_rng(0).permutation(range(TOKENS // 2, TOKENS))
+    traffic = [[encoder_feed(text) for text in np.split(ids, [cut], axis=1)] for cut in cuts]
+    others = dict(traffic[0][0])
+    return Case(
+        name, Path(hf_hub_download(MINILM, "onnx/model_quantized.onnx")), others.pop("input_ids"), others, traffic
+    )
 
 
 class _Decoder(Builder):
