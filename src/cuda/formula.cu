@@ -44,7 +44,8 @@ __global__ void __launch_bounds__(THREADS) formula_kernel(EXINT_ARGUMENT formula
         const exint_cuda_term &term = f.terms[t];
         const four a = value_of(term.operands[0]), b = value_of(term.operands[1]), c = value_of(term.operands[2]);
         EXINT_UNROLL
-        for (int i = 0; i < 4; i++) y.at[i] = exint_function_of(term.function, a.at[i], b.at[i], c.at[i]);
+        for (int i = 0; i < 4; i++)
+            y.at[i] = exint_round_to(term.precision, exint_function_of(term.function, a.at[i], b.at[i], c.at[i]));
         store(place(term.result), y);
     }
     from_reals(f.y, y.at, bits[0]);

@@ -164,7 +164,8 @@ typedef struct {
 typedef struct {
     exint_function function;
     exint_cuda_operand operands[3];
-    int result; /* a place; the last term's result is the formula's */
+    exint_type precision; /* as exint_round_to takes it */
+    int result;           /* a place; the last term's result is the formula's */
 } exint_cuda_term;
 
 /* Functions of floats, applied in turn to each element. Views are as for EXINT_CUDA_CONVERT. */

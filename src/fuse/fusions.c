@@ -8,6 +8,7 @@ static exint_fusion *const fusions[] = {
     exint_fuse_clamp,  /* now of the sum */
     exint_fuse_concat, /* once a product's output is final */
     exint_fuse_quantize_planes,
+    exint_fuse_rounding, /* after those that take a function but would not take its rounding */
     exint_fuse_formula, /* of what no product took */
     /* clang-format on */
 };

@@ -85,6 +85,7 @@ static exint_cuda_operand constant(float number) {
 static exint_cuda_term term_of(const exint_term *term) {
     exint_cuda_term result = {.function = term->function,
                               .operands = {[1] = constant(term->coefficients.alpha), constant(term->coefficients.beta)},
+                              .precision = term->coefficients.precision,
                               .result = EXINT_CUDA_INPUTS + (int)term->temporary};
     for (size_t i = 0; i < term->count; i++) {
         const exint_term_operand *operand = &term->operands[i];

@@ -32,8 +32,8 @@ static bool supports(const exint_step *step) {
     case EXINT_STEP_MAX_POOL:
     case EXINT_STEP_AVERAGE_POOL:
     case EXINT_STEP_RESAMPLE:
-    case EXINT_STEP_SOFTMAX:
-    case EXINT_STEP_NORMALIZE: return true;
+    case EXINT_STEP_SOFTMAX: return true;
+    case EXINT_STEP_NORMALIZE: return !((const exint_normalization *)step->params)->normalizer.precision;
     default: return false;
     }
 }

@@ -18,7 +18,7 @@ typedef struct exint_node exint_node;
 typedef struct exint_operand exint_operand;
 
 /* A graph input, a constant, or an output of a node. */
-typedef struct {
+typedef struct exint_value {
     const char *name;
     size_t id; /* below the graph's value_count */
     exint_type type;
@@ -27,6 +27,11 @@ typedef struct {
     exint_operand *uses;            /* the inputs and graph outputs that read it */
     size_t use_count;
     const struct exint_float8 *float8; /* as a constant has it; only the reader keeps this up */
+
+    /* See passes/widen_halves.c. A float32 value may be rounded to a 16-bit type, and a value of that type may have
+     * such a one with the same numbers. */
+    exint_type precision;
+    struct exint_value *widened;
 } exint_value;
 
 struct exint_operand {

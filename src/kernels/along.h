@@ -5,6 +5,8 @@
 
 #include "kernels/table.h"
 
+#include <exint/tensor.h>
+
 #include <stdbool.h>
 
 typedef struct {
@@ -12,6 +14,7 @@ typedef struct {
     bool by_reciprocal; /* multiplies by 1 / deviation */
     float epsilon;
     const float *scales, *offsets; /* NULL, or one for each element */
+    exint_type precision;          /* that each operation is rounded to, if it is FLOAT16 or BFLOAT16 */
 } exint_normalizer;
 
 typedef struct {

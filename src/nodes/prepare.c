@@ -2,6 +2,7 @@
 #include "nodes/prepare.h"
 
 #include "nodes/tabulate.h"
+#include "steps/compute.h"
 #include "steps/convert.h"
 #include "steps/copy.h"
 
@@ -42,6 +43,12 @@ static exint_status attach(exint_call *call, const exint_operand *operand, exint
     return check_quant(operand->quant, view, call->error);
 }
 
+/* Whether each result is one of the inputs' numbers but for its sign, or 0, so that rounding could not change it. */
+static bool keeps_precision(exint_op op) {
+    return exint_op_is(op, EXINT_TRAIT_MOVES | EXINT_TRAIT_SELECTS) || op == EXINT_OP_CONCAT || op == EXINT_OP_PAD ||
+           op == EXINT_OP_WHERE || op == EXINT_OP_RELU || op == EXINT_OP_CLIP || op == EXINT_OP_NEG;
+}
+
 /* Brings each output to the form that its operand has. Plain int8 may stay shifted or not. */
 static exint_status settle_outputs(exint_call *call) {
     for (size_t i = 0; i < call->out_count; i++) {
@@ -55,6 +62,8 @@ static exint_status settle_outputs(exint_call *call) {
             EXINT_TRY(
                 exint_convert(call, view, operand->quant ? exint_stored(type, operand->quant) : exint_plain(type)));
         view->form.quant = NULL;
+        if (operand->value->precision && !keeps_precision(call->node->op))
+            EXINT_TRY(exint_round_view(call, operand->value->precision, view));
     }
     return EXINT_OK;
 }

@@ -39,6 +39,7 @@ EXINT_NUMERIC float exint_function_of(exint_function function, float a, float b,
     case EXINT_FN_ABS: return fabsf(a);
     case EXINT_FN_NEG: return -a;
     case EXINT_FN_SIGN: return a != a ? a : (float)((a > 0) - (a < 0));
+    case EXINT_FN_IDENTITY: return a;
     case EXINT_FN_CEIL: return -exint_floor(-a);
     case EXINT_FN_FLOOR: return exint_floor(a);
     case EXINT_FN_ROUND: return rintf(a);

@@ -9,6 +9,7 @@ typedef enum {
     EXINT_FN_NEG,
     EXINT_FN_SIGN,
     EXINT_FN_NOT,
+    EXINT_FN_IDENTITY, /* for a rounding alone */
     EXINT_FN_CEIL,
     EXINT_FN_FLOOR,
     EXINT_FN_ROUND,

@@ -4,6 +4,8 @@
 
 #include "numerics/quantize.h"
 
+#include <exint/tensor.h>
+
 #include <string.h>
 
 EXINT_NUMERIC uint32_t exint_bits_of(float x) {
@@ -38,6 +40,12 @@ EXINT_NUMERIC float exint_widen_bfloat16(uint16_t half) { return exint_float_of(
 EXINT_NUMERIC uint16_t exint_narrow_bfloat16(float x) {
     uint32_t bits = exint_bits_of(x);
     return (uint16_t)(x != x ? bits >> 16 | 0x40 : (bits + 0x7FFF + (bits >> 16 & 1)) >> 16);
+}
+
+/* x as the nearest FLOAT16 or BFLOAT16; for any other type, x itself. */
+EXINT_NUMERIC float exint_round_to(exint_type precision, float x) {
+    if (precision == EXINT_FLOAT16) return exint_widen_float16(exint_narrow_float16(x));
+    return precision == EXINT_BFLOAT16 ? exint_widen_bfloat16(exint_narrow_bfloat16(x)) : x;
 }
 
 #endif

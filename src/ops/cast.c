@@ -1,4 +1,5 @@
 /* Every cast goes through int64 or double, a chunk at a time: two short lists of loops instead of one for each pair. */
+#include "base/shape.h"
 #include "base/size.h"
 #include "numerics/half.h"
 #include "ops/functions.h"
@@ -86,6 +87,15 @@ void exint_cast_row(size_t count, void *y, const void *const *x, const void *par
     exint_type from = ((const exint_cast_params *)params)->from, to = ((const exint_cast_params *)params)->to;
     if (from == EXINT_INT32 && to == EXINT_FLOAT32) {
         convert_sums(count, x[0], y);
+        return;
+    }
+    const exint_float16_kernels *float16 = ((const exint_cast_params *)params)->float16;
+    if (float16 && exint_is_half(from) && to == EXINT_FLOAT32) {
+        float16->widen(count, from, x[0], y);
+        return;
+    }
+    if (float16 && from == EXINT_FLOAT32 && exint_is_half(to)) {
+        float16->narrow(count, to, x[0], y);
         return;
     }
     bool to_float = exint_wide_type(to) == EXINT_FLOAT32 || to == EXINT_FLOAT64;

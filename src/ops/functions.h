@@ -2,6 +2,7 @@
 #ifndef EXINT_OPS_FUNCTIONS_H
 #define EXINT_OPS_FUNCTIONS_H
 
+#include "kernels/float16.h"
 #include "ops/each.h"
 
 /* The type in which functions of `type` are computed; casting their result back gives the narrow type's own. */
@@ -17,6 +18,7 @@ exint_row_fn exint_where_row;
 /* Floats become integers by truncation, through a saturated int64 that then wraps; NaN becomes 0. */
 typedef struct {
     exint_type from, to;
+    const exint_float16_kernels *float16; /* optional: faster between float32 and the 16-bit floats */
 } exint_cast_params;
 
 exint_row_fn exint_cast_row;

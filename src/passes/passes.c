@@ -4,8 +4,10 @@
 
 enum {
     BACKWARDS = 1,
-    ALL_INTEGER = 2, /* only if that is asked for */
-    NOT_FOR_FILE = 4 /* it makes what ONNX cannot express; loading the file will make it again */
+    ALL_INTEGER = 2,  /* only if that is asked for */
+    NOT_FOR_FILE = 4, /* it makes what ONNX cannot express; loading the file will make it again */
+    KEEPS_PRECISION =
+        8 /* it may be shown a node whose result has a precision, and keeps the roundings inside a pattern */
 };
 
 static const struct {
@@ -35,9 +37,10 @@ static const struct {
     {exint_fold_clamp, ALL_INTEGER},
     {exint_fold_pad, 0},
     {exint_narrow_weights, NOT_FOR_FILE},
+    {exint_widen_halves, NOT_FOR_FILE},
     {exint_fuse_trained, NOT_FOR_FILE}, /* the next adds its bias */
     {exint_fuse_dynamic, NOT_FOR_FILE},
-    {exint_fuse_normalization, NOT_FOR_FILE},
+    {exint_fuse_normalization, NOT_FOR_FILE | KEEPS_PRECISION},
     {exint_fuse_attention, NOT_FOR_FILE},
     {exint_fuse_blocked, NOT_FOR_FILE},
     {exint_split_wide_weights, NOT_FOR_FILE},
@@ -53,6 +56,7 @@ exint_status exint_lower(exint_pass *pass) {
         for (exint_node *node = backwards ? graph->last : graph->first; node;
              node = backwards ? node->previous : node->next) {
             EXINT_TRY(exint_report_progress(pass->context, "lowering", i, EXINT_COUNT(passes), pass->error));
+            if (node->outputs->value->precision && !(passes[i].flags & KEEPS_PRECISION)) continue;
             EXINT_TRY(passes[i].rewrite(pass, node));
         }
         exint_graph_sweep(graph);

@@ -1,6 +1,7 @@
 #include "steps/convert.h"
 
 #include "plan/derived.h"
+#include "steps/compute.h"
 #include "steps/copy.h"
 #include "steps/each.h"
 
@@ -57,20 +58,15 @@ static exint_status spread(exint_call *call, exint_view *view, int axis, int64_t
     return EXINT_OK;
 }
 
-static exint_status round_to(exint_call *call, exint_type precision, exint_view *reals) {
-    EXINT_TRY(exint_convert(call, reals, exint_plain(precision)));
-    return exint_convert(call, reals, exint_plain(EXINT_FLOAT32));
-}
-
 /* Leaves the quotients in x, and a scale of 1. float32 has more than twice the digits of a 16-bit type, so rounding
  * its quotient gives the same as dividing in that type. */
 static exint_status divide_in(exint_call *call, exint_type precision, exint_view *x, exint_view *scales) {
-    EXINT_TRY(round_to(call, precision, x));
-    EXINT_TRY(round_to(call, precision, scales));
+    EXINT_TRY(exint_round_view(call, precision, x));
+    EXINT_TRY(exint_round_view(call, precision, scales));
     exint_view in[] = {*x, *scales};
     *x = (exint_view){.form = exint_plain(EXINT_FLOAT32)};
     EXINT_TRY(exint_apply(call, &(exint_each){.operation = EXINT_EACH_FUNCTION, .function = EXINT_FN_DIV}, in, 2, x));
-    EXINT_TRY(round_to(call, precision, x));
+    EXINT_TRY(exint_round_view(call, precision, x));
     return exint_scalar_view(call, EXINT_FLOAT32, 1, scales);
 }
 
@@ -162,7 +158,10 @@ static exint_status convert(exint_call *call, const exint_view *from, exint_view
     if (source.quant && is_same(target, real)) return dequantize(call, from, to);
     if (target.quant && is_same(source, real)) return quantize(call, from, to);
     if (!source.quant && !target.quant) {
-        exint_each cast = {.operation = EXINT_EACH_CAST, .cast = {.from = source.type, .to = target.type}};
+        exint_each cast = {.operation = EXINT_EACH_CAST,
+                           .cast = {.from = source.type,
+                                    .to = target.type,
+                                    .float16 = exint_float16_kernels_for(call->builder->options.context->isa)}};
         if (!source.shifted && !target.shifted) return exint_apply(call, &cast, from, 1, to);
         between = exint_plain(EXINT_INT8);
     }

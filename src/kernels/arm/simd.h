@@ -78,6 +78,7 @@ INLINE vf32 f32_max(vf32 a, vf32 b) { return vbslq_f32(vcgtq_f32(a, b), a, b); }
 
 INLINE vf32 f32_fma(vf32 a, vf32 b, vf32 c) { return vfmaq_f32(c, a, b); }
 INLINE vf32 f32_sqrt(vf32 v) { return vsqrtq_f32(v); }
+INLINE vf32 f32_through_float16(vf32 v) { return vcvt_f32_f16(vcvt_f16_f32(v)); }
 INLINE vf32 f32_round(vf32 v) { return vrndnq_f32(v); }
 INLINE vi32 i32_round(vf32 v) { return vcvtnq_s32_f32(v); }
 

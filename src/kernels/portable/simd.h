@@ -5,6 +5,8 @@
 #ifndef EXINT_KERNELS_PORTABLE_SIMD_H
 #define EXINT_KERNELS_PORTABLE_SIMD_H
 
+#include "numerics/half.h"
+
 #define EACH_LANE(type, lane)                                                                                          \
     type result = {0};                                                                                                 \
     for (size_t i = 0; i < sizeof result / sizeof result[0]; i++) result[i] = (__typeof__(result[0]))(lane);           \
@@ -45,6 +47,7 @@ INLINE vf32 f32_sqrt(vf32 v) { EACH_LANE(vf32, sqrtf(v[i])); }
 
 /* To nearest, ties to even. An integer result must fit. */
 INLINE vf32 f32_round(vf32 v) { EACH_LANE(vf32, rintf(v[i])); }
+INLINE vf32 f32_through_float16(vf32 v) { EACH_LANE(vf32, exint_round_to(EXINT_FLOAT16, v[i])); }
 INLINE vi32 i32_round(vf32 v) { return i32_truncate(f32_round(v)); }
 
 INLINE vu8 u8_min(vu8 a, vu8 b) { return (vu8)vec_select((vi32)(a < b), (vi32)a, (vi32)b); }

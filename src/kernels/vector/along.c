@@ -1,6 +1,7 @@
 #include "kernels/along.h"
 
 #include "kernels/exp_simd.h"
+#include "kernels/half_simd.h"
 #include "kernels/lanes_simd.h"
 
 typedef struct {
@@ -11,26 +12,48 @@ typedef struct {
 
 INLINE vf32 centred(const void *context, size_t i, size_t n) {
     const normalizing *row = context;
-    return f32_load_part(row->x + i, n) - row->mean;
+    return f32_round_to(row->normalizer.precision, f32_load_part(row->x + i, n) - row->mean);
 }
 
-INLINE vf32 squared(const void *context, size_t i, size_t n) { return centred(context, i, n) * centred(context, i, n); }
+INLINE vf32 uncentred(const void *context, size_t i, size_t n) {
+    return f32_load_part(((const normalizing *)context)->x + i, n);
+}
+
+INLINE vf32 squared(const void *context, size_t i, size_t n) {
+    vf32 d = centred(context, i, n);
+    return f32_round_to(((const normalizing *)context)->normalizer.precision, d * d);
+}
 
 INLINE vf32 normalized(const void *context, size_t i, size_t n) {
     const normalizing *row = context;
-    vf32 y = row->normalizer.by_reciprocal ? centred(row, i, n) * row->spread : centred(row, i, n) / row->spread;
-    if (row->normalizer.scales) y *= f32_load_part(row->normalizer.scales + i, n);
-    return row->normalizer.offsets ? y + f32_load_part(row->normalizer.offsets + i, n) : y;
+    const exint_normalizer *how = &row->normalizer;
+    vf32 y = centred(row, i, n);
+    y = f32_round_to(how->precision, how->by_reciprocal ? y * row->spread : y / row->spread);
+    if (how->scales) y = f32_round_to(how->precision, y * f32_load_part(how->scales + i, n));
+    return how->offsets ? f32_round_to(how->precision, y + f32_load_part(how->offsets + i, n)) : y;
+}
+
+/* `precision` is a constant. */
+INLINE exint_moments normalize_in(exint_type precision, const exint_normalizer *normalizer, size_t count,
+                                  const float *x, float *y) {
+    normalizing row = {.x = x, .normalizer = *normalizer};
+    row.normalizer.precision = precision;
+    if (normalizer->centres)
+        row.mean = f32_round_to(precision, f32_sum_in_order(uncentred, &row, count) / (float)count);
+    vf32 variance = f32_round_to(precision, f32_sum_in_order(squared, &row, count) / (float)count);
+    vf32 deviation = f32_round_to(precision, f32_sqrt(f32_round_to(precision, variance + normalizer->epsilon)));
+    row.spread = normalizer->by_reciprocal ? f32_round_to(precision, 1 / deviation) : deviation;
+    f32_store_terms(normalized, &row, count, y);
+    return (exint_moments){.mean = row.mean[0], .deviation = deviation[0]};
 }
 
 static exint_moments normalize(const exint_normalizer *normalizer, size_t count, const float *x, float *y) {
     assert(count > 0);
-    normalizing row = {.x = x, .normalizer = *normalizer};
-    if (normalizer->centres) row.mean = f32_sum_in_order(centred, &row, count) / (float)count;
-    float deviation = sqrtf(f32_sum_in_order(squared, &row, count)[0] / (float)count + normalizer->epsilon);
-    row.spread = f32_splat(normalizer->by_reciprocal ? 1 / deviation : deviation);
-    f32_store_terms(normalized, &row, count, y);
-    return (exint_moments){.mean = row.mean[0], .deviation = deviation};
+    switch (normalizer->precision) {
+    case EXINT_FLOAT16: return normalize_in(EXINT_FLOAT16, normalizer, count, x, y);
+    case EXINT_BFLOAT16: return normalize_in(EXINT_BFLOAT16, normalizer, count, x, y);
+    default: return normalize_in(EXINT_FLOAT32, normalizer, count, x, y);
+    }
 }
 
 typedef struct {

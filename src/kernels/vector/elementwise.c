@@ -1,6 +1,7 @@
 #include "kernels/elementwise.h"
 
 #include "kernels/erf_simd.h"
+#include "kernels/half_simd.h"
 #include "kernels/log_simd.h"
 #include "kernels/sine_simd.h"
 #include "kernels/tanh_simd.h"
@@ -13,11 +14,16 @@ INLINE void apply(lanes_fn *f, size_t inputs, size_t count, float *y, const void
     const float *a = x[0], *b = x[inputs - 1];
     vf32 alpha = f32_splat(inputs == 1 ? coefficients->alpha : 0),
          beta = f32_splat(inputs == 1 ? coefficients->beta : 0);
+    const exint_type precision = coefficients ? coefficients->precision : EXINT_NO_TYPE;
     size_t i = 0;
-    for (; count - i >= LANES; i += LANES)
+    for (; !precision && count - i >= LANES; i += LANES)
         f32_store(y + i, f(f32_load(a + i), inputs == 1 ? alpha : f32_load(b + i), beta));
+    for (; count - i >= LANES; i += LANES)
+        f32_store(y + i, f32_round_to(precision, f(f32_load(a + i), inputs == 1 ? alpha : f32_load(b + i), beta)));
     size_t n = count - i;
-    if (n) f32_store_part(y + i, f(f32_load_part(a + i, n), inputs == 1 ? alpha : f32_load_part(b + i, n), beta), n);
+    if (!n) return;
+    vf32 last = f(f32_load_part(a + i, n), inputs == 1 ? alpha : f32_load_part(b + i, n), beta);
+    f32_store_part(y + i, f32_round_to(precision, last), n);
 }
 
 #define ROW(name, inputs, result)                                                                                      \
@@ -48,6 +54,7 @@ static __attribute__((noinline)) vf32 softplus(vf32 x) {
 ROW(abs, 1, magnitude(a))
 ROW(neg, 1, -a)
 ROW(sign, 1, keep_nan(a, where_one(a > 0) - where_one(a < 0)))
+ROW(identity, 1, a)
 ROW(ceil, 1, -round_down(-a))
 ROW(floor, 1, round_down(a))
 ROW(round, 1, f32_round(a))
@@ -80,19 +87,20 @@ ROW(max, 2, keep_nan(a, f32_max(a, b)))
 ROW(prelu, 2, f32_select(a < 0, (a * b), a))
 
 static void multiply_add_row(size_t count, void *y, const void *const *x, const void *params) {
-    (void)params;
+    const exint_type precision = params ? ((const exint_coefficients *)params)->precision : EXINT_NO_TYPE;
     const float *a = x[0], *b = x[1], *c = x[2];
     float *to = y;
     size_t i = 0;
     for (; count - i >= LANES; i += LANES)
-        f32_store(to + i, f32_fma(f32_load(a + i), f32_load(b + i), f32_load(c + i)));
-    for (; i < count; i++) to[i] = fmaf(a[i], b[i], c[i]);
+        f32_store(to + i, f32_round_to(precision, f32_fma(f32_load(a + i), f32_load(b + i), f32_load(c + i))));
+    for (; i < count; i++) to[i] = exint_round_to(precision, fmaf(a[i], b[i], c[i]));
 }
 
 const exint_elementwise_kernels EXINT_KERNELS(elementwise) = {
     .rows = {[EXINT_FN_ABS] = abs_row,
              [EXINT_FN_NEG] = neg_row,
              [EXINT_FN_SIGN] = sign_row,
+             [EXINT_FN_IDENTITY] = identity_row,
              [EXINT_FN_CEIL] = ceil_row,
              [EXINT_FN_FLOOR] = floor_row,
              [EXINT_FN_ROUND] = round_row,

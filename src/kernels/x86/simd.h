@@ -120,6 +120,7 @@ INLINE vf32 f32_min(vf32 a, vf32 b) { return X86(min_ps)(a, b); }
 INLINE vf32 f32_max(vf32 a, vf32 b) { return X86(max_ps)(a, b); }
 INLINE vf32 f32_fma(vf32 a, vf32 b, vf32 c) { return X86(fmadd_ps)(a, b, c); }
 INLINE vf32 f32_sqrt(vf32 v) { return X86(sqrt_ps)(v); }
+INLINE vf32 f32_through_float16(vf32 v) { return X86(cvtph_ps)(X86(cvtps_ph)(v, _MM_FROUND_TO_NEAREST_INT)); }
 INLINE vi32 i32_round(vf32 v) { return (vi32)X86(cvtps_epi32)(v); }
 
 INLINE vu8 u8_min(vu8 a, vu8 b) { return (vu8)X86(min_epu8)((native)a, (native)b); }

@@ -57,6 +57,10 @@ static exint_status prepare_normalize(exint_call *call) {
                                 .normalizer = {.centres = call->node->op != EXINT_OP_RMS_NORMALIZATION,
                                                .by_reciprocal = exint_int_attribute(call->node, "by_reciprocal", 0),
                                                .epsilon = exint_float_attribute(call->node, "epsilon", 1e-5F)}};
+    /* The file's own operator rounds once, and one that stands for several nodes as often as they do. */
+    exint_type precision =
+        exint_attribute_find(call->node, "axes") ? call->node->outputs->value->precision : EXINT_NO_TYPE;
+    work.normalizer.precision = precision;
     /* The step's slots are the node's inputs. From the first that is not one row, they are applied afterwards. */
     size_t term = EXINT_NORMALIZE_SCALES;
     for (; term < EXINT_NORMALIZE_SLOTS; term++) {
@@ -72,10 +76,12 @@ static exint_status prepare_normalize(exint_call *call) {
     EXINT_TRY(exint_new_view(call, &x->shape, m.order, y));
     for (size_t i = 1; i < call->out_count; i++) EXINT_TRY(exint_new_view(call, &m.reduced, m.order, &y[i]));
     EXINT_TRY(exint_add_normalization(call, work, in, y, call->out_count));
-    for (; term < EXINT_NORMALIZE_SLOTS; term++)
-        if (exint_given(call, term))
-            EXINT_TRY(exint_compute(call, term == EXINT_NORMALIZE_SCALES ? EXINT_FN_MUL : EXINT_FN_ADD, y,
-                                    &call->in[term], y));
+    for (; term < EXINT_NORMALIZE_SLOTS; term++) {
+        if (!exint_given(call, term)) continue;
+        EXINT_TRY(
+            exint_compute(call, term == EXINT_NORMALIZE_SCALES ? EXINT_FN_MUL : EXINT_FN_ADD, y, &call->in[term], y));
+        EXINT_TRY(exint_round_view(call, precision, y));
+    }
     return EXINT_OK;
 }
 

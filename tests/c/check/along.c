@@ -1,6 +1,7 @@
 /* Normalization, attention and dynamic quantization. */
 #include "check.h"
 #include "numerics/exp.h"
+#include "numerics/half.h"
 #include "ops/attention.h"
 #include "ops/dynamic.h"
 
@@ -18,16 +19,22 @@ static float sum_in_order(size_t count, const float *terms) {
 
 CHECK(normalization, LONGEST) {
     size_t count = t->index + 1;
-    exint_normalizer n = {check_one_in(2), check_one_in(2), check_real(0, 0.1F),
-                          check_one_in(3) ? NULL : random_floats(count), check_one_in(3) ? NULL : random_floats(count)};
-    float *x = random_floats(count), *got = check_buffer(count * sizeof *got), want[LONGEST];
-    float mean = n.centres ? sum_in_order(count, x) / (float)count : 0;
-    for (size_t i = 0; i < count; i++) want[i] = (x[i] - mean) * (x[i] - mean);
-    float deviation = sqrtf(sum_in_order(count, want) / (float)count + n.epsilon);
+    exint_type p = check_precision();
+    exint_normalizer n = {check_one_in(2),
+                          check_one_in(2),
+                          check_real(0, 0.1F),
+                          check_one_in(3) ? NULL : random_floats(count),
+                          check_one_in(3) ? NULL : random_floats(count),
+                          p};
+    float *x = random_floats(count), *got = check_buffer(count * sizeof *got), d[LONGEST], want[LONGEST];
+    float mean = n.centres ? exint_round_to(p, sum_in_order(count, x) / (float)count) : 0;
+    for (size_t i = 0; i < count; i++) d[i] = exint_round_to(p, x[i] - mean), want[i] = exint_round_to(p, d[i] * d[i]);
+    float variance = exint_round_to(p, sum_in_order(count, want) / (float)count);
+    float deviation = exint_round_to(p, sqrtf(exint_round_to(p, variance + n.epsilon)));
     for (size_t i = 0; i < count; i++) {
-        want[i] = n.by_reciprocal ? (x[i] - mean) * (1 / deviation) : (x[i] - mean) / deviation;
-        if (n.scales) want[i] *= n.scales[i];
-        if (n.offsets) want[i] += n.offsets[i];
+        want[i] = exint_round_to(p, n.by_reciprocal ? d[i] * exint_round_to(p, 1 / deviation) : d[i] / deviation);
+        if (n.scales) want[i] = exint_round_to(p, want[i] * n.scales[i]);
+        if (n.offsets) want[i] = exint_round_to(p, want[i] + n.offsets[i]);
     }
     exint_moments moments = exint_along_kernels_for(t->isa)->normalize(&n, count, x, got);
     check_equal("results", EXINT_FLOAT32, want, got, count);

@@ -37,6 +37,12 @@ size_t check_size(size_t low, size_t high);
 float check_real(float low, float high);
 bool check_one_in(size_t n);
 
+/* For exint_round_to: none, or a 16-bit type. */
+static inline exint_type check_precision(void) {
+    if (check_one_in(2)) return EXINT_NO_TYPE;
+    return check_one_in(2) ? EXINT_FLOAT16 : EXINT_BFLOAT16;
+}
+
 /* Elements of the integer types up to INT32. */
 int32_t check_lowest(exint_type type);
 int32_t check_highest(exint_type type);

@@ -3,12 +3,14 @@
 #include "check.h"
 #include "kernels/along.h"
 #include "numerics/erf.h"
+#include "numerics/half.h"
 #include "numerics/log.h"
 #include "numerics/sine.h"
 #include "numerics/tanh.h"
 
 static float *awkward_floats(size_t count) {
-    static const float specials[] = {NAN, INFINITY, -INFINITY, 0, -0.0F, 1e-44F, 0.5F, -2.5F, -0.25F, 3e38F};
+    static const float specials[] = {NAN,  INFINITY, -INFINITY, 0,     -0.0F, 1e-44F,
+                                     0.5F, -2.5F,    -0.25F,    3e38F, 65520, 3e-8F};
     float *x = check_buffer(count * sizeof *x);
     for (size_t i = 0; i < count; i++) {
         x[i] = check_one_in(2) ? check_real(-4, 4) : check_real(-120, 120);
@@ -29,6 +31,7 @@ static float plainly(exint_function function, float a, float b, exint_coefficien
     case EXINT_FN_ABS: return fabsf(a);
     case EXINT_FN_NEG: return -a;
     case EXINT_FN_SIGN: return isnan(a) ? a : (float)((a > 0) - (a < 0));
+    case EXINT_FN_IDENTITY: return a;
     case EXINT_FN_CEIL: return ceilf(a);
     case EXINT_FN_FLOOR: return floorf(a);
     case EXINT_FN_ROUND: return rintf(a);
@@ -68,11 +71,12 @@ CHECK(float_functions, 100) {
     size_t count = t->index;
     const float *a = awkward_floats(count), *b = awkward_floats(count);
     float *want = check_buffer(count * sizeof *want), *got = check_buffer(count * sizeof *got);
-    exint_coefficients coefficients = {check_real(-1, 1), check_real(-1, 1)};
+    exint_coefficients coefficients = {check_real(-1, 1), check_real(-1, 1), check_precision()};
     for (exint_function function = 0; function < EXINT_FN_COUNT; function++) {
         exint_row_fn *row = exint_elementwise_kernels_for(t->isa)->rows[function];
         if (!row) continue;
-        for (size_t i = 0; i < count; i++) want[i] = plainly(function, a[i], b[i], coefficients);
+        for (size_t i = 0; i < count; i++)
+            want[i] = exint_round_to(coefficients.precision, plainly(function, a[i], b[i], coefficients));
         row(count, got, (const void *[]){a, b, a}, &coefficients);
         check_equal("results", EXINT_FLOAT32, want, got, count);
     }
