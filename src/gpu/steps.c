@@ -24,8 +24,8 @@ static bool supports(const exint_step *step) {
     case EXINT_STEP_PRODUCT: return exint_gpu_supports_product(step);
     case EXINT_STEP_ATTENTION: return exint_gpu_can_attend(step->params);
     case EXINT_STEP_REDUCE: {
-        const exint_reduce_step *p = step->params;
-        return step->out->form.type == EXINT_FLOAT32 && exint_gpu_can_reduce(p->function, p->reduction.columns);
+        const exint_reduction *p = step->params;
+        return p->type == EXINT_FLOAT32 && p->split.inner == 1 && exint_gpu_can_reduce(p->function, p->split.length);
     }
     case EXINT_STEP_QUANTIZE_PLANES:
     case EXINT_STEP_QUANTIZE_DYNAMIC:
@@ -107,8 +107,8 @@ static exint_status run(const exint_step *step, void *scratch, void *stream, exi
     case EXINT_STEP_AVERAGE_POOL: return exint_gpu_pool(step->params, false, x, y, stream, error);
     case EXINT_STEP_RESAMPLE: return exint_gpu_resample(step->params, &step->offloaded->taps, x, y, stream, error);
     case EXINT_STEP_REDUCE: {
-        const exint_reduce_step *p = step->params;
-        return exint_gpu_reduce(p->function, p->reduction.rows, p->reduction.columns, x, y, stream, error);
+        const exint_reduction *p = step->params;
+        return exint_gpu_reduce(p->function, p->split.outer, p->split.length, x, y, stream, error);
     }
     case EXINT_STEP_SOFTMAX: {
         const exint_matrix *m = step->params;

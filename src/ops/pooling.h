@@ -25,7 +25,8 @@ typedef struct {
 /* Padding never wins, and NaN always does. A window that holds only padding gives 0 or -infinity. */
 void exint_max_pool(const exint_context *context, const exint_pooling *pooling, const void *input, void *output);
 
-/* Floats are added in double, in the window's order, row by row. A window that counts nothing gives the value 0. */
+/* Floats are added in double, down each column of the window and then across those sums. A window that counts nothing
+ * gives the value 0. */
 void exint_average_pool(const exint_context *context, const exint_pooling *pooling, const void *input, void *output);
 
 #endif

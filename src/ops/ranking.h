@@ -1,21 +1,18 @@
-/* Finding the best elements of each row of a dense matrix. Of equal elements, the earlier is the better. */
+/* Finding the best elements along an axis of a dense tensor. Of equal elements, the earlier is the better. */
 #ifndef EXINT_OPS_RANKING_H
 #define EXINT_OPS_RANKING_H
 
-#include "base/context.h"
-
-#include <exint/tensor.h>
-
-#include <stdbool.h>
+#include "kernels/reduction.h"
+#include "ops/reduce.h"
 
 typedef struct {
-    size_t rows, columns; /* one column at least */
-    exint_type type;      /* any number but UINT64 */
-    bool smallest, prefers_last;
+    exint_axis_split split;
+    exint_type type; /* any number but UINT64 */
+    exint_preference preference;
 } exint_search;
 
-/* The column of each row's largest or smallest element. As in NumPy, a NaN wins either way. */
-void exint_find_extremes(const exint_context *context, const exint_search *search, const void *x, int64_t *columns);
+/* The place of the largest or smallest element along the axis. As in NumPy, a NaN wins either way. */
+void exint_find_extremes(const exint_context *context, const exint_search *search, const void *x, int64_t *places);
 
 typedef struct {
     size_t rows, columns, k; /* k is at most `columns` */

@@ -2,102 +2,166 @@
 
 #include "base/size.h"
 #include "kernels/along.h"
-#include "numerics/pow.h"
+#include "kernels/reduction.h"
+#include "ops/copy.h"
 #include "ops/functions.h"
 #include "ops/ranges.h"
 
 #include <assert.h>
 #include <string.h>
 
+enum { LANES = EXINT_SUM_LANES, MOST_IN_TURN = 64 * LANES, BLOCK_BYTES = 256 };
+
 typedef struct {
-    exint_reduction shape;
-    const exint_along_kernels *kernels;
-    exint_row_fn *exp;
+    exint_axis_split split;
+    size_t size, block,
+        blocks; /* of an element; the results that are found together, and how many such are in `inner` */
+    exint_row_fn *combine;
+    const exint_reducer *kernels; /* NULL unless these are float32 */
     const char *x;
     char *y;
-} rows_job;
+} reduce_job;
 
-enum { LANES = 16, MOST_IN_TURN = 64 * LANES };
+/* Each lane holds a partial result for each element of a block. */
+typedef struct {
+    _Alignas(EXINT_CACHE_LINE) char bytes[LANES * BLOCK_BYTES];
+} lanes;
 
-/* Long rows are halved, so that a float sum's error grows with the logarithm of their length. */
-static void reduce_to_lanes(const exint_reduction *shape, const char *row, size_t columns, char *lanes) {
-    size_t size = shape->element_size;
-    if (columns > MOST_IN_TURN) {
-        _Alignas(EXINT_CACHE_LINE) char others[LANES * sizeof(double)];
-        size_t half = exint_round_up(columns / 2, LANES);
-        reduce_to_lanes(shape, row, half, lanes);
-        reduce_to_lanes(shape, row + half * size, columns - half, others);
-        shape->combine(LANES, lanes, (const void *[]){lanes, others}, NULL);
+static void combine(const reduce_job *j, size_t count, char *so_far, const char *more) {
+    j->combine(count, so_far, (const void *[]){so_far, more}, NULL);
+}
+
+/* As the kernel of that name. */
+static void fold(const reduce_job *j, size_t count, size_t width, size_t pitch, const char *x, char *y) {
+    if (j->kernels) {
+        j->kernels->fold(count, width, pitch, (const float *)x, (float *)y);
         return;
     }
-    memcpy(lanes, row, exint_min(columns, LANES) * size);
-    for (size_t i = LANES; i < columns; i += LANES)
-        shape->combine(exint_min(LANES, columns - i), lanes, (const void *[]){lanes, row + i * size}, NULL);
+    memcpy(y, x, width * j->size);
+    for (size_t k = 1; k < count; k++) combine(j, width, y, x + k * pitch * j->size);
+}
+
+static void reduce_to_lanes(const reduce_job *j, const char *x, size_t length, size_t width, lanes *to);
+
+static __attribute__((noinline)) void reduce_halves(const reduce_job *j, const char *x, size_t length, size_t width,
+                                                    lanes *to) {
+    lanes others;
+    size_t half = exint_round_up(length / 2, LANES);
+    reduce_to_lanes(j, x, half, width, to);
+    reduce_to_lanes(j, x + half * j->split.inner * j->size, length - half, width, &others);
+    combine(j, LANES * width, to->bytes, others.bytes);
+}
+
+static void reduce_to_lanes(const reduce_job *j, const char *x, size_t length, size_t width, lanes *to) {
+    size_t inner = j->split.inner, turns = length / LANES, rest = length % LANES;
+    if (length > MOST_IN_TURN) {
+        reduce_halves(j, x, length, width, to);
+    } else if (width == inner && turns) { /* one turn of all the lanes is dense */
+        fold(j, turns, LANES * width, LANES * width, x, to->bytes);
+        combine(j, rest * width, to->bytes, x + turns * LANES * width * j->size);
+    } else {
+        for (size_t lane = 0; lane < exint_min(length, LANES); lane++)
+            fold(j, turns + (lane < rest), width, LANES * inner, x + lane * inner * j->size,
+                 to->bytes + lane * width * j->size);
+    }
+}
+
+static void fold_lanes(const reduce_job *j, lanes *from, size_t width, char *y) {
+    size_t used = exint_min(j->split.length, LANES);
+    for (size_t half = LANES / 2; half; used = exint_min(used, half), half /= 2)
+        if (used > half) combine(j, (used - half) * width, from->bytes, from->bytes + half * width * j->size);
+    memcpy(y, from->bytes, width * j->size);
+}
+
+static void reduce_blocks(const void *job, size_t first, size_t count) {
+    const reduce_job *j = job;
+    size_t length = j->split.length, inner = j->split.inner;
+    lanes partial;
+    for (size_t item = first; item < first + count; item++) {
+        size_t outer = item / j->blocks, at = item % j->blocks * j->block, width = exint_min(j->block, inner - at);
+        reduce_to_lanes(j, j->x + (outer * length * inner + at) * j->size, length, width, &partial);
+        fold_lanes(j, &partial, width, j->y + (outer * inner + at) * j->size);
+    }
 }
 
 static void reduce_rows(const void *job, size_t first, size_t count) {
-    const rows_job *j = job;
-    size_t columns = j->shape.columns, size = j->shape.element_size;
-    _Alignas(EXINT_CACHE_LINE) char lanes[LANES * sizeof(double)];
-    for (size_t r = first; r < first + count; r++) {
-        size_t used = exint_min(columns, LANES);
-        reduce_to_lanes(&j->shape, j->x + r * columns * size, columns, lanes);
-        for (size_t half = LANES / 2; half; half /= 2) {
-            if (used > half) j->shape.combine(used - half, lanes, (const void *[]){lanes, lanes + half * size}, NULL);
-            used = exint_min(used, half);
-        }
-        memcpy(j->y + r * size, lanes, size);
+    const reduce_job *j = job;
+    j->kernels->rows(count, j->split.length, (const float *)j->x + first * j->split.length, (float *)j->y + first);
+}
+
+/* Transposing a block of short rows makes each column a lane. */
+static void reduce_short_rows(const void *job, size_t first, size_t count) {
+    const reduce_job *j = job;
+    size_t length = j->split.length, size = j->size;
+    lanes partial;
+    for (size_t row = first; row < first + count; row += j->block) {
+        size_t width = exint_min(j->block, first + count - row);
+        exint_copy_tile(&(exint_tile){.data = {partial.bytes, (char *)j->x + row * length * size},
+                                      .rows = {length, {(ptrdiff_t)(width * size), (ptrdiff_t)size}},
+                                      .columns = {width, {(ptrdiff_t)size, (ptrdiff_t)(length * size)}}},
+                        size);
+        fold_lanes(j, &partial, width, j->y + row * size);
     }
 }
 
 void exint_reduce(const exint_context *context, const exint_reduction *reduction, const void *x, void *y) {
-    rows_job job = {.shape = *reduction, .x = x, .y = y};
-    exint_for_ranges(context, reduce_rows, &job, reduction->rows, reduction->columns * reduction->element_size);
+    const exint_axis_split s = reduction->split;
+    reduce_job job = {.split = s,
+                      .size = exint_type_size(reduction->type),
+                      .combine = exint_function_row(context, reduction->function, reduction->type),
+                      .x = x,
+                      .y = y};
+    assert(job.combine && s.length);
+    if (reduction->type == EXINT_FLOAT32)
+        job.kernels = &exint_reduction_kernels_for(context->isa)->by[reduction->function];
+    job.block = BLOCK_BYTES / job.size;
+    job.blocks = exint_divide_up(s.inner, job.block);
+    exint_range_fn *run = reduce_blocks;
+    if (s.inner == 1 && job.kernels && s.length <= MOST_IN_TURN) run = reduce_rows;
+    if (s.inner == 1 && s.length < LANES) run = reduce_short_rows;
+    exint_for_ranges(context, run, &job, s.outer * job.blocks, s.length * exint_min(s.inner, job.block) * job.size);
 }
+
+typedef struct {
+    const exint_context *context;
+    size_t columns;
+    const float *x;
+    float *y;
+} softmax_job;
 
 static void softmax_rows(const void *job, size_t first, size_t count) {
-    const rows_job *j = job;
-    size_t columns = j->shape.columns;
-    j->kernels->softmax(count, columns, columns, (const float *)j->x + first * columns,
-                        (float *)j->y + first * columns);
+    const softmax_job *j = job;
+    size_t columns = j->columns, at = first * columns;
+    if (columns < LANES)
+        exint_reduction_kernels_for(j->context->isa)->short_softmax(count, columns, j->x + at, j->y + at);
+    else
+        exint_along_kernels_for(j->context->isa)->softmax(count, columns, columns, j->x + at, j->y + at);
 }
 
+enum { SOFTMAX_PASSES = 5 };
+
 void exint_softmax(const exint_context *context, size_t rows, size_t columns, const float *x, float *y) {
-    enum { PASSES = 5 };
-    rows_job job = {.shape.columns = columns,
-                    .kernels = exint_along_kernels_for(context->isa),
-                    .x = (const char *)x,
-                    .y = (char *)y};
-    exint_for_ranges(context, softmax_rows, &job, rows, PASSES * columns * sizeof *x);
+    exint_for_ranges(context, softmax_rows, &(softmax_job){context, columns, x, y}, rows,
+                     SOFTMAX_PASSES * columns * sizeof *x);
 }
 
 /* The largest term, 1, stays out of the sum, so that the logarithm of a probability near 1 keeps its digits. */
 static void log_softmax_rows(const void *job, size_t first, size_t count) {
-    const rows_job *j = job;
-    size_t columns = j->shape.columns;
-    for (size_t r = first; r < first + count; r++) {
-        const float *x = (const float *)j->x + r * columns;
-        float *y = (float *)j->y + r * columns;
-        size_t best = 0;
-        float most = x[0];
-        for (size_t i = 1; i < columns; i++)
-            if (x[i] > most) most = x[i], best = i;
-        for (size_t i = 0; i < columns; i++) y[i] = x[i] - most;
-        j->exp(columns, y, (const void *[]){y}, &(exint_coefficients){0});
-        y[best] -= 1;
-        double rest = 0;
-        for (size_t i = 0; i < columns; i++) rest += y[i];
-        float logarithm = (float)(rest < 0x1p-26 ? rest : exint_log_wide(1 + rest));
-        for (size_t i = 0; i < columns; i++) y[i] = x[i] - most - logarithm;
+    enum { MOST_ROWS = 256, CACHED = 4096 };
+    const softmax_job *j = job;
+    const exint_reduction_kernels *kernels = exint_reduction_kernels_for(j->context->isa);
+    exint_row_fn *log_one_plus = exint_function_row(j->context, EXINT_FN_LOG1P, EXINT_FLOAT32);
+    size_t columns = j->columns, together = exint_min(exint_divide_up(CACHED, columns), MOST_ROWS);
+    for (size_t r = first; r < first + count; r += together) {
+        float maxima[MOST_ROWS], rests[MOST_ROWS];
+        size_t rows = exint_min(together, first + count - r);
+        kernels->softmax_rest(rows, columns, j->x + r * columns, maxima, rests);
+        log_one_plus(rows, rests, (const void *[]){rests}, &(exint_coefficients){0});
+        kernels->take_off(rows, columns, j->x + r * columns, maxima, rests, j->y + r * columns);
     }
 }
 
 void exint_log_softmax(const exint_context *context, size_t rows, size_t columns, const float *x, float *y) {
-    enum { PASSES = 8 };
-    assert(columns && x != y);
-    rows_job job = {.shape.columns = columns,
-                    .exp = exint_function_row(context, EXINT_FN_EXP, EXINT_FLOAT32),
-                    .x = (const char *)x,
-                    .y = (char *)y};
-    exint_for_ranges(context, log_softmax_rows, &job, rows, PASSES * columns * sizeof *x);
+    exint_for_ranges(context, log_softmax_rows, &(softmax_job){context, columns, x, y}, rows,
+                     SOFTMAX_PASSES * columns * sizeof *x);
 }

@@ -1,23 +1,29 @@
-/* Operators on each row of a dense matrix. A row has one element at least. */
+/* Operators along an axis of a dense tensor. The axis has one element at least. */
 #ifndef EXINT_OPS_REDUCE_H
 #define EXINT_OPS_REDUCE_H
 
 #include "base/context.h"
-#include "kernels/elementwise.h"
+#include "numerics/functions.h"
+
+#include <exint/tensor.h>
+
+/* From x[outer][length][inner] to y[outer][inner]. */
+typedef struct {
+    size_t outer, length, inner;
+} exint_axis_split;
 
 typedef struct {
-    size_t rows, columns;
-    size_t element_size;
-    exint_row_fn *combine; /* of two inputs */
+    exint_axis_split split;
+    exint_function function; /* ADD, MUL, MIN or MAX */
+    exint_type type;         /* for which it has a row function */
 } exint_reduction;
 
-/* y[r] is row r, combined in a fixed order: element i joins lane i % 16, and the lanes are then folded in halves. */
+/* The order is fixed, whatever `inner` is: element i joins lane i % 16, and the lanes are then folded in halves. An
+ * axis of more than 1,024 elements is halved first, so that a sum's error grows with the logarithm of its length. */
 void exint_reduce(const exint_context *context, const exint_reduction *reduction, const void *x, void *y);
 
-/* y may be x. */
+/* These two are of each row of a matrix, and y may be x. */
 void exint_softmax(const exint_context *context, size_t rows, size_t columns, const float *x, float *y);
-
-/* y may not be x. */
 void exint_log_softmax(const exint_context *context, size_t rows, size_t columns, const float *x, float *y);
 
 #endif

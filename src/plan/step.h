@@ -29,7 +29,7 @@ typedef enum {
     EXINT_STEP_GRID_SAMPLE,  /* exint_sampling; ops/grid_sample.h */
     EXINT_STEP_ROI_ALIGN,    /* exint_roi_pooling; ops/roi_align.h */
 
-    EXINT_STEP_REDUCE,      /* exint_reduce_step; steps/reduce.h */
+    EXINT_STEP_REDUCE,      /* exint_reduction; ops/reduce.h */
     EXINT_STEP_SOFTMAX,     /* exint_matrix; steps/reduce.h */
     EXINT_STEP_LOG_SOFTMAX, /* exint_matrix */
     EXINT_STEP_NORMALIZE,   /* exint_normalization; steps/normalize.h */

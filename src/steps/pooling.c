@@ -2,6 +2,7 @@
 
 #include "steps/convert.h"
 #include "steps/copy.h"
+#include "steps/reduce.h"
 
 #include <assert.h>
 
@@ -20,7 +21,7 @@ exint_status exint_whole_image(const exint_call *call, const exint_shape *input,
     if (input->rank < 2 || !pixels)
         return exint_fail(call->error, EXINT_INVALID, "its input has shape %s; expected a batch of images",
                           exint_shape_text(input).text);
-    *geometry = (exint_geometry){.window = exint_window_of_rows(1, 0, 0), .output = *input};
+    *geometry = (exint_geometry){.window = exint_window_of_rows(1, 0, 0), .output = *input, .is_whole = true};
     geometry->window.batch = (size_t)input->dims[0];
     geometry->window.x.input = geometry->window.x.kernel = pixels;
     for (int i = 2; i < input->rank; i++) geometry->output.dims[i] = 1;
@@ -39,6 +40,14 @@ exint_status exint_average_codes(exint_call *call, exint_view *x, exint_element_
     return EXINT_OK;
 }
 
+/* Whether to take each channel as an image of its own, because x lies so. Where planes are narrow and many, it pays to
+ * put the channels last after all. */
+static bool stays_planar(const exint_call *call, const exint_view *x, const exint_window *window) {
+    enum { NARROW = 24, FEW = 8 };
+    if (call->builder->options.context->backend || exint_view_pitch(x, 1) >= 0) return false;
+    return exint_view_is_packed(x, exint_row_major()) && (window->x.input > NARROW || x->shape.dims[1] < FEW);
+}
+
 static exint_status pool_images(exint_call *call, exint_operation operation, const exint_geometry *geometry,
                                 exint_pooling pooling, exint_view *x, exint_view *y) {
     static const exint_step_class max = {.operation = EXINT_STEP_MAX_POOL, .run = run_max};
@@ -47,11 +56,18 @@ static exint_status pool_images(exint_call *call, exint_operation operation, con
     assert(x->form.type == EXINT_UINT8 || x->form.type == EXINT_FLOAT32);
     pooling.type = x->form.type;
     pooling.window = geometry->window;
-    pooling.channels = pooling.window.output_pitch = (size_t)x->shape.dims[1];
     pooling.trailing_pad_y = geometry->trailing_pad_y;
     pooling.trailing_pad_x = geometry->trailing_pad_x;
-    EXINT_TRY(exint_arrange_pixels(call, x, 1, &pooling.window.input_pitch));
-    EXINT_TRY(exint_new_view(call, &geometry->output, exint_order_with_last(x->shape.rank, 1), y));
+    exint_order order = exint_row_major();
+    if (stays_planar(call, x, &pooling.window)) {
+        pooling.window.batch *= (size_t)x->shape.dims[1];
+        pooling.channels = pooling.window.input_pitch = pooling.window.output_pitch = 1;
+    } else {
+        pooling.channels = pooling.window.output_pitch = (size_t)x->shape.dims[1];
+        EXINT_TRY(exint_arrange_pixels(call, x, 1, &pooling.window.input_pitch));
+        order = exint_order_with_last(x->shape.rank, 1);
+    }
+    EXINT_TRY(exint_new_view(call, &geometry->output, order, y));
     exint_step step = {.class = operation == EXINT_STEP_MAX_POOL ? &max : &average,
                        .params = &pooling,
                        .in = x,
@@ -65,9 +81,12 @@ static exint_status pool_images(exint_call *call, exint_operation operation, con
 static exint_status pool_volumes(exint_call *call, exint_operation operation, const exint_geometry *whole,
                                  exint_pooling pooling, const exint_view *input, exint_view *y) {
     const exint_shape in = input->shape, out = whole->output;
-    int64_t batch = in.dims[0], channels = in.dims[1], planes = in.dims[2];
     EXINT_TRY(exint_shape_check(&out, call->error));
-    exint_view x = exint_view_permute(input, (exint_order){{0, 2, 3, 4, 1}}), pooled = {.form = y->form};
+    bool is_planar = exint_view_is_packed(input, exint_row_major()); /* each channel is then a volume of its own */
+    int64_t channels = is_planar ? 1 : in.dims[1], planes = in.dims[2];
+    int64_t batch = is_planar ? in.dims[0] * in.dims[1] : in.dims[0];
+    exint_view x = is_planar ? *input : exint_view_permute(input, (exint_order){{0, 2, 3, 4, 1}});
+    exint_view pooled = {.form = y->form};
     EXINT_TRY(exint_reshape(call, &x, &(exint_shape){4, {batch * planes, in.dims[3], in.dims[4], channels}}));
     x = exint_view_permute(&x, (exint_order){{0, 3, 1, 2}});
     exint_geometry flat = *whole;
@@ -89,6 +108,11 @@ static exint_status pool_volumes(exint_call *call, exint_operation operation, co
 
 exint_status exint_add_pooling(exint_call *call, exint_operation operation, const exint_geometry *geometry,
                                exint_pooling pooling, exint_view *x, exint_view *y) {
+    if (geometry->is_whole && x->form.type == EXINT_FLOAT32) {
+        unsigned pixels = (1U << x->shape.rank) - (1U << 2);
+        return operation == EXINT_STEP_MAX_POOL ? exint_reduce_axes(call, EXINT_FN_MAX, x, pixels, y)
+                                                : exint_mean_of_axes(call, x, pixels, y);
+    }
     bool is_volume = x->shape.rank == 5 && geometry->depth.kernel;
     if (is_volume) return pool_volumes(call, operation, geometry, pooling, x, y);
     return pool_images(call, operation, geometry, pooling, x, y);

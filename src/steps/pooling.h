@@ -11,6 +11,7 @@ typedef struct {
     exint_axis depth;    /* the first of three spatial axes, which the window leaves out; zeros for a whole image */
     size_t trailing_pad_depth, trailing_pad_y, trailing_pad_x;
     exint_shape output; /* with as many channels as the input */
+    bool is_whole;      /* from exint_whole_image; floats are then reduced as any axes are */
 } exint_geometry;
 
 /* One window that covers all the axes after the channels. */

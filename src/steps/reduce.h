@@ -2,6 +2,7 @@
 #ifndef EXINT_STEPS_REDUCE_H
 #define EXINT_STEPS_REDUCE_H
 
+#include "ops/ranking.h"
 #include "ops/reduce.h"
 #include "plan/call.h"
 
@@ -15,14 +16,16 @@ typedef struct {
 /* `mask` has a bit for each axis to reduce. If those are kept in the result's shape, they have size 1. */
 exint_matrix exint_matrix_of(const exint_view *x, unsigned mask, bool keeps_axes);
 
-typedef struct {
-    exint_function function;
-    exint_reduction reduction;
-} exint_reduce_step;
-
-/* Keeps the axes. `result` may be x, and may come out in a wider type. */
+/* These keep the axes. `result` may be x, and may come out in a wider type. Axes that are not neighbours are reduced
+ * one run after another, from the last. */
 exint_status exint_reduce_axes(exint_call *call, exint_function function, const exint_view *x, unsigned mask,
                                exint_view *result);
+exint_status exint_mean_of_axes(exint_call *call, const exint_view *x, unsigned mask, exint_view *result);
+
+/* The row-major place of the best element among some neighbouring axes, none of them empty. x is plain, or is codes
+ * with one scale. `result` keeps the axes, and may be x. */
+exint_status exint_find_along_axes(exint_call *call, exint_preference preference, const exint_view *x, unsigned mask,
+                                   exint_view *result);
 
 typedef struct {
     int64_t first; /* as a file gives it, so perhaps negative or out of range */

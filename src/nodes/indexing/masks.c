@@ -25,20 +25,15 @@ static exint_status prepare_eye(exint_call *call) {
     return exint_compute(call, EXINT_FN_EQUAL, &rows, &columns, call->out);
 }
 
-/* The first of the largest elements is the one with the least index. */
 static exint_status prepare_hardmax(exint_call *call) {
     const exint_softmax_axes axes = exint_softmax_axes_of(call->node);
-    exint_view *x = call->in, *y = call->out, indices, beyond;
+    exint_view *x = call->in, *y = call->out, indices;
     int axis;
     EXINT_TRY(exint_axis_resolve(axes.first, x->shape.rank, &axis, call->error));
     if (!exint_view_count(x)) return exint_new_view(call, &x->shape, exint_row_major(), y);
     unsigned mask = axes.to_last ? (1U << x->shape.rank) - (1U << axis) : 1U << axis;
     EXINT_TRY(count_along(call, x->shape, mask, &indices));
-    EXINT_TRY(exint_scalar_view(call, EXINT_INT64, (double)exint_view_count(&indices), &beyond));
-    EXINT_TRY(exint_reduce_axes(call, EXINT_FN_MAX, x, mask, y));
-    EXINT_TRY(exint_compute(call, EXINT_FN_EQUAL, x, y, y));
-    EXINT_TRY(exint_choose(call, y, &indices, &beyond, y));
-    EXINT_TRY(exint_reduce_axes(call, EXINT_FN_MIN, y, mask, y));
+    EXINT_TRY(exint_find_along_axes(call, (exint_preference){0}, x, mask, y));
     return exint_compute(call, EXINT_FN_EQUAL, &indices, y, y);
 }
 

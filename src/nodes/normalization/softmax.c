@@ -12,7 +12,8 @@ static exint_status prepare_log_softmax(exint_call *call) {
     static const exint_step_class class = {.operation = EXINT_STEP_LOG_SOFTMAX, .run = run_log_softmax};
     exint_matrix m;
     EXINT_TRY(exint_softmax_rows(call, call->in, exint_softmax_axes_of(call->node), &m, call->out));
-    exint_step step = {.class = &class, .params = &m, .in = call->in, .out = call->out, .in_count = 1, .out_count = 1};
+    exint_step step = {
+        .class = &class, .params = &m, .in = call->in, .out = call->out, .in_count = 1, .out_count = 1, .in_place = 1};
     return exint_add_step(call, &step, sizeof m);
 }
 

@@ -9,29 +9,17 @@
 
 #include <inttypes.h>
 
-static exint_status run_search(const exint_step *step, const exint_run *run) {
-    exint_find_extremes(run->context, step->params, exint_view_data(step->in), exint_view_data(step->out));
-    return EXINT_OK;
-}
-
 static exint_status prepare_search(exint_call *call) {
-    static const exint_step_class class = {.operation = EXINT_STEP_ARG_EXTREME, .run = run_search};
     exint_view *x = call->in, *y = call->out;
     if (x->form.quant && !exint_is_simple(x->form)) return exint_decline(call, "its input has more than one scale");
-    if (x->form.type == EXINT_UINT64) return exint_fail_type(call, x->form.type);
     int axis;
     EXINT_TRY(exint_axis_resolve(exint_int_attribute(call->node, "axis", 0), x->shape.rank, &axis, call->error));
     exint_matrix m = exint_matrix_of(x, 1U << axis, exint_int_attribute(call->node, "keepdims", 1));
     if (!m.columns) return exint_fail(call->error, EXINT_INVALID, "axis %d is empty", axis);
-    exint_search s = {.rows = m.rows,
-                      .columns = m.columns,
-                      .type = x->form.type,
-                      .smallest = call->node->op == EXINT_OP_ARG_MIN,
-                      .prefers_last = exint_int_attribute(call->node, "select_last_index", 0)};
-    EXINT_TRY(exint_arrange(call, x, m.order));
-    EXINT_TRY(exint_new_view(call, &m.reduced, exint_row_major(), y));
-    exint_step step = {.class = &class, .params = &s, .in = x, .out = y, .in_count = 1, .out_count = 1};
-    return exint_add_step(call, &step, sizeof s);
+    exint_preference preference = {.smallest = call->node->op == EXINT_OP_ARG_MIN,
+                                   .prefers_last = exint_int_attribute(call->node, "select_last_index", 0)};
+    EXINT_TRY(exint_find_along_axes(call, preference, x, 1U << axis, y));
+    return exint_reshape(call, y, &m.reduced);
 }
 
 static exint_status run_top_k(const exint_step *step, const exint_run *run) {

@@ -20,14 +20,6 @@ static exint_status read_reduced_axes(exint_call *call, unsigned *mask) {
     return EXINT_OK;
 }
 
-static exint_status mean_of_axes(exint_call *call, const exint_view *x, unsigned mask, exint_view *result) {
-    size_t columns = exint_matrix_of(x, mask, true).columns;
-    exint_view count;
-    EXINT_TRY(exint_reduce_axes(call, EXINT_FN_ADD, x, mask, result));
-    EXINT_TRY(exint_scalar_view(call, result->form.type, (double)columns, &count));
-    return exint_compute(call, EXINT_FN_DIV, result, &count, result);
-}
-
 /* The largest term is taken out first, unless it is infinite. */
 static exint_status log_sum_exp(exint_call *call, exint_view *x, unsigned mask, exint_view *y) {
     exint_view most, size, infinity, zero;
@@ -62,7 +54,7 @@ static exint_status reduce_as(exint_call *call, exint_op op, unsigned mask, exin
     *y = *call->in;
     if ((recipes[op].last || op == EXINT_OP_REDUCE_LOG_SUM_EXP) && !exint_is_float(y->form.type))
         EXINT_TRY(exint_convert(call, y, exint_plain(EXINT_FLOAT64)));
-    if (op == EXINT_OP_REDUCE_MEAN) return mean_of_axes(call, y, mask, y);
+    if (op == EXINT_OP_REDUCE_MEAN) return exint_mean_of_axes(call, y, mask, y);
     if (op == EXINT_OP_REDUCE_LOG_SUM_EXP) return log_sum_exp(call, y, mask, y);
     exint_function first = recipes[op].first;
     if (first) EXINT_TRY(exint_compute(call, first, y, first == EXINT_FN_MUL ? y : NULL, y));

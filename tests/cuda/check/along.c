@@ -121,10 +121,7 @@ CHECK(reductions, 49) {
     bool only_zeros = function != EXINT_FN_ADD && check_one_in(4); /* whose signs show the order of extremes */
     for (size_t i = 0; i < rows * columns; i++)
         x[i] = only_zeros ? x[i] * 0 : function == EXINT_FN_MUL ? x[i] + 1 : x[i];
-    exint_reduction reduction = {.rows = rows,
-                                 .columns = columns,
-                                 .element_size = sizeof *x,
-                                 .combine = exint_function_row(t->context, function, EXINT_FLOAT32)};
+    exint_reduction reduction = {.split = {rows, columns, 1}, .function = function, .type = EXINT_FLOAT32};
     exint_reduce(t->context, &reduction, x, want);
     must(exint_gpu_reduce(function, rows, columns, floats_to_gpu(x, rows * columns), got, NULL, &gpu_error));
     expect_floats("y", want, got, rows);
