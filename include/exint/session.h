@@ -38,7 +38,8 @@ EXINT_API exint_status exint_session_set_output(exint_session *session, const ch
  * false fails the run. It is called on the run's thread, and must not use the session. */
 typedef bool exint_output_allocator(void *user, size_t index, exint_tensor *tensor);
 
-/* Has each later run call `allocate` for each output that is not set. NULL ends that. */
+/* Has each later run call `allocate` once for each output that is not set. Where it can, a run does so before its first
+ * step, and the steps write straight into that memory. NULL ends that. */
 EXINT_API void exint_session_set_output_allocator(exint_session *session, exint_output_allocator *allocate, void *user);
 
 /* The cudaStream_t of later runs that have a tensor on the device or an output allocator; at first NULL, the default

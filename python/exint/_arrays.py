@@ -35,8 +35,8 @@ _NAMES = {
     25: "uint2",
     26: "int2",
 }
-_DTYPES = {code: np.dtype(name) for code, name in _NAMES.items() if code < _BFLOAT16}
-_CODES = {dtype: code for code, dtype in _DTYPES.items()}
+DTYPES = {code: np.dtype(name) for code, name in _NAMES.items() if code < _BFLOAT16}
+_CODES = {dtype: code for code, dtype in DTYPES.items()}
 
 
 def type_name(code: int) -> str:
@@ -49,8 +49,8 @@ def onnx_name(code: int) -> str:
 
 
 def dtype_of(code: int) -> np.dtype[Any]:
-    if code in _DTYPES:
-        return _DTYPES[code]
+    if code in DTYPES:
+        return DTYPES[code]
     if code != _BFLOAT16:
         raise UnsupportedError(f"NumPy has no arrays of {onnx_name(code)}")
     try:
@@ -62,7 +62,7 @@ def dtype_of(code: int) -> np.dtype[Any]:
 def code_of(element_type: Any, what: str) -> int:
     """The exint_type of a NumPy type, or of ONNX's number for one."""
     if isinstance(element_type, int) and not isinstance(element_type, bool):
-        if element_type in _DTYPES or element_type == _BFLOAT16:
+        if element_type in DTYPES or element_type == _BFLOAT16:
             return element_type
     elif element_type is not None:
         with contextlib.suppress(TypeError, ValueError):
@@ -71,11 +71,11 @@ def code_of(element_type: Any, what: str) -> int:
 
 
 def size_of(code: int) -> int:
-    return 2 if code == _BFLOAT16 else _DTYPES[code].itemsize
+    return 2 if code == _BFLOAT16 else DTYPES[code].itemsize
 
 
-def empty(code: int, shape: tuple[int, ...]) -> Array:
-    return np.empty(shape, dtype_of(code))
+def empty(code: int, shape: tuple[int, ...], buffer: Any = None) -> Array:
+    return np.ndarray(shape, dtype_of(code), buffer)
 
 
 def typed(value: object, what: str, list_code: int = _FLOAT32) -> Typed:

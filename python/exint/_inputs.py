@@ -16,9 +16,12 @@ class Input:
     def __init__(self, name: str, code: int = 1, shape: Sequence[int | str | None] = ()) -> None:
         self._key, self._what = c_name(name, "an input's name"), f"input '{name}'"
         self._code, self._shape = code, shape
+        self._dtype = _arrays.DTYPES.get(code)
 
     def fit(self, value: object, stream: int | None = None) -> Named:
         """A CUDA tensor is taken as it is, and only if there is a stream to use it on."""
+        if type(value) is np.ndarray and value.dtype is self._dtype and value.ndim == len(self._shape):
+            return self._key, (value, self._code)
         if type(value) is not np.ndarray and _cuda.is_cuda(value):
             if stream is None:
                 raise WrongTypeError(f"{self._what} is a CUDA tensor, which only a session with device='cuda' takes")

@@ -23,7 +23,6 @@ from ._values import OrtValue
 from .errors import InvalidError, LimitError, UnsupportedError, WrongTypeError
 
 _Parts = tuple[tuple[bytes, bytes], ...]  # the names and contents of a model's files
-_Output = tuple[bytes, tuple[int, ...], np.dtype[Any], int]  # its name, shape, type and exint_type
 _PICKLE_VERSION = 1
 
 
@@ -147,10 +146,7 @@ class InferenceSession:
         self._inputs, self._outputs = _native.describe_model(self._model)
         self._by_input = {name: Input(name, code, shape) for name, code, shape, *_ in self._inputs}
         self._output_index = {name: index for index, (name, *_) in enumerate(self._outputs)}
-        self._output_keys = [c_name(name, "an output") for name, _, _, *_ in self._outputs]
         self._all_outputs = list(range(len(self._outputs)))
-        self._last: tuple[object, list[_Output]] = None, []
-        self._shapes_vary = False
         self._idle: list[_native.Session] = []  # each caller takes one for a call; pop and append are atomic
         self._own = {*vars(self), "_own"} - foreign
 
@@ -237,12 +233,12 @@ class InferenceSession:
             if self._device == "cuda" and (tensors := _cuda_tensors(input_feed)):
                 return self._run_on_cuda_tensors(session, input_feed, wanted, tensors)
             try:
-                return self._run(session, self._feed(input_feed), wanted)
+                return _native.run(session, self._feed(input_feed), [], wanted)
             except LimitError:
                 if not self._idle:
                     raise
             self._idle.clear()  # other callers' plans count toward the memory cap too
-            return self._run(session, self._feed(input_feed), wanted)
+            return _native.run(session, self._feed(input_feed), [], wanted)
         finally:
             self._idle.append(session)
 
@@ -302,31 +298,6 @@ class InferenceSession:
             _native.wait_for_run(session)
         return [outputs[index] for index in wanted]
 
-    def _run(self, session: "_native.Session", feed: list[Named], wanted: list[int]) -> list[Array]:
-        """A call like the last one likely has outputs of the same shapes, so the library is given their arrays to
-        fill. Any other call copies them, as does every call once shapes have been seen to depend on the data."""
-        call = [(name, array.shape) for name, (array, _) in feed], wanted
-        last_call, last_outputs = self._last
-        if call != last_call or self._shapes_vary:
-            outputs = _native.run(session, feed, [], wanted)
-            if len({self._output_keys[index] for index in wanted}) == len(wanted):  # a name takes one array
-                self._last = call, [self._describe(index, y) for index, y in zip(wanted, outputs, strict=True)]
-            return outputs
-        outputs, targets = [], []
-        for name, shape, dtype, code in last_outputs:
-            y = np.empty(shape, dtype)
-            outputs.append(y)
-            targets.append((name, (y, code)))
-        try:
-            _native.run(session, feed, targets, [])
-        except InvalidError:
-            outputs = _native.run(session, feed, [], wanted)  # raises again, unless the shapes were at fault
-            self._shapes_vary = True
-        return outputs
-
-    def _describe(self, index: int, output: Array) -> _Output:
-        return self._output_keys[index], output.shape, output.dtype, _arrays.typed(output, "an output")[1]
-
     def steps(self, input_feed: Mapping[str, Any] | None = None, *, timed: bool = False) -> list[Step]:
         """The plan for these inputs, by default zeros with 1 for each open axis. `timed` runs it once."""
         feed = self._feed(self._zeros() if input_feed is None else input_feed)
@@ -345,7 +316,7 @@ class InferenceSession:
         try:
             return self._idle.pop()
         except IndexError:
-            return _native.create_session(self._model)
+            return _native.create_session(self._model, self._device == "cpu")
 
     def _zeros(self) -> dict[str, Array]:
         return {

@@ -45,7 +45,8 @@ static int fill_module(PyObject *module) {
     native_state *state = PyModule_GetState(module);
     state->make_error = import_from("exint.errors", "_from_status");
     state->make_array = state->make_error ? import_from("exint._arrays", "empty") : NULL;
-    if (!state->make_array) return -1;
+    state->lease_type = state->make_array ? native_create_lease_type() : NULL;
+    if (!state->lease_type) return -1;
     for (size_t i = 0; i < sizeof subjects / sizeof subjects[0]; i++)
         if (PyModule_AddFunctions(module, subjects[i]) < 0) return -1;
     return PyModule_AddStringConstant(module, "version", exint_version());
@@ -55,6 +56,7 @@ static void free_module(void *module) {
     native_state *state = PyModule_GetState(module);
     Py_CLEAR(state->make_error);
     Py_CLEAR(state->make_array);
+    Py_CLEAR(state->lease_type);
 }
 
 PyMODINIT_FUNC PyInit__native(void) {

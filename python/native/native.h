@@ -15,7 +15,8 @@ extern PyMethodDef native_tensor_functions[];
 /* The module's state: what it calls in the Python package. */
 typedef struct {
     PyObject *make_error; /* (status, message) -> exception */
-    PyObject *make_array; /* (type, shape) -> uninitialized dense array */
+    PyObject *make_array; /* (type, shape[, buffer]) -> uninitialized dense array */
+    PyObject *lease_type;
 } native_state;
 
 /* Raises the exception for a failed call, unless one (Ctrl-C) is what cancelled it. Returns NULL. */
@@ -55,6 +56,10 @@ typedef exint_status native_session_work(void *job, exint_session *session, exin
 /* Calls `work`, without the GIL, while a list of (name, typed array) are the session's inputs. Returns None. */
 PyObject *native_with_feed(PyObject *module, PyObject *capsule, PyObject *feed, native_session_work *work, void *job);
 
+/* The same for work that runs the session. Returns new arrays of the outputs whose indexes are in the list `wanted`. */
+PyObject *native_run(PyObject *module, PyObject *capsule, PyObject *feed, PyObject *wanted, native_session_work *work,
+                     void *job);
+
 /* An array's memory, borrowed until native_release_view. It must not be moved, and a zeroed one is released. */
 typedef struct {
     exint_tensor tensor;
@@ -71,5 +76,31 @@ bool native_view_dlpack(PyObject *capsule, native_view *view);
 
 /* A new array of the type and shape of `like`, borrowed into `view`. */
 PyObject *native_new_array(PyObject *module, const exint_tensor *like, native_view *view);
+
+/* Memory for a session's results, which comes back when their arrays are gone. Closing takes NULL too. */
+typedef struct native_recycler native_recycler;
+typedef struct native_block native_block;
+native_recycler *native_recycler_create(void);
+void native_recycler_close(native_recycler *recycler);
+PyObject *native_create_lease_type(void);
+
+/* The blocks of one run. It may start as zeros, and is ended whether or not it was begun. */
+typedef struct {
+    native_recycler *recycler;
+    native_block *spare;
+    struct {
+        bool is_wanted;
+        native_block *block;
+    } *outputs;
+    size_t count, bytes;
+} native_harvest;
+
+/* `wanted` is a list of the outputs' indexes. */
+bool native_harvest_begin(native_harvest *harvest, native_recycler *recycler, PyObject *wanted);
+exint_output_allocator native_harvest_allocate; /* its `user` is the harvest; it needs no GIL */
+
+/* Gives an output's block to a new array. NULL, with no exception, if the harvest has none for it. */
+PyObject *native_harvest_array(PyObject *module, native_harvest *harvest, size_t index, const exint_tensor *like);
+void native_harvest_end(native_harvest *harvest);
 
 #endif

@@ -3,19 +3,43 @@
 
 #include <string.h>
 
-static void release_session(void *session) { exint_session_release(session); }
-
-static const native_kind session_kind = {"session", release_session};
-
-static int to_session(PyObject *capsule, void *session) { return native_unwrap(&session_kind, capsule, session); }
-
-static PyObject *create_session(PyObject *module, PyObject *capsule) {
-    exint_model *model;
-    if (!native_to_model(capsule, (void *)&model)) return NULL;
+typedef struct {
     exint_session *session;
+    native_recycler *recycler; /* NULL: results are copied into ordinary arrays */
+} caller;
+
+static void release_caller(void *handle) {
+    caller *c = handle;
+    exint_session_release(c->session);
+    native_recycler_close(c->recycler);
+    PyMem_Free(c);
+}
+
+static const native_kind session_kind = {"session", release_caller};
+
+static int to_caller(PyObject *capsule, void *result) { return native_unwrap(&session_kind, capsule, result); }
+
+static int to_session(PyObject *capsule, void *session) {
+    caller *c;
+    if (!to_caller(capsule, (void *)&c)) return 0;
+    *(exint_session **)session = c->session;
+    return 1;
+}
+
+static PyObject *create_session(PyObject *module, PyObject *arguments) {
+    PyObject *capsule;
+    exint_model *model;
+    int recycles = 0;
+    if (!PyArg_ParseTuple(arguments, "O|p", &capsule, &recycles) || !native_to_model(capsule, (void *)&model))
+        return NULL;
+    caller *made = PyMem_Calloc(1, sizeof *made);
+    if (!made) return PyErr_NoMemory();
+    if (recycles) made->recycler = native_recycler_create();
     exint_error error;
-    exint_status status = exint_session_create(model, &session, &error);
-    return status == EXINT_OK ? native_wrap(&session_kind, session, capsule) : native_raise(module, status, &error);
+    exint_status status = exint_session_create(model, &made->session, &error);
+    if (status == EXINT_OK) return native_wrap(&session_kind, made, capsule);
+    release_caller(made);
+    return native_raise(module, status, &error);
 }
 
 /* The arrays that a session has as its inputs, or outputs, during one call. */
@@ -54,22 +78,38 @@ static void end_loan(exint_session *session, loan *l) {
     PyMem_Free(l->at);
 }
 
-static bool without_gil(PyObject *module, exint_status (*work)(exint_session *, exint_error *),
-                        exint_session *session) {
+static bool without_gil(PyObject *module, native_session_work *work, void *job, exint_session *session) {
     exint_error error;
     PyThreadState *thread = PyEval_SaveThread();
-    exint_status status = work(session, &error);
+    exint_status status = work(job, session, &error);
     PyEval_RestoreThread(thread);
     return status == EXINT_OK || native_raise(module, status, &error);
 }
 
-static PyObject *copy_output(PyObject *module, const exint_session *session, PyObject *index) {
+static exint_status plan_only(void *job, exint_session *session, exint_error *error) {
+    (void)job;
+    return exint_session_plan(session, error);
+}
+
+static exint_status run_once(void *job, exint_session *session, exint_error *error) {
+    (void)job;
+    return exint_session_run(session, error);
+}
+
+static exint_status wait_only(void *job, exint_session *session, exint_error *error) {
+    (void)job;
+    return exint_session_wait(session, error);
+}
+
+static PyObject *take_output(PyObject *module, const exint_session *session, native_harvest *harvest, PyObject *index) {
     size_t at = PyLong_AsSize_t(index);
     if (PyErr_Occurred()) return NULL;
     exint_tensor output = {.size = sizeof output};
     exint_error error;
     exint_status status = exint_session_output(session, at, &output, &error);
     if (status != EXINT_OK) return native_raise(module, status, &error);
+    PyObject *filled = native_harvest_array(module, harvest, at, &output);
+    if (filled || PyErr_Occurred()) return filled;
     native_view copy;
     PyObject *array = native_new_array(module, &output, &copy);
     if (!array) return NULL;
@@ -96,33 +136,48 @@ static bool allocate_output(void *allocate, size_t index, exint_tensor *tensor) 
     return succeeded;
 }
 
-/* Fills the arrays of `targets` and those that `allocate` gives, and returns copies of the outputs whose indexes are
- * `wanted`. */
+PyObject *native_run(PyObject *module, PyObject *capsule, PyObject *feed, PyObject *wanted, native_session_work *work,
+                     void *job) {
+    caller *c;
+    if (!to_caller(capsule, (void *)&c)) return NULL;
+    native_harvest harvest = {0};
+    bool recycles = c->recycler && PyList_Size(wanted) > 0;
+    if (recycles && !native_harvest_begin(&harvest, c->recycler, wanted)) return NULL;
+    if (recycles) exint_session_set_output_allocator(c->session, native_harvest_allocate, &harvest);
+    loan inputs = {.set = exint_session_set_input};
+    bool ran = lend(module, c->session, feed, &inputs) && without_gil(module, work, job, c->session);
+    exint_session_set_output_allocator(c->session, NULL, NULL);
+    PyObject *arrays = ran ? PyList_New(0) : NULL;
+    for (Py_ssize_t i = 0; arrays && i < PyList_Size(wanted); i++)
+        native_append(&arrays, take_output(module, c->session, &harvest, PyList_GetItem(wanted, i)));
+    native_harvest_end(&harvest);
+    end_loan(c->session, &inputs);
+    return arrays;
+}
+
+/* Fills the arrays of `targets` and those that `allocate` gives, and returns the outputs whose indexes are `wanted`. */
 static PyObject *run(PyObject *module, PyObject *arguments) {
     exint_session *session;
-    PyObject *feed, *targets, *wanted, *allocate = Py_None;
+    PyObject *capsule, *feed, *targets, *wanted, *allocate = Py_None;
     unsigned long long stream = 0;
-    if (!PyArg_ParseTuple(arguments, "O&O!O!O!|KO", to_session, &session, &PyList_Type, &feed, &PyList_Type, &targets,
-                          &PyList_Type, &wanted, &stream, &allocate))
+    if (!PyArg_ParseTuple(arguments, "OO!O!O!|KO", &capsule, &PyList_Type, &feed, &PyList_Type, &targets, &PyList_Type,
+                          &wanted, &stream, &allocate) ||
+        !to_session(capsule, (void *)&session))
         return NULL;
     exint_session_set_stream(session, (void *)(uintptr_t)stream);
     exint_session_set_output_allocator(session, allocate == Py_None ? NULL : allocate_output, allocate);
-    loan inputs = {.set = exint_session_set_input}, outputs = {.set = exint_session_set_output};
-    bool ran = lend(module, session, feed, &inputs) && lend(module, session, targets, &outputs) &&
-               without_gil(module, exint_session_run, session);
+    loan outputs = {.set = exint_session_set_output};
+    PyObject *arrays =
+        lend(module, session, targets, &outputs) ? native_run(module, capsule, feed, wanted, run_once, NULL) : NULL;
     exint_session_set_output_allocator(session, NULL, NULL);
     exint_session_set_stream(session, NULL);
-    PyObject *copies = ran ? PyList_New(0) : NULL;
-    for (Py_ssize_t i = 0; copies && i < PyList_Size(wanted); i++)
-        native_append(&copies, copy_output(module, session, PyList_GetItem(wanted, i)));
     end_loan(session, &outputs);
-    end_loan(session, &inputs);
-    return copies;
+    return arrays;
 }
 
 static PyObject *wait_for_run(PyObject *module, PyObject *capsule) {
     exint_session *session;
-    if (!to_session(capsule, (void *)&session) || !without_gil(module, exint_session_wait, session)) return NULL;
+    if (!to_session(capsule, (void *)&session) || !without_gil(module, wait_only, NULL, session)) return NULL;
     return Py_NewRef(Py_None);
 }
 
@@ -144,8 +199,8 @@ static PyObject *list_steps(PyObject *module, PyObject *arguments) {
     int timed;
     if (!PyArg_ParseTuple(arguments, "O&O!p", to_session, &session, &PyList_Type, &feed, &timed)) return NULL;
     exint_session_time_steps(session, timed);
-    bool planned = lend(module, session, feed, &inputs) &&
-                   without_gil(module, timed ? exint_session_run : exint_session_plan, session);
+    bool planned =
+        lend(module, session, feed, &inputs) && without_gil(module, timed ? run_once : plan_only, NULL, session);
     PyObject *steps = planned ? PyList_New(0) : NULL;
     for (size_t i = 0; steps && i < exint_session_step_count(session); i++)
         native_append(&steps, describe_step(exint_session_step(session, i)));
@@ -158,16 +213,9 @@ PyObject *native_with_feed(PyObject *module, PyObject *capsule, PyObject *feed, 
     exint_session *session;
     if (!to_session(capsule, (void *)&session)) return NULL;
     loan inputs = {.set = exint_session_set_input};
-    PyObject *result = NULL;
-    if (lend(module, session, feed, &inputs)) {
-        exint_error error;
-        PyThreadState *thread = PyEval_SaveThread();
-        exint_status status = work(job, session, &error);
-        PyEval_RestoreThread(thread);
-        result = status == EXINT_OK ? Py_NewRef(Py_None) : native_raise(module, status, &error);
-    }
+    bool worked = lend(module, session, feed, &inputs) && without_gil(module, work, job, session);
     end_loan(session, &inputs);
-    return result;
+    return worked ? Py_NewRef(Py_None) : NULL;
 }
 
 static exint_status tune_into(void *path, exint_session *session, exint_error *error) {
@@ -182,7 +230,7 @@ static PyObject *tune(PyObject *module, PyObject *arguments) {
 }
 
 PyMethodDef native_session_functions[] = {
-    {"create_session", create_session, METH_O, NULL},
+    {"create_session", create_session, METH_VARARGS, NULL},
     {"run", run, METH_VARARGS, NULL},
     {"wait_for_run", wait_for_run, METH_O, NULL},
     {"list_steps", list_steps, METH_VARARGS, NULL},

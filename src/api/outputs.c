@@ -23,16 +23,16 @@ static bool overlaps(const exint_checked_tensor *tensor, const char *data, size_
 /* Whether the steps can write an output straight into the caller's tensor: nothing else may live in either. */
 static bool can_write_in_place(const exint_session *session, const exint_plan *plan, size_t index) {
     enum { FEWEST_BYTES = 16 << 10 }; /* fewer are copied sooner than this is found out */
-    const exint_checked_tensor *tensor = &session->outputs[index].tensor;
+    const exint_checked_tensor *tensor = &session->targets[index].tensor;
     const exint_buffer *buffer = plan->outputs[index].buffer;
-    if (!session->outputs[index].is_set || tensor->on_device || !tensor->is_dense || tensor->bytes < FEWEST_BYTES ||
+    if (!session->targets[index].is_set || tensor->on_device || !tensor->is_dense || tensor->bytes < FEWEST_BYTES ||
         plan->deferred || buffer->bytes != tensor->bytes ||
         overlaps(tensor, session->memory.data, session->memory.bytes))
         return false;
     for (size_t i = 0; i < plan->graph->input_count; i++)
         if (overlaps(tensor, plan->inputs[i].buffer->data, plan->inputs[i].buffer->bytes)) return false;
     for (size_t i = 0; i < plan->graph->output_count; i++) {
-        const exint_binding *other = &session->outputs[i];
+        const exint_binding *other = &session->targets[i];
         bool may_share =
             other->is_set && (!other->tensor.is_dense || overlaps(tensor, other->tensor.data, other->tensor.bytes));
         if (i != index && (may_share || plan->outputs[i].buffer == buffer)) return false;
@@ -40,19 +40,16 @@ static bool can_write_in_place(const exint_session *session, const exint_plan *p
     return true;
 }
 
-exint_status exint_place_outputs(const exint_session *session, const exint_plan *plan, exint_error *error) {
-    EXINT_TRY(check_shapes(session->outputs, plan, false, error));
-    for (size_t i = 0; i < plan->graph->output_count; i++) {
-        exint_buffer *buffer = plan->outputs[i].buffer;
-        if (buffer && buffer->kind == EXINT_BUFFER_PLANNED)
-            buffer->data =
-                can_write_in_place(session, plan, i) ? session->outputs[i].tensor.data : plan->memory + buffer->offset;
-    }
-    return EXINT_OK;
+void exint_reset_targets(const exint_session *session) {
+    for (size_t i = 0; i < session->model->graph.output_count; i++) session->targets[i] = session->outputs[i];
 }
 
+/* Asks at most once for each output in a run, even if that is tried again. */
 static exint_status ask_allocator(const exint_session *session, const exint_plan *plan, size_t index,
                                   exint_error *error) {
+    exint_binding *target = &session->targets[index];
+    if (!session->allocate_output || target->is_set || target->was_asked) return EXINT_OK;
+    target->was_asked = true;
     const exint_view *view = exint_plan_output(plan, index);
     exint_tensor tensor = {.size = sizeof tensor};
     EXINT_TRY(exint_tensor_describe(&tensor, view->form.type, &view->shape, NULL, error));
@@ -60,7 +57,21 @@ static exint_status ask_allocator(const exint_session *session, const exint_plan
         return exint_fail(error, EXINT_NO_MEMORY, "output '%s': the allocator failed",
                           plan->graph->outputs[index].info.name);
     if (!tensor.data && tensor.device == EXINT_DEVICE_CPU) return EXINT_OK;
-    return exint_bind(session, false, index, &tensor, &session->targets[index], error);
+    return exint_bind(session, false, index, &tensor, target, error);
+}
+
+exint_status exint_place_outputs(const exint_session *session, const exint_plan *plan, exint_error *error) {
+    /* With a device, the allocator is called later, so that its time passes while that works. */
+    for (size_t i = 0; !session->build.queue && !plan->deferred && i < plan->graph->output_count; i++)
+        EXINT_TRY(ask_allocator(session, plan, i, error));
+    EXINT_TRY(check_shapes(session->targets, plan, false, error));
+    for (size_t i = 0; i < plan->graph->output_count; i++) {
+        exint_buffer *buffer = plan->outputs[i].buffer;
+        if (buffer && buffer->kind == EXINT_BUFFER_PLANNED)
+            buffer->data =
+                can_write_in_place(session, plan, i) ? session->targets[i].tensor.data : plan->memory + buffer->offset;
+    }
+    return EXINT_OK;
 }
 
 static exint_status deliver_from_device(const exint_session *session, const exint_plan *plan, exint_error *error) {
@@ -72,13 +83,9 @@ static exint_status deliver_from_device(const exint_session *session, const exin
     return exint_device_plan_fetch(plan, error);
 }
 
-/* The allocator is called only now, so that its time passes while the device works. */
 exint_status exint_deliver_outputs(const exint_session *session, const exint_plan *plan, exint_error *error) {
-    exint_binding *targets = session->targets;
-    for (size_t i = 0; i < plan->graph->output_count; i++) {
-        targets[i] = session->outputs[i];
-        if (!targets[i].is_set && session->allocate_output) EXINT_TRY(ask_allocator(session, plan, i, error));
-    }
+    const exint_binding *targets = session->targets;
+    for (size_t i = 0; i < plan->graph->output_count; i++) EXINT_TRY(ask_allocator(session, plan, i, error));
     EXINT_TRY(check_shapes(targets, plan, true, error));
     if (session->build.queue) EXINT_TRY(deliver_from_device(session, plan, error));
     for (size_t i = 0; i < plan->graph->output_count; i++) {

@@ -100,8 +100,10 @@ static exint_status choose_plan(exint_session *session, exint_error *error) {
     return EXINT_OK;
 }
 
+/* What grows once is likely to go on, as a decoder's cache does, so it gets room for that unless memory is capped. */
 static exint_status grow(exint_heap *heap, exint_growing_buffer *block, size_t bytes, exint_error *error) {
     if (block->data && block->bytes >= bytes) return EXINT_OK;
+    if (block->data && !heap->limit && bytes < EXINT_MAX_TENSOR_BYTES / 2) bytes += bytes / 8;
     exint_free(heap, block->data);
     block->bytes = bytes;
     return exint_allocate(heap, 1, bytes, (void *)&block->data, error);
@@ -225,6 +227,7 @@ static exint_status run(exint_session *session, exint_error *error) {
     }
     session->has_run = false;
     EXINT_TRY(staged);
+    exint_reset_targets(session);
     return making_room(run_staged, session, error);
 }
 

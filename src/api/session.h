@@ -15,6 +15,7 @@ typedef struct {
 
 typedef struct {
     bool is_set, is_staged;
+    bool was_asked; /* of a target: the allocator has been called for it */
     exint_checked_tensor tensor;
     exint_growing_buffer staging; /* for an input that the CPU cannot read in place */
 } exint_binding;
@@ -50,7 +51,10 @@ static inline bool exint_is_on_device(const exint_binding *binding) {
     return binding->is_set && binding->tensor.on_device;
 }
 
-/* Before the plan runs: checks the shapes of the outputs that are set, and has the steps write into those they can. */
+/* At the start of a run: the targets are the outputs that are set. */
+void exint_reset_targets(const exint_session *session);
+
+/* Before the plan runs: asks the allocator, checks the targets' shapes, and has the steps write into those they can. */
 exint_status exint_place_outputs(const exint_session *session, const exint_plan *plan, exint_error *error);
 
 /* After it has run: gets the other results to the caller. */

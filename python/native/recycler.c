@@ -1,0 +1,166 @@
+/* Memory for the arrays that a session returns. When the caller lets go of one, its block waits for the next run, which
+ * so writes to pages that are already there: in a decoder, faulting them in would cost more than filling them.
+ *
+ * The GIL guards a recycler. A run takes all its spare blocks along, and so needs no lock while it is without that. */
+#include "native.h"
+
+#include <stdlib.h>
+#include <sys/mman.h>
+
+enum {
+    FEWEST_BYTES = 16 << 10, /* a smaller output is copied into an ordinary array */
+    MOST_SPARE_BYTES = 1 << 30,
+    HEADER = 64,
+    HUGE_PAGE = 2 << 20
+};
+
+struct native_block {
+    size_t capacity; /* of the data, which follows the header */
+    native_block *next;
+};
+
+struct native_recycler {
+    size_t references;
+    size_t room; /* for further spare blocks: together they are no larger than those of the last run */
+    native_block *spare;
+};
+
+/* The base of a returned array. */
+typedef struct {
+    PyObject head;
+    native_recycler *recycler;
+    native_block *block;
+} lease;
+
+static void free_blocks(native_block *block) {
+    while (block) {
+        native_block *next = block->next;
+        free(block);
+        block = next;
+    }
+}
+
+native_recycler *native_recycler_create(void) {
+    native_recycler *recycler = PyMem_Malloc(sizeof *recycler);
+    if (recycler) *recycler = (native_recycler){.references = 1};
+    return recycler;
+}
+
+static void let_go(native_recycler *recycler) {
+    if (--recycler->references == 0) PyMem_Free(recycler);
+}
+
+void native_recycler_close(native_recycler *recycler) {
+    if (!recycler) return;
+    free_blocks(recycler->spare);
+    *recycler = (native_recycler){.references = recycler->references};
+    let_go(recycler);
+}
+
+static void recycle(native_recycler *recycler, native_block *block) {
+    if (block->capacity > recycler->room) {
+        free(block);
+        return;
+    }
+    recycler->room -= block->capacity;
+    block->next = recycler->spare;
+    recycler->spare = block;
+}
+
+/* With room for a cache to grow in. */
+static native_block *new_block(size_t bytes) {
+    size_t total = HEADER + bytes + bytes / 8;
+    bool is_huge = total >= HUGE_PAGE / 2;
+    if (is_huge) total = (total + HUGE_PAGE - 1) / HUGE_PAGE * HUGE_PAGE;
+    void *memory;
+    if (posix_memalign(&memory, is_huge ? HUGE_PAGE : HEADER, total) != 0) return NULL;
+#ifdef MADV_HUGEPAGE
+    if (is_huge) (void)madvise(memory, total, MADV_HUGEPAGE);
+#endif
+    native_block *block = memory;
+    block->capacity = total - HEADER;
+    return block;
+}
+
+/* The smallest spare block that fits, unless most of it would be wasted. */
+static native_block *take_block(native_block **spare, size_t bytes) {
+    native_block **best = NULL;
+    for (native_block **link = spare; *link; link = &(*link)->next)
+        if ((*link)->capacity >= bytes && (!best || (*link)->capacity < (*best)->capacity)) best = link;
+    if (!best || (*best)->capacity / 3 > bytes) return new_block(bytes);
+    native_block *block = *best;
+    *best = block->next;
+    return block;
+}
+
+bool native_harvest_begin(native_harvest *harvest, native_recycler *recycler, PyObject *wanted) {
+    *harvest = (native_harvest){.recycler = recycler};
+    for (Py_ssize_t i = 0; i < PyList_Size(wanted); i++) {
+        size_t index = PyLong_AsSize_t(PyList_GetItem(wanted, i));
+        if (PyErr_Occurred()) return false;
+        if (index >= harvest->count) harvest->count = index + 1;
+    }
+    harvest->outputs = PyMem_Calloc(harvest->count + 1, sizeof *harvest->outputs);
+    if (!harvest->outputs) return PyErr_NoMemory() != NULL;
+    for (Py_ssize_t i = 0; i < PyList_Size(wanted); i++)
+        harvest->outputs[PyLong_AsSize_t(PyList_GetItem(wanted, i))].is_wanted = true;
+    harvest->spare = recycler->spare;
+    recycler->spare = NULL;
+    return true;
+}
+
+bool native_harvest_allocate(void *user, size_t index, exint_tensor *tensor) {
+    native_harvest *harvest = user;
+    size_t bytes = exint_type_size(tensor->type);
+    for (int axis = 0; axis < tensor->rank; axis++) bytes *= (size_t)tensor->shape[axis];
+    if (index >= harvest->count || !harvest->outputs[index].is_wanted || bytes < FEWEST_BYTES) return true;
+    native_block *block = take_block(&harvest->spare, bytes);
+    if (!block) return false;
+    harvest->outputs[index].block = block;
+    harvest->bytes += block->capacity;
+    tensor->data = (char *)block + HEADER;
+    return true;
+}
+
+PyObject *native_harvest_array(PyObject *module, native_harvest *harvest, size_t index, const exint_tensor *like) {
+    if (index >= harvest->count || !harvest->outputs[index].block) return NULL;
+    const native_state *state = PyModule_GetState(module);
+    lease *base = PyObject_New(lease, (PyTypeObject *)state->lease_type);
+    if (!base) return NULL;
+    base->recycler = harvest->recycler;
+    base->recycler->references++;
+    base->block = harvest->outputs[index].block;
+    harvest->outputs[index].block = NULL;
+    return PyObject_CallFunction(state->make_array, "iNN", (int)like->type, native_shape(like), base);
+}
+
+void native_harvest_end(native_harvest *harvest) {
+    if (!harvest->outputs) return;
+    free_blocks(harvest->spare);
+    free_blocks(harvest->recycler->spare);
+    harvest->recycler->spare = NULL;
+    harvest->recycler->room = harvest->bytes < MOST_SPARE_BYTES ? harvest->bytes : MOST_SPARE_BYTES;
+    for (size_t i = 0; i < harvest->count; i++) free(harvest->outputs[i].block);
+    PyMem_Free(harvest->outputs);
+}
+
+static int view_lease(PyObject *self, Py_buffer *buffer, int flags) {
+    native_block *block = ((lease *)self)->block;
+    return PyBuffer_FillInfo(buffer, self, (char *)block + HEADER, (Py_ssize_t)block->capacity, 0, flags);
+}
+
+static void end_lease(PyObject *self) {
+    const lease *ended = (lease *)self;
+    PyObject *type = (PyObject *)Py_TYPE(self);
+    recycle(ended->recycler, ended->block);
+    let_go(ended->recycler);
+    PyObject_Free(self);
+    Py_DECREF(type);
+}
+
+PyObject *native_create_lease_type(void) {
+    static PyType_Slot slots[] = {{Py_bf_getbuffer, (void *)view_lease}, {Py_tp_dealloc, (void *)end_lease}, {0}};
+    static PyType_Spec spec = {"exint._native.Lease", sizeof(lease), 0,
+                               Py_TPFLAGS_DEFAULT | Py_TPFLAGS_DISALLOW_INSTANTIATION, slots};
+    return PyType_FromSpec(&spec);
+}
