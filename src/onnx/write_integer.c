@@ -64,7 +64,7 @@ bool exint_write_integer_node(exint_writer *writer, const exint_node *node) {
         return true;
     }
     if (!writer->options->integer_operators || (node->op != EXINT_OP_CONV && node->op != EXINT_OP_MATMUL)) return false;
-    if (!weights_fit(node) || !bias_fits(node)) return false;
+    if (exint_int_attribute(node, "transB", 0) || !weights_fit(node) || !bias_fits(node)) return false;
     write_qlinear(writer, node, node->op == EXINT_OP_CONV ? "QLinearConv" : "QLinearMatMul", 2,
                   exint_encode_attributes(writer, node));
     return true;

@@ -10,11 +10,18 @@ static void refuse(exint_writer *writer, const exint_node *node, const char *wha
     writer->encoder->status = exint_fail_at(node, writer->encoder->error, EXINT_UNSUPPORTED);
 }
 
+/* A pass may give these the attribute that only Gemm has. */
+static bool needs_transpose(const exint_node *node) {
+    return (node->op == EXINT_OP_MATMUL || node->op == EXINT_OP_MATMUL_INTEGER) &&
+           exint_int_attribute(node, "transB", 0);
+}
+
 /* Attributes that the latest opsets lack, and whose meaning is either written another way or the default. */
-static bool is_left_out(const exint_attribute *attribute) {
+static bool is_left_out(const exint_node *node, const exint_attribute *attribute) {
     const char *name = attribute->name;
     if (strcmp(name, "channels_last") == 0) return attribute->ints[0] == 0;
     if (strcmp(name, "spatial") == 0) return attribute->ints[0] == 1;
+    if (strcmp(name, "transB") == 0) return needs_transpose(node);
     return strcmp(name, "flatten") == 0 || strcmp(name, "opset") == 0;
 }
 
@@ -22,7 +29,7 @@ exint_message exint_encode_attributes(exint_writer *writer, const exint_node *no
     exint_message fields = {0};
     const exint_operator *row = exint_operator_of(node->op);
     for (const exint_attribute *attribute = node->attributes; attribute; attribute = attribute->next) {
-        if (is_left_out(attribute)) continue;
+        if (is_left_out(node, attribute)) continue;
         if (attribute->kind == 'g' || !exint_attribute_kind(row->attributes, attribute->name))
             refuse(writer, node, attribute->name);
         exint_put_attribute(writer, &fields, attribute);
@@ -74,6 +81,12 @@ static void write_operator(exint_writer *writer, const exint_node *node, const c
     if (exint_int_attribute(node, "flatten", 0)) {
         write_flattened(writer, node, op, inputs[0], outputs[0]);
         return;
+    }
+    if (needs_transpose(node)) {
+        exint_message perm = {0};
+        exint_put_attribute(writer, &perm,
+                            &(exint_attribute){.name = "perm", .kind = 'I', .count = 2, .ints = (int64_t[]){1, 0}});
+        inputs[1] = exint_write_simple(writer, "Transpose", &inputs[1], 1, perm, NULL);
     }
     exint_draft draft = {.op = op,
                          .inputs = inputs,

@@ -16,7 +16,9 @@ static const struct {
 } passes[] = {
     /* clang-format off */
     {exint_drop_idle_node, 0},
+    {exint_absorb_transpose, 0},
     {exint_fold_constants, 0}, /* so that scales and zero points are constants */
+    {exint_tie_weights, 0},
     {exint_replace_zero_scales, 0},
     {exint_make_convert, 0},
     {exint_merge_twins, 0},

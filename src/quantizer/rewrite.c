@@ -17,6 +17,8 @@ typedef struct {
     exint_value *codes[EXINT_16_BITS + 1];
     exint_node *dynamic; /* its DynamicQuantizeLinear */
     rounded *roundings;
+    bool is_tied;          /* a quantized Gather and a head both read it */
+    exint_nibbles nibbles; /* which they then share, in the 4-bit scheme */
 } coded_value;
 
 typedef struct {
@@ -120,11 +122,82 @@ static exint_status add_scales(rewriter *r, const exint_operand *weights, int af
     return exint_name_after(&r->pass, weights->value, "_scale", &(*scales)->name);
 }
 
+/* A product whose output channels are the rows of its weights, as a table has them. */
+static bool is_head(const exint_calibrator *c, const exint_node *node) {
+    const exint_site *site = exint_site_of(c, node);
+    return site->role == EXINT_ROLE_PRODUCT && site->precision && exint_int_attribute(node, "transB", 0);
+}
+
+static void find_ties(rewriter *r) {
+    for (const exint_node *node = r->c->graph.first; node; node = node->next) {
+        const exint_site *site = exint_site_of(r->c, node);
+        if (site->role != EXINT_ROLE_TABLE || !site->precision) continue;
+        bool *is_tied = &r->values[node->inputs->value->id].is_tied;
+        for (const exint_operand *use = node->inputs->value->uses; use && !*is_tied; use = use->next_use)
+            *is_tied = use->node && is_head(r->c, use->node) && use == &use->node->inputs[1];
+    }
+}
+
+/* ONNX cannot gather 4-bit codes, so a tied table and head become two of ONNX Runtime's operators. Those take whole
+ * blocks, whose size is a power of two. */
+static bool shares_nibbles(const rewriter *r, const exint_constant *table) {
+    size_t block = r->c->options.block_size;
+    return r->c->options.scheme == EXINT_SCHEME_4BIT && (block & (block - 1)) == 0 &&
+           (size_t)table->shape.dims[1] % block == 0;
+}
+
+static exint_status read_nibbles(rewriter *r, exint_operand *weights, const exint_nibbles **result) {
+    exint_nibbles *nibbles = &r->values[weights->value->id].nibbles;
+    if (!nibbles->codes) EXINT_TRY(exint_round_to_nibbles(&r->pass, weights, r->c->options.block_size, nibbles));
+    *result = nibbles;
+    return EXINT_OK;
+}
+
+/* Gives a node that operator and those inputs, and no attributes but those of the blocks. */
+static exint_status use_nibbles(rewriter *r, exint_node *node, exint_op op, exint_value *const *inputs, size_t count) {
+    exint_graph *graph = r->pass.graph;
+    EXINT_TRY(exint_node_resize(graph, node, count, r->pass.error));
+    for (size_t i = 0; i < count; i++) exint_operand_set(&node->inputs[i], inputs[i], NULL);
+    node->op = op;
+    node->attributes = NULL;
+    EXINT_TRY(exint_int_attribute_set(&graph->arena, node, "bits", 4, r->pass.error));
+    return exint_int_attribute_set(&graph->arena, node, "block_size", (int64_t)r->c->options.block_size, r->pass.error);
+}
+
+static exint_status gather_nibbles(rewriter *r, exint_node *node) {
+    const exint_nibbles *table;
+    exint_value *shape, *rows;
+    EXINT_TRY(read_nibbles(r, node->inputs, &table));
+    EXINT_TRY(exint_constant_create(r->pass.graph, EXINT_INT64, &(exint_shape){1, {2}}, (int64_t[]){0, -1}, &shape,
+                                    r->pass.error));
+    EXINT_TRY(ADD_NODE(r, node, RESHAPE, "_rows", EXINT_UINT8, &rows, table->codes, shape));
+    return use_nibbles(r, node, EXINT_OP_GATHER_BLOCKS,
+                       (exint_value *[]){rows, node->inputs[1].value, table->scales, table->zeros}, 4);
+}
+
+static exint_status multiply_by_nibbles(rewriter *r, exint_node *node) {
+    const exint_shape shape = exint_constant_input(node, 1)->shape;
+    const exint_constant *given = exint_constant_input(node, 2);
+    const exint_nibbles *weights;
+    exint_value *bias = NULL;
+    if (given)
+        EXINT_TRY(exint_constant_create(r->pass.graph, EXINT_FLOAT32, &(exint_shape){1, {shape.dims[0]}}, given->data,
+                                        &bias, r->pass.error));
+    EXINT_TRY(read_nibbles(r, &node->inputs[1], &weights));
+    exint_value *inputs[] = {node->inputs->value, weights->codes, weights->scales, weights->zeros, NULL, bias};
+    EXINT_TRY(use_nibbles(r, node, EXINT_OP_MATMUL_N_BITS, inputs, bias ? 6 : 4));
+    EXINT_TRY(exint_int_attribute_set(&r->pass.graph->arena, node, "N", shape.dims[0], r->pass.error));
+    return exint_int_attribute_set(&r->pass.graph->arena, node, "K", shape.dims[1], r->pass.error);
+}
+
 /* Gather(codes) * Gather(scales): each row has a scale, and only the rows that are taken are dequantized. */
 static exint_status quantize_table(rewriter *r, exint_node *node) {
     exint_value *indexes = node->inputs[1].value, *scales, *rows, *reals, *row_scales;
+    bool is_tied = r->values[node->inputs->value->id].is_tied;
+    if (is_tied && shares_nibbles(r, exint_constant_input(node, 0))) return gather_nibbles(r, node);
+    exint_weight_scheme how = {.type = EXINT_INT8, .per_tensor = is_tied && r->c->options.per_tensor};
     rounded *table;
-    EXINT_TRY(round_weights(r, node, 0, &(exint_weight_scheme){.type = EXINT_INT8}, &table));
+    EXINT_TRY(round_weights(r, node, 0, &how, &table));
     EXINT_TRY(add_scales(r, node->inputs, 1, &scales));
     EXINT_TRY(ADD_NODE(r, node, GATHER, "_codes", EXINT_INT8, &rows, table->codes, indexes));
     rows->source->node->name = node->name;
@@ -154,7 +227,7 @@ static exint_status quantize_dynamically(rewriter *r, exint_operand *input, exin
 }
 
 /* Cast(integer product) * (the input's scale * the weights') + bias, which runtimes fuse again. */
-static exint_status make_dynamic(rewriter *r, exint_node *node, rounded *weights) {
+static exint_status make_dynamic(rewriter *r, exint_node *node, rounded *weights, bool is_tied) {
     exint_pass *pass = &r->pass;
     exint_node **input = &r->values[node->inputs->value->id].dynamic;
     if (!*input) EXINT_TRY(quantize_dynamically(r, node->inputs, input));
@@ -165,7 +238,7 @@ static exint_status make_dynamic(rewriter *r, exint_node *node, rounded *weights
     if (exint_int_attribute(node, "transB", 0)) {
         if (!weights->transposed) {
             EXINT_TRY(ADD_NODE(r, node, TRANSPOSE, "_weights", codes->type, &weights->transposed, codes));
-            EXINT_TRY(exint_fold_constants(pass, weights->transposed->source->node));
+            if (!is_tied) EXINT_TRY(exint_fold_constants(pass, weights->transposed->source->node));
         }
         codes = weights->transposed;
     }
@@ -207,9 +280,11 @@ static exint_status quantize_product(rewriter *r, exint_node *node, const exint_
     if (options->scheme == EXINT_SCHEME_DYNAMIC && node->op == EXINT_OP_CONV) how.type = EXINT_UINT8;
     if (options->scheme == EXINT_SCHEME_4BIT && node->op != EXINT_OP_CONV)
         how.type = EXINT_UINT4, how.block = options->block_size, how.per_tensor = false;
+    bool is_tied = r->values[node->inputs[1].value->id].is_tied;
+    if (is_tied && shares_nibbles(r, weights) && is_head(r->c, node)) return multiply_by_nibbles(r, node);
     rounded *codes;
     EXINT_TRY(round_weights(r, node, 1, &how, &codes));
-    return options->scheme == EXINT_SCHEME_DYNAMIC ? make_dynamic(r, node, codes) : EXINT_OK;
+    return options->scheme == EXINT_SCHEME_DYNAMIC ? make_dynamic(r, node, codes, is_tied) : EXINT_OK;
 }
 
 static exint_status rewrite_node(rewriter *r, exint_node *node) {
@@ -226,6 +301,7 @@ exint_status exint_rewrite_graph(const exint_calibrator *c, exint_probe *quantiz
     exint_spread_demand(c);
     EXINT_TRY(exint_probe_open(quantized, c->context, &c->graph, 0, error));
     EXINT_TRY(exint_arena_take(&graph->arena, graph->value_count, sizeof *r.values, (void *)&r.values, error));
+    find_ties(&r);
     size_t done = 0;
     for (exint_node *node = graph->first; node; node = node->next) {
         EXINT_TRY(exint_report_progress(c->context, "rounding weights", done++, c->graph.node_count, error));

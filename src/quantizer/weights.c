@@ -216,3 +216,24 @@ exint_status exint_round_weights(exint_pass *pass, exint_operand *weights, const
     exint_operand_set(weights, codes, quant);
     return bias || how->sums ? set_bias(pass, node, &j, quant) : EXINT_OK;
 }
+
+exint_status exint_round_to_nibbles(exint_pass *pass, exint_operand *weights, size_t block, exint_nibbles *nibbles) {
+    EXINT_TRY(exint_round_weights(pass, weights, &(exint_weight_scheme){.type = EXINT_UINT4, .block = block}));
+    const exint_quant *quant = weights->quant;
+    const uint8_t *codes = weights->value->constant->data;
+    size_t rows = (size_t)quant->shape.dims[0], blocks = (size_t)quant->shape.dims[1], pitch = (blocks + 1) / 2;
+    uint8_t *pairs, *zeros;
+    exint_shape shape = {3, {(int64_t)rows, (int64_t)blocks, (int64_t)block / 2}};
+    EXINT_TRY(exint_constant_allocate(pass->graph, EXINT_UINT8, &shape, &nibbles->codes, &pairs, pass->error));
+    for (size_t i = 0; i < rows * blocks * block / 2; i++) pairs[i] = (uint8_t)(codes[2 * i] | codes[2 * i + 1] << 4);
+    shape = (exint_shape){2, {(int64_t)rows, (int64_t)pitch}};
+    EXINT_TRY(exint_constant_allocate(pass->graph, EXINT_UINT8, &shape, &nibbles->zeros, &zeros, pass->error));
+    for (size_t row = 0; row < rows; row++)
+        for (size_t b = 0; b < blocks; b++)
+            zeros[row * pitch + b / 2] |= (uint8_t)(quant->zeros[row * blocks + b] << b % 2 * 4);
+    EXINT_TRY(
+        exint_constant_create(pass->graph, EXINT_FLOAT32, &quant->shape, quant->scales, &nibbles->scales, pass->error));
+    nibbles->codes->name = weights->value->name;
+    EXINT_TRY(exint_name_after(pass, weights->value, "_scale", &nibbles->scales->name));
+    return exint_name_after(pass, weights->value, "_zero_point", &nibbles->zeros->name);
+}

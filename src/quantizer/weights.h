@@ -20,6 +20,14 @@ typedef struct {
 /* Points a node's input, which is a float32 constant with elements, at codes. */
 exint_status exint_round_weights(exint_pass *pass, exint_operand *weights, const exint_weight_scheme *how);
 
+/* A matrix with a row for each output channel, as MatMulNBits takes it. */
+typedef struct {
+    exint_value *codes, *scales, *zeros;
+} exint_nibbles;
+
+/* Rounds such an input, whose rows are whole blocks. */
+exint_status exint_round_to_nibbles(exint_pass *pass, exint_operand *weights, size_t block, exint_nibbles *nibbles);
+
 /* A value's name with a suffix, in the graph's arena. */
 exint_status exint_name_after(exint_pass *pass, const exint_value *value, const char *suffix, const char **name);
 

@@ -52,6 +52,9 @@ def with_unsigned_weights(model):
     model = onnx.load_from_string(model.SerializeToString())
     graph = model.graph
     signed = {t.name: t for t in graph.initializer if t.data_type == onnx.TensorProto.INT8}
+    for node in graph.node:
+        if node.op_type == "Transpose" and node.input[0] in signed:  # of a tied table
+            signed[node.output[0]] = constant("", numpy_helper.to_array(signed[node.input[0]]).T)
     dynamic = {node.output[0] for node in graph.node if node.op_type == "DynamicQuantizeLinear"}
     for node in graph.node:
         if node.op_type in ("MatMulInteger", "ConvInteger") and node.input[0] in dynamic and node.input[1] in signed:

@@ -410,3 +410,26 @@ def test_ctrl_c_stops_the_search(tmp_path, request):
     with pytest.raises(KeyboardInterrupt):
         exint.quantize(model.SerializeToString(), tmp_path / "q.onnx", samples(), min_sqnr=100)
     assert not list(tmp_path.iterdir())
+
+
+TIES = {
+    "a transposed copy": "y = MatMul(h, transposed)",
+    "a Transpose": "t = Transpose(table) y = MatMul(h, t)",
+    "a Transpose of a copy": "t = Transpose<perm=[1,0]>(copy) y = MatMul(h, t)",
+    "a Gemm with a bias": "y = Gemm<transB=1>(h, copy, b)",
+}
+
+
+@pytest.mark.parametrize("tie", TIES)
+@pytest.mark.parametrize(("scheme", "least"), [("static", 30), ("dynamic", 30), ("4bit", 18)])
+def test_a_tied_table_and_head_are_stored_once(quantize, tmp_path, tie, scheme, least):
+    table = np.random.default_rng(0).normal(0, 0.3, (700, 96)).astype(np.float32)
+    weights = {"table": table, "copy": table, "transposed": table.T.copy(), "b": (700,)}
+    nodes = f"e = Gather(table, ids) h = Tanh(e) {TIES[tie]}"
+    model = parse("(int64[n] ids) => (float[n,700] y)", nodes, **{k: v for k, v in weights.items() if k in nodes})
+    feeds = [{"ids": np.arange(start, 700, 37)} for start in range(3)]
+    quantized, report = quantize(model, feeds, scheme=scheme)
+    assert report.quantized_bytes < table.size * (0.8 if scheme == "4bit" else 1.4)
+    assert quality(model, quantized, feeds) > least
+    assert sqnr(results(model, feeds), np.concatenate([run_peer(quantized, f)[0].ravel() for f in feeds])) > least
+    assert exint.compare(model.SerializeToString(), tmp_path / "q.onnx", feeds).layers
