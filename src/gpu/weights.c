@@ -41,7 +41,7 @@ static void pack_taps(const exint_filter *filter, const exint_gpu_layout *layout
                     ptrdiff_t from = exint_weight_at(w, o, y, x, i);
                     size_t k = y * row + x * w->inputs + i;
                     float weight = o >= w->outputs            ? 1
-                                   : w->type == EXINT_FLOAT32 ? ((const float *)w->data)[from]
+                                   : w->type == EXINT_FLOAT32 ? exint_weight_real(w, from)
                                                               : (float)(exint_weight_code(w, from) - zeros[o]);
                     put(packed, layout->type, is_plain ? k * outputs + o : o * depth + k, weight);
                 }
@@ -67,7 +67,7 @@ static void pack_winograd(const exint_weights *w, const exint_gpu_layout *layout
             for (size_t ky = 0; ky < w->height; ky++)
                 for (size_t kx = 0; kx < w->width; kx++)
                     half_done[kx] += matrices.weights[y][ky * layout->y_dilation] *
-                                     ((const float *)w->data)[exint_weight_at(w, o, ky, kx, i)];
+                                     exint_weight_real(w, exint_weight_at(w, o, ky, kx, i));
             for (size_t x = 0; x < side; x++) {
                 double done = 0;
                 for (size_t kx = 0; kx < w->width; kx++)

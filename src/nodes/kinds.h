@@ -18,6 +18,9 @@ typedef struct {
      * An output's form never starts out shifted, so a kind that sets this and copies an input's elements to an output
      * must copy the input's form too. */
     bool takes_stored_forms;
+
+    /* Input 1 may stay in 16-bit floats, which are widened as they are packed. That spares the model a copy. */
+    bool takes_half_weights;
 } exint_node_kind;
 
 /* Calls another kind's `prepare` for a part of the node's work. That kind reads this node's attributes, and takes the

@@ -73,6 +73,7 @@ static exint_status prepare_plainly(exint_call *call) {
     for (size_t i = 0; i < call->in_count; i++) {
         exint_view *view = exint_given(call, i);
         if (!view || (kind->takes_stored_forms && !view->form.quant)) continue;
+        if (i == 1 && kind->takes_half_weights && exint_is_half(view->form.type)) continue;
         bool is_real = view->form.quant || exint_is_half(view->form.type);
         EXINT_TRY(exint_convert(call, view, exint_plain(is_real ? EXINT_FLOAT32 : exint_form_type(view->form))));
     }

@@ -42,6 +42,12 @@ EXINT_NUMERIC uint16_t exint_narrow_bfloat16(float x) {
     return (uint16_t)(x != x ? bits >> 16 | 0x40 : (bits + 0x7FFF + (bits >> 16 & 1)) >> 16);
 }
 
+/* Element `at` of an array of FLOAT16 or BFLOAT16, or else of float32. */
+EXINT_NUMERIC float exint_float_at(exint_type type, const void *data, ptrdiff_t at) {
+    if (type == EXINT_FLOAT16) return exint_widen_float16(((const uint16_t *)data)[at]);
+    return type == EXINT_BFLOAT16 ? exint_widen_bfloat16(((const uint16_t *)data)[at]) : ((const float *)data)[at];
+}
+
 /* x as the nearest FLOAT16 or BFLOAT16; for any other type, x itself. */
 EXINT_NUMERIC float exint_round_to(exint_type precision, float x) {
     if (precision == EXINT_FLOAT16) return exint_widen_float16(exint_narrow_float16(x));

@@ -11,6 +11,7 @@
 typedef struct {
     const void *data; /* aligned for its type */
     exint_type type;  /* INT8, UINT8 or FLOAT32 */
+    exint_type half;  /* FLOAT16 or BFLOAT16, if `data` holds floats in that type */
     size_t groups;
     size_t outputs; /* channels in all groups together; at least 1 */
     size_t inputs;  /* channels in one group; may be 0 */

@@ -60,7 +60,7 @@ exint_status exint_store_filter(exint_store *store, const exint_weights *weights
                                 exint_error *error) {
     const exint_weights *w = weights;
     const uint64_t head[] = {(uintptr_t)w->data,
-                             w->type,
+                             w->half ? w->half : w->type,
                              w->groups,
                              w->outputs,
                              w->inputs,

@@ -117,6 +117,7 @@ static exint_status multiply_batch(exint_call *call, exint_matrix_product *m) {
     exint_product_terms *terms = &m->terms;
     exint_view *a = &terms->x;
     int last = a->shape.rank - 1;
+    if (exint_is_half(terms->w.form.type)) EXINT_TRY(exint_convert(call, &terms->w, exint_plain(EXINT_FLOAT32)));
     if ((m->depth > 1 && a->strides[last] != 1) || (m->rows > 1 && a->strides[last - 1] < m->depth))
         EXINT_TRY(exint_arrange(call, a, exint_row_major()));
     size_t count = exint_shape_count(&m->batch), pitch = (size_t)(m->rows > 1 ? a->strides[last - 1] : m->depth);

@@ -100,7 +100,8 @@ exint_status exint_add_product(exint_call *call, const exint_product_terms *term
         .channel_axis = channel_axis,
         .trained = terms->trained};
     p.weights.data = exint_view_data(&terms->w);
-    p.weights.type = terms->w.form.type;
+    p.weights.half = exint_is_half(terms->w.form.type) ? terms->w.form.type : EXINT_NO_TYPE;
+    p.weights.type = p.weights.half ? EXINT_FLOAT32 : terms->w.form.type;
     p.weights.zeros = terms->weight_zeros;
     p.weights.zero_count = terms->weight_zero_count;
     if (terms->input_scale.buffer) EXINT_TRY(exint_take(call, weights->outputs, sizeof *p.scales, (void *)&p.scales));

@@ -88,3 +88,30 @@ def test_a_table_is_not_widened_for_a_gather():
     inputs = {"i": np.array([3, 1])}
     model = build("a = Gather(table, i) y = Tanh(a)", inputs, {"table": sample((4096, 256), np.float16)})
     assert_same(run(model, inputs, memory_limit=3 << 20), run(model, inputs, lowering=False))
+
+
+@HALVES
+@pytest.mark.parametrize("math", ["exact", "fast"])
+@pytest.mark.parametrize(
+    ("node", "shape"),
+    [
+        ("Conv<pads=[1,1,1,1]>", (21, 32, 3, 3)),
+        ("Conv<group=32>", (32, 1, 3, 3)),
+        ("Conv<group=4>", (12, 8, 1, 2)),
+        ("MatMul", (19, 37)),
+        ("MatMul", (32, 19, 5)),
+        ("MatMul", (19,)),
+        ("com.microsoft.FusedMatMul<transB=1>", (37, 19)),
+    ],
+)
+def test_weights_are_packed_from_16_bits(half, math, node, shape):
+    x, w = sample((1, 32, 19, 19)).astype(half).astype(np.float32), sample(shape).astype(half).astype(np.float32)
+    model, feeds = half_model(half, f"y = {node}(x, w)", {"x": x}, {"w": w})
+    (in_float,) = run(build(f"y = {node}(x, w)", {"x": x}, {"w": w}), {"x": x}, math=math)
+    assert_same(run(model, feeds, math=math), [in_float.astype(half).astype(np.float32)])
+
+
+def test_a_model_keeps_no_widened_copy_of_its_weights():
+    inputs = {"x": sample((1, 1024), np.float16)}
+    model = build("y = MatMul(x, w)", inputs, {"w": sample((1024, 1024), np.float16) / 32})
+    assert_same(run(model, inputs, memory_limit=7 << 20), run(model, inputs))  # 2 MiB in the file, and 4 packed

@@ -71,5 +71,6 @@ static exint_status prepare_conv(exint_call *call) {
     return exint_stack_planes(call, call->in->shape.dims[0], (int64_t)geometry.depth.output, call->out);
 }
 
-const exint_node_kind exint_conv_kind = {.prepare = prepare_conv, .prepare_codes = prepare_conv};
+const exint_node_kind exint_conv_kind = {
+    .prepare = prepare_conv, .prepare_codes = prepare_conv, .takes_half_weights = true};
 const exint_node_kind exint_conv_integer_kind = {.prepare = prepare_conv, .takes_stored_forms = true};

@@ -52,6 +52,7 @@ static exint_status prepare_wide_matmul(exint_call *call) {
 }
 
 const exint_node_kind exint_wide_matmul_kind = {.prepare = prepare_wide_matmul};
-const exint_node_kind exint_matmul_kind = {.prepare = prepare_matmul, .prepare_codes = prepare_matmul};
-const exint_node_kind exint_fused_matmul_kind = {.prepare = prepare_matmul};
+const exint_node_kind exint_matmul_kind = {
+    .prepare = prepare_matmul, .prepare_codes = prepare_matmul, .takes_half_weights = true};
+const exint_node_kind exint_fused_matmul_kind = {.prepare = prepare_matmul, .takes_half_weights = true};
 const exint_node_kind exint_matmul_integer_kind = {.prepare = prepare_matmul_integer, .takes_stored_forms = true};

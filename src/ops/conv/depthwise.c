@@ -89,7 +89,7 @@ static void pack_weight(const exint_filter *filter, size_t stack, size_t channel
                         size_t slot) {
     ptrdiff_t at = exint_weight_at(&filter->weights, channel, y, x, 0);
     if (stack == 1)
-        *(float *)lane = ((const float *)filter->weights.data)[at];
+        *(float *)lane = exint_weight_real(&filter->weights, at);
     else if (stack == 2)
         ((int16_t *)lane)[slot] = (int16_t)(exint_weight_code(&filter->weights, at) - filter->zeros[channel]);
     else

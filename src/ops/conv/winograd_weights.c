@@ -92,9 +92,10 @@ void exint_pack_winograd_f32(const exint_filter *filter, const exint_winograd_ma
             double half_done[EXINT_WINOGRAD_MOST_REACH][EXINT_WIDEST] = {0};
             for (size_t tap = 0; tap < filter->taps; tap++) {
                 size_t ky = tap / w->width, kx = tap % w->width;
-                const float *from = (const float *)w->data + exint_weight_at(w, panel->first, ky, kx, input);
+                ptrdiff_t first = exint_weight_at(w, panel->first, ky, kx, input);
                 for (size_t c = 0; c < panel->columns; c++)
-                    half_done[kx][c] += matrices->weights[y][ky * y_dilation] * from[(ptrdiff_t)c * w->output_stride];
+                    half_done[kx][c] += matrices->weights[y][ky * y_dilation] *
+                                        exint_weight_real(w, first + (ptrdiff_t)c * w->output_stride);
             }
             for (size_t x = 0; x < side; x++) {
                 double done[EXINT_WIDEST] = {0};

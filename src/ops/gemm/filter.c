@@ -174,21 +174,23 @@ void exint_pack_filter(const exint_filter *filter, const exint_panels *panels, s
     enum { STRETCH = 64 }; /* inputs: the taps of OIHW share cache lines, which then stay from one tap to the next */
     const exint_weights *w = &filter->weights;
     const size_t size = exint_type_size(w->type), taps_a_segment = filter->taps / panels->segments;
+    const ptrdiff_t stored_size = (ptrdiff_t)exint_type_size(w->half ? w->half : w->type);
     const size_t stretch = filter->taps == 1 ? w->inputs : STRETCH;
     const size_t first_column = panel * panels->kernel->nr, output = group * panels->columns + first_column;
     char *matrix = (char *)packed + group * panels->matrix_bytes;
     exint_panel_source source = {.first_column = first_column,
                                  .columns = exint_panel_columns(panels, panel),
-                                 .column_stride = w->output_stride * (ptrdiff_t)size,
-                                 .depth_stride = w->input_stride * (ptrdiff_t)size,
+                                 .column_stride = w->output_stride * stored_size,
+                                 .depth_stride = w->input_stride * stored_size,
+                                 .half = w->half,
                                  .shifts = w->type == EXINT_FLOAT32 ? NULL : filter->shifts + output};
     for (size_t input = 0; input < w->inputs; input += stretch)
         for (size_t tap = 0; tap < filter->taps; tap++) {
             source.first_depth =
                 tap / taps_a_segment * panels->segment_pitch + (tap % taps_a_segment * w->inputs + input) * size;
             source.depth = exint_min(stretch, w->inputs - input) * size;
-            source.data = (const char *)w->data +
-                          exint_weight_at(w, output, tap / w->width, tap % w->width, input) * (ptrdiff_t)size;
+            source.data =
+                (const char *)w->data + exint_weight_at(w, output, tap / w->width, tap % w->width, input) * stored_size;
             exint_pack_panels(panels, &source, matrix);
         }
     if (!filter->fits_bytes && panel + 1 == panels->count) exint_pack_ones(panels, matrix);

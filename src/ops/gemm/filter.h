@@ -2,6 +2,7 @@
 #ifndef EXINT_OPS_GEMM_FILTER_H
 #define EXINT_OPS_GEMM_FILTER_H
 
+#include "numerics/half.h"
 #include "ops/filter.h"
 #include "ops/gemm/panels.h"
 
@@ -54,6 +55,10 @@ void exint_pack_filter(const exint_filter *filter, const exint_panels *panels, s
 static inline ptrdiff_t exint_weight_at(const exint_weights *w, size_t output, size_t y, size_t x, size_t input) {
     return (ptrdiff_t)output * w->output_stride + (ptrdiff_t)y * w->y_stride + (ptrdiff_t)x * w->x_stride +
            (ptrdiff_t)input * w->input_stride;
+}
+
+static inline float exint_weight_real(const exint_weights *w, ptrdiff_t at) {
+    return exint_float_at(w->half, w->data, at);
 }
 
 static inline int32_t exint_weight_code(const exint_weights *w, ptrdiff_t at) {

@@ -4,6 +4,7 @@
 #include "ops/gemm/panels.h"
 
 #include "kernels/along.h"
+#include "numerics/half.h"
 #include "ops/copy.h"
 
 #include <string.h>
@@ -46,10 +47,21 @@ static target line_at(target to, size_t kr, size_t depth) {
     return (target){.data = to.data + depth / kr * to.line_bytes, .line_bytes = to.line_bytes};
 }
 
+static void widen_to_lines(const exint_panel_source *s, size_t lines, target to) {
+    for (size_t line = 0; line < lines; line++) {
+        const char *from = (const char *)s->data + (ptrdiff_t)line * s->depth_stride;
+        float *floats = (float *)(to.data + line * to.line_bytes);
+        for (size_t c = 0; c < s->columns; c++)
+            floats[c] = exint_float_at(s->half, from + (ptrdiff_t)c * s->column_stride, 0);
+    }
+}
+
 static void pack_floats(const exint_panels *p, const exint_panel_source *s, target to) {
     size_t lines = s->depth / sizeof(float);
     to = line_at(to, sizeof(float), s->first_depth);
-    if (s->depth_stride == sizeof(float) && s->column_stride != sizeof(float))
+    if (s->half)
+        widen_to_lines(s, lines, to);
+    else if (s->depth_stride == sizeof(float) && s->column_stride != sizeof(float))
         exint_along_kernels_for(p->isa)->transpose(s->columns, lines, s->data,
                                                    s->column_stride / (ptrdiff_t)sizeof(float),
                                                    to.line_bytes / sizeof(float), (float *)to.data);

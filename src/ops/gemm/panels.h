@@ -48,6 +48,7 @@ typedef struct {
     size_t first_depth, depth;    /* the first counts the padding of earlier segments */
     const void *data;             /* its corner; floats are aligned */
     ptrdiff_t column_stride, depth_stride; /* in bytes, from one element to the next */
+    exint_type half;                       /* as in exint_weights; depths still count the bytes of float32 */
     const int32_t *shifts;                 /* NULL, or what to take off the bytes of each of its columns */
 } exint_panel_source;
 
