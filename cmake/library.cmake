@@ -40,6 +40,7 @@ set_source_files_properties(${packing_sources} PROPERTIES COMPILE_OPTIONS -O3)
 include(CheckCCompilerFlag)
 check_c_compiler_flag(-mstringop-strategy=libcall EXINT_CLEARS_BY_CALL)
 if(EXINT_CLEARS_BY_CALL)
-  set_property(SOURCE ${packing_sources} src/ops/attention.c src/ops/blocked.c src/ops/product.c
+  file(GLOB attention_sources src/ops/attention/*.c)
+  set_property(SOURCE ${packing_sources} ${attention_sources} src/ops/blocked.c src/ops/product.c
                APPEND PROPERTY COMPILE_OPTIONS $<$<CONFIG:Release>:-mstringop-strategy=libcall>)
 endif()

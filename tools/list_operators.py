@@ -18,6 +18,7 @@ REFUSED = {
     "LayerNormalization": {"stash_type": 1},
     "MatMulNBits": {"weight_prepacked": 0},
     "MatMulBnb4": {"transB": 1},
+    "GroupQueryAttention": {"k_quant_type": "NONE", "qk_output": 0, "sliding_window_cache": 0, "v_quant_type": "NONE"},
     "QAttention": {"do_rotary": 0, "past_present_share_buffer": 0},
     "RMSNormalization": {"stash_type": 1},
     "RotaryEmbedding": {"is_packed_batching": 0, "scale": 1},

@@ -30,14 +30,16 @@ template <class T> struct matrix {
     EXINT_DEVICE T *at(unsigned row, unsigned column) const { return data + row * pitch + column * step; }
 };
 
-/* Products of 4 * N rows in shared memory with one column of `right`, added in the order of its `depth` rows. */
-template <int N>
-EXINT_DEVICE void multiply(const float *left, const matrix<float> &right, unsigned depth, unsigned column,
-                           four (&sums)[N]) {
+/* Products of 4 * N rows in shared memory with one column of `right`, added in the order of its `depth` rows. A
+ * weight of 0 adds nothing, whatever its value. */
+template <bool WEIGHS, int N>
+EXINT_DEVICE void multiply(const float *left, const matrix<float> &right, float right_factor, unsigned depth,
+                           unsigned column, four (&sums)[N]) {
     for (unsigned first = 0; first < depth; first += BATCH) {
         float factors[BATCH];
         EXINT_UNROLL
-        for (unsigned j = 0; j < BATCH; j++) factors[j] = first + j < depth ? load(right.at(first + j, column)) : 0;
+        for (unsigned j = 0; j < BATCH; j++)
+            factors[j] = first + j < depth ? load(right.at(first + j, column)) * right_factor : 0;
         EXINT_UNROLL
         for (unsigned j = 0; j < BATCH; j++) {
             if (first + j >= depth) break;
@@ -45,47 +47,61 @@ EXINT_DEVICE void multiply(const float *left, const matrix<float> &right, unsign
             for (int n = 0; n < N; n++) {
                 const four rows = load((const four *)(left + (first + j) * ROWS) + n);
                 EXINT_UNROLL
-                for (int i = 0; i < 4; i++) sums[n].at[i] = fmaf(rows.at[i], factors[j], sums[n].at[i]);
+                for (int i = 0; i < 4; i++)
+                    if (!WEIGHS || rows.at[i] != 0) sums[n].at[i] = fmaf(rows.at[i], factors[j], sums[n].at[i]);
             }
         }
     }
 }
 
 /* A thread has a key at a time. */
-EXINT_DEVICE void score(const exint_cuda_attention &a, unsigned index, unsigned first_row, unsigned rows,
-                        const float *queries, float *scores) {
-    const matrix<float> k(a, a.k, index), mask(a, a.mask, index, first_row);
-    const matrix<uint8_t> condition(a, a.condition, index, first_row);
+EXINT_DEVICE void multiply_keys(const exint_cuda_attention &a, unsigned index, const float *queries, float *scores) {
+    const matrix<float> k(a, a.k, index);
     for (unsigned key = threadIdx.x; key < a.keys; key += THREADS) {
         four sums[ROWS / 4] = {};
-        multiply(queries, k, (unsigned)a.depth, key, sums);
-        EXINT_UNROLL
-        for (unsigned row = 0; row < ROWS; row++) {
-            float &x = sums[row / 4].at[row % 4];
-            if (row >= rows) break;
-            x *= a.factor;
-            if (a.divisor != 1) x /= a.divisor;
-            if (condition.data && (load(condition.at(row, key)) != 0) == a.fills_where) x = a.fill;
-            if (mask.data) x += load(mask.at(row, key));
-        }
+        multiply<false>(queries, k, a.key_factor, (unsigned)a.depth, key, sums);
         EXINT_UNROLL
         for (unsigned n = 0; n < ROWS / 4; n++) store((four *)(scores + key * ROWS) + n, sums[n]);
     }
 }
 
-/* Each 16 threads are the lanes of one row. */
-EXINT_DEVICE void soften(unsigned keys, float *scores) {
-    unsigned first = threadIdx.x % LANES * ROWS + threadIdx.x / LANES, end = keys * ROWS;
-    float most = NEUTRAL<EXINT_FN_MAX>, sum = NEUTRAL<EXINT_FN_ADD>;
-    for (unsigned i = first; i < end; i += THREADS) most = exint_larger(most, load(scores + i));
+/* What the masks say of one row. */
+struct masks {
+    const exint_cuda_attention &a;
+    const float *mask;
+    const uint8_t *condition;
+
+    EXINT_DEVICE bool fills(unsigned key) const { return condition && (load(condition + key) != 0) == a.fills_where; }
+    EXINT_DEVICE float added(unsigned key) const { return mask ? load(mask + key) : 0; }
+    EXINT_DEVICE bool hides(unsigned key) const { return (fills(key) && a.fill <= a.hiding) || added(key) <= a.hiding; }
+};
+
+/* Each 16 threads are the lanes of one row. Rows past the matrix's end repeat its last. */
+EXINT_DEVICE void soften(const exint_cuda_attention &a, unsigned index, unsigned first_row, float *scores) {
+    unsigned lane = threadIdx.x % LANES, row = at_most(first_row + threadIdx.x / LANES, (unsigned)a.rows - 1);
+    unsigned reach = at_most((unsigned)a.first_reach + row, (unsigned)a.keys);
+    const masks m = {a, matrix<float>(a, a.mask, index, row).data, matrix<uint8_t>(a, a.condition, index, row).data};
+    scores += threadIdx.x / LANES;
+    float sees = 0, most = NEUTRAL<EXINT_FN_MAX>, sum = NEUTRAL<EXINT_FN_ADD>;
+    for (unsigned key = lane; key < reach && sees == 0; key += LANES) sees = !m.hides(key);
+    sees = fold_lanes<EXINT_FN_MAX>(sees);
+    for (unsigned key = lane; key < reach; key += LANES) {
+        float x = load(scores + key * ROWS) * a.factor;
+        if (a.divisor != 1) x /= a.divisor;
+        x = sees != 0 && m.hides(key) ? NEUTRAL<EXINT_FN_MAX> : (m.fills(key) ? a.fill : x) + m.added(key);
+        store(scores + key * ROWS, x);
+        most = exint_larger(most, x);
+    }
     most = fold_lanes<EXINT_FN_MAX>(most);
-    for (unsigned i = first; i < end; i += THREADS) {
-        float e = exint_exp(load(scores + i) - most);
-        store(scores + i, e);
+    for (unsigned key = lane; key < reach; key += LANES) {
+        float e = exint_exp(load(scores + key * ROWS) - most);
+        store(scores + key * ROWS, e);
         sum += e;
     }
     sum = fold_lanes<EXINT_FN_ADD>(sum);
-    for (unsigned i = first; i < end; i += THREADS) store(scores + i, load(scores + i) / sum);
+    if (a.zeroes_nan && sum != sum) reach = 0;
+    for (unsigned key = lane; key < a.keys; key += LANES)
+        store(scores + key * ROWS, key < reach ? load(scores + key * ROWS) / sum : 0.0F);
 }
 
 /* A thread has four rows of a column at a time. */
@@ -96,10 +112,10 @@ EXINT_DEVICE void weigh_values(const exint_cuda_attention &a, unsigned index, un
     unsigned top = threadIdx.x / COLUMNS * 4;
     for (unsigned column = threadIdx.x % COLUMNS; top < rows && column < a.width; column += COLUMNS) {
         four sums[1] = {};
-        multiply(scores + top, v, (unsigned)a.keys, column, sums);
+        multiply<true>(scores + top, v, 1, (unsigned)a.keys, column, sums);
         EXINT_UNROLL
         for (unsigned i = 0; i < 4; i++)
-            if (top + i < rows) store(y.at(top + i, column), sums[0].at[i]);
+            if (top + i < rows) store(y.at(top + i, column), sums[0].at[i] + 0.0F);
     }
 }
 
@@ -109,11 +125,11 @@ __global__ void __launch_bounds__(THREADS) attention_kernel(EXINT_ARGUMENT exint
     float *queries = (float *)shared_memory(), *scores = queries + a.depth * ROWS;
     const matrix<float> q(a, a.q, index, first_row);
     for (unsigned i = threadIdx.x; i < a.depth * ROWS; i += THREADS)
-        store(queries + i, i % ROWS < rows ? load(q.at(i % ROWS, i / ROWS)) : 0);
+        store(queries + i, i % ROWS < rows ? load(q.at(i % ROWS, i / ROWS)) * a.query_factor : 0);
     block_barrier();
-    score(a, index, first_row, rows, queries, scores);
+    multiply_keys(a, index, queries, scores);
     block_barrier();
-    soften((unsigned)a.keys, scores);
+    soften(a, index, first_row, scores);
     block_barrier();
     weigh_values(a, index, first_row, rows, scores);
 }

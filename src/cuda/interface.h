@@ -253,13 +253,14 @@ typedef struct {
 /* A block keeps its queries and their scores in shared memory, which limits `depth + keys`. */
 enum { EXINT_CUDA_MOST_DEPTH_AND_KEYS = 1536 };
 
-/* As exint_attention and exint_scoring. */
+/* As exint_attention, but k is depth x keys. `hiding` is EXINT_HIDING. */
 typedef struct {
     int batch_rank;
     size_t batch[EXINT_MAX_RANK], rows, depth, keys, width;
     exint_cuda_stack q, k, v, mask, condition, y;
-    float factor, divisor, fill;
-    bool fills_where;
+    size_t first_reach; /* the keys that the first query sees; each later one sees one more, if there is one */
+    float query_factor, key_factor, factor, divisor, fill, hiding;
+    bool fills_where, zeroes_nan;
 } exint_cuda_attention;
 
 /* The row quantizer of exint/rows.h. Pitches are in elements. */

@@ -6,6 +6,7 @@
 #include "gpu/pooling.h"
 #include "gpu/product_step.h"
 #include "gpu/resample.h"
+#include "steps/attention.h"
 #include "steps/normalize.h"
 #include "steps/reduce.h"
 
@@ -17,12 +18,14 @@ typedef struct exint_offloaded {
     exint_taps taps;
 } offloaded;
 
+static bool can_attend(const exint_attention_step *p) { return !p->cache && exint_gpu_can_attend(&p->attention); }
+
 static bool supports(const exint_step *step) {
     switch (step->class->operation) {
     case EXINT_STEP_COPY: return exint_type_size(step->out->form.type) <= sizeof(uint32_t);
     case EXINT_STEP_EACH: return exint_gpu_supports_each(step);
     case EXINT_STEP_PRODUCT: return exint_gpu_supports_product(step);
-    case EXINT_STEP_ATTENTION: return exint_gpu_can_attend(step->params);
+    case EXINT_STEP_ATTENTION: return can_attend(step->params);
     case EXINT_STEP_REDUCE: {
         const exint_reduction *p = step->params;
         return p->type == EXINT_FLOAT32 && p->split.inner == 1 && exint_gpu_can_reduce(p->function, p->split.length);
@@ -79,7 +82,7 @@ static exint_status run_normalization(const exint_step *step, void *stream, exin
 static exint_status run_attention(const exint_step *step, void *stream, exint_error *error) {
     void *data[EXINT_ATTENTION_OPERANDS] = {[EXINT_ATTENDED] = exint_device_data(step->out)};
     for (size_t slot = 0; slot < EXINT_ATTENDED; slot++) data[slot] = exint_slot_device_data(step, slot);
-    return exint_gpu_attend(step->params, data, stream, error);
+    return exint_gpu_attend(&((const exint_attention_step *)step->params)->attention, data, stream, error);
 }
 
 /* The outputs are ONNX's: the codes, their scale and their zero point. */

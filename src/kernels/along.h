@@ -21,23 +21,10 @@ typedef struct {
     float mean, deviation;
 } exint_moments;
 
-/* What attention does to a row of scores before its Softmax, in this order. */
-typedef struct {
-    float factor, divisor;
-    const uint8_t *condition; /* NULL, or where it equals `fills_where` the score becomes `fill` */
-    bool fills_where;
-    float fill;
-    const float *mask; /* NULL, or added */
-} exint_scoring;
-
 typedef struct {
     /* y = d / deviation * scales + offsets, each operation rounded, where d = x - sum(x) / count or x itself, and
      * deviation = sqrt(sum(d * d) / count + epsilon). */
     exint_moments (*normalize)(const exint_normalizer *normalizer, size_t count, const float *x, float *y);
-
-    /* In place, on rows that are `pitch` elements apart. The mask's and the condition's pitches are in bytes. */
-    void (*score)(const exint_scoring *scoring, size_t rows, size_t count, size_t pitch, float *x, ptrdiff_t mask_pitch,
-                  ptrdiff_t condition_pitch);
 
     /* y = e / sum(e), where e = exint_exp(x - max(x)), for rows that are `pitch` elements apart. */
     void (*softmax)(size_t rows, size_t count, size_t pitch, const float *x, float *y);

@@ -15,10 +15,12 @@
 #endif
 #define ITSELF(i, n) (i)
 #define PARTNER(i, n) (((i) ^ (n)) % LANES)
+#define ZIPPED(i, half) ((half) * LANES / 2 + (i) / 2 + (i) % 2 * LANES)
 
 enum { VIRTUAL_LANES = 16, VIRTUAL_VECTORS = VIRTUAL_LANES / LANES, FOLDS = LANES == 16 ? 4 : 2 + (LANES == 8) };
 
-INLINE vi32 first_lanes(size_t count) { return (vi32){ALL_LANES(ITSELF, 0)} < (int32_t)count; }
+INLINE vi32 lane_numbers(void) { return (vi32){ALL_LANES(ITSELF, 0)}; }
+INLINE vi32 first_lanes(size_t count) { return lane_numbers() < (int32_t)count; }
 
 /* Swaps the halves of the vector (fold 0), or of each half (1), and so on. `fold` is a constant. */
 INLINE vf32 f32_partners(vf32 v, size_t fold) {

@@ -176,6 +176,11 @@ const exint_importer exint_microsoft_operators[] = {
      EXINT_OP_LAYER_NORMALIZATION, NULL},
     {"QEmbedLayerNormalization", "epsilon:f", MICROSOFT, import_quantized_embedding, EXINT_OP_LAYER_NORMALIZATION,
      NULL},
+    {"GroupQueryAttention",
+     "causal:i do_rotary:i k_norm_epsilon:f k_quant_type:s kv_cache_bit_width:i kv_num_heads:i local_window_size:i "
+     "num_heads:i q_norm_epsilon:f qk_norm_epsilon:f qk_output:i rotary_interleaved:i scale:f sliding_window_cache:i "
+     "smooth_softmax:i softcap:f v_quant_type:s",
+     MICROSOFT, exint_import_group_query_attention, EXINT_OP_SCALED_ATTENTION, NULL},
     {"MatMulBnb4", "K:i N:i block_size:i quant_type:i training_mode:i transB:i", MICROSOFT, exint_import_bnb4,
      EXINT_OP_MATMUL, NULL},
     {0},

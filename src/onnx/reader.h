@@ -106,6 +106,10 @@ exint_status exint_import_part(exint_reader *reader, exint_op op, const exint_fi
 exint_status exint_import_cast(exint_reader *reader, const exint_file_node *node, exint_value *input, exint_type type,
                                exint_value **result);
 
+/* group_query_attention.c */
+exint_status exint_import_group_query_attention(exint_reader *reader, const exint_importer *importer,
+                                                exint_file_node *node);
+
 /* bnb4.c */
 exint_status exint_import_bnb4(exint_reader *reader, const exint_importer *importer, exint_file_node *node);
 

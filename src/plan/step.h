@@ -19,7 +19,7 @@ typedef enum {
     EXINT_STEP_PRODUCT,         /* exint_product_step; steps/product.h */
     EXINT_STEP_BATCH_PRODUCT,   /* exint_batch_product_step; steps/matmul.h */
     EXINT_STEP_BLOCKED_PRODUCT, /* exint_blocked_step; steps/blocked.h */
-    EXINT_STEP_ATTENTION,       /* exint_attention; ops/attention.h */
+    EXINT_STEP_ATTENTION,       /* exint_attention_step; steps/attention.h */
     EXINT_STEP_RECURRENT,       /* exint_recurrent_step; steps/recurrent.h */
 
     EXINT_STEP_MAX_POOL,     /* exint_pooling; ops/pooling.h */

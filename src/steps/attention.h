@@ -5,9 +5,36 @@
 #include "ops/attention.h"
 #include "plan/call.h"
 
-/* Attention on views in the order of ops/attention.h, which it may change. The mask and the condition may be absent.
- * The scores' Softmax has the node's attributes. */
-exint_status exint_add_attention(exint_call *call, exint_view in[EXINT_ATTENDED], exint_scoring scoring,
-                                 exint_view *result);
+/* A cache that is no tensor of the plan, so that its length is no part of the plan either. */
+typedef struct {
+    const exint_sequence *sequences; /* one for each entry of the batch; read in each run */
+    size_t most_keys;                /* read while planning */
+} exint_cache_binding;
+
+typedef struct {
+    exint_attention_rules rules;
+    bool is_grouped;            /* fewer heads of keys may serve the queries', and the operands must have 4 axes */
+    bool pads_mask;             /* the mask and the condition may end before the keys do */
+    bool wants_present;         /* the outputs include it */
+    int64_t least_present_rows; /* if not 0, the present has this many rows or the past's, whichever is more */
+    const exint_cache_binding *cache; /* NULL, or in the place of the past, the lengths and the present */
+} exint_attention_options;
+
+typedef struct {
+    exint_attention attention;
+    const exint_cache_binding *cache;
+} exint_attention_step;
+
+/* Views are in the order of ops/attention.h: it may change the inputs, and sets the outputs. Operands broadcast as
+ * those of MatMul do, but keys are [..., keys, depth]. The scores' Softmax has the node's attributes. */
+exint_status exint_add_attention(exint_call *call, exint_view views[EXINT_ATTENTION_OPERANDS],
+                                 const exint_attention_options *options);
+
+/* Makes [batch, heads, tokens, size] of `count` elements of each row of [batch, tokens, all], from `first` on. */
+exint_status exint_split_heads(exint_call *call, const exint_view *all, int64_t first, int64_t count, int64_t heads,
+                               exint_view *part);
+
+/* From [batch, heads, tokens, size] to [batch, tokens, heads * size]. */
+exint_status exint_join_heads(exint_call *call, exint_view *view);
 
 #endif

@@ -58,30 +58,6 @@ static exint_moments normalize(const exint_normalizer *normalizer, size_t count,
 
 typedef struct {
     const float *x;
-    exint_scoring scoring;
-} scores;
-
-INLINE vf32 scored(const void *context, size_t i, size_t n) {
-    const exint_scoring *s = &((const scores *)context)->scoring;
-    vf32 x = f32_load_part(((const scores *)context)->x + i, n) * s->factor;
-    if (s->divisor != 1) x /= s->divisor;
-    if (s->condition) x = f32_select((i32_load_u8(s->condition + i, n) == 0) ^ -s->fills_where, f32_splat(s->fill), x);
-    return s->mask ? x + f32_load_part(s->mask + i, n) : x;
-}
-
-static void score(const exint_scoring *scoring, size_t rows, size_t count, size_t pitch, float *x, ptrdiff_t mask_pitch,
-                  ptrdiff_t condition_pitch) {
-    const exint_scoring first = *scoring;
-    for (ptrdiff_t r = 0; r < (ptrdiff_t)rows; r++, x += pitch) {
-        scores row = {.x = x, .scoring = first};
-        if (first.mask) row.scoring.mask = (const float *)((const char *)first.mask + r * mask_pitch);
-        if (first.condition) row.scoring.condition += r * condition_pitch;
-        f32_store_terms(scored, &row, count, x);
-    }
-}
-
-typedef struct {
-    const float *x;
     float *y;
     vf32 by; /* the maximum, and later the sum */
 } softening;
@@ -94,12 +70,9 @@ INLINE vf32 largest(size_t count, const float *x) {
     return f32_max_of_lanes(most);
 }
 
-/* Masked scores are kept from exp, which would reach its 0 by an underflow: that is slow on some processors. */
 INLINE vf32 exponential(const void *context, size_t i, size_t n) {
     const softening *row = context;
-    vf32 x = f32_load_part(row->x + i, n) - row->by;
-    vi32 vanishes = x <= EXINT_EXP_LOW;
-    vf32 e = (vf32)(~vanishes & (vi32)f32_exp((vf32)(~vanishes & (vi32)x)));
+    vf32 e = f32_exp_of_negative(f32_load_part(row->x + i, n) - row->by);
     f32_store_part(row->y + i, e, n);
     return e;
 }
@@ -125,8 +98,6 @@ static void softmax(size_t rows, size_t count, size_t pitch, const float *x, flo
             f32_store_terms(share, &(softening){.y = y + r * pitch, .by = by[r]}, count, y + r * pitch);
     }
 }
-
-#define ZIPPED(i, half) ((half) * LANES / 2 + (i) / 2 + (i) % 2 * LANES)
 
 /* Zipping each vector of the first half with its like in the second, once for each fold, transposes. */
 INLINE void transpose_square(const float *x, ptrdiff_t pitch, float *y, size_t width) {
@@ -155,5 +126,4 @@ static void transpose(size_t rows, size_t count, const float *x, ptrdiff_t pitch
     }
 }
 
-const exint_along_kernels EXINT_KERNELS(along) = {
-    .normalize = normalize, .score = score, .softmax = softmax, .transpose = transpose};
+const exint_along_kernels EXINT_KERNELS(along) = {.normalize = normalize, .softmax = softmax, .transpose = transpose};

@@ -5,22 +5,10 @@
 #include "steps/convert.h"
 #include "steps/copy.h"
 
-#include <float.h>
-
 /* The inputs that the two operators have in different places. Any may be NULL. */
 typedef struct {
     exint_view *mask, *past, *bias;
 } extras;
-
-/* Makes [batch, heads, length, size] of the part of each row from `first` on. */
-static exint_status split_heads(exint_call *call, const exint_view *all, int64_t first, int64_t count, int64_t heads,
-                                exint_view *part) {
-    const int64_t *dims = all->shape.dims;
-    *part = exint_view_slice(all, 2, first, count, 1);
-    EXINT_TRY(exint_reshape(call, part, &(exint_shape){4, {dims[0], dims[1], heads, count / heads}}));
-    *part = exint_view_permute(part, (exint_order){{0, 2, 1, 3}});
-    return EXINT_OK;
-}
 
 static exint_status split_all(exint_call *call, const exint_view *all, exint_view *in) {
     const exint_attribute *given = exint_attribute_find(call->node, "qkv_hidden_sizes");
@@ -30,7 +18,7 @@ static exint_status split_all(exint_call *call, const exint_view *all, exint_vie
         if (heads < 1 || size < 1 || size % heads != 0 || size > total - first || (i == 2 && first + size != total))
             return exint_fail(call->error, EXINT_INVALID,
                               "the weights' columns do not part into queries, keys and values for num_heads");
-        EXINT_TRY(split_heads(call, all, first, size, heads, &in[i]));
+        EXINT_TRY(exint_split_heads(call, all, first, size, heads, &in[i]));
         first += size;
     }
     return EXINT_OK;
@@ -99,21 +87,11 @@ static exint_status make_mask(exint_call *call, exint_view *given, int64_t batch
     return exint_choose(call, &kept, &zero, &filter, mask);
 }
 
-/* A known matrix that is true where key <= row + offset. */
-static exint_status causal_condition(exint_call *call, int64_t rows, int64_t keys, int64_t offset,
-                                     exint_view *condition) {
-    EXINT_TRY(exint_known_view(call, EXINT_BOOL, &(exint_shape){2, {rows, keys}}, NULL, condition));
-    uint8_t *next = exint_view_data(condition);
-    for (int64_t row = 0; keys && row < rows; row++)
-        for (int64_t key = 0; key < keys; key++) *next++ = key <= row + offset;
-    return EXINT_OK;
-}
-
 static exint_status attend(exint_call *call, const exint_view *all, extras given) {
     const exint_node *node = call->node;
     if (exint_int_attribute(node, "do_rotary", 0) || exint_int_attribute(node, "past_present_share_buffer", 0))
         return exint_fail(call->error, EXINT_UNSUPPORTED, "exint lacks do_rotary and past_present_share_buffer");
-    exint_view in[EXINT_ATTENDED] = {0}, present, *mask = &in[EXINT_MASK], *y = call->out;
+    exint_view in[EXINT_ATTENTION_OPERANDS] = {0}, present, *mask = &in[EXINT_MASK], *y = &in[EXINT_ATTENDED];
     EXINT_TRY(split_all(call, all, in));
     if (given.past) EXINT_TRY(exint_convert(call, given.past, all->form));
     if (given.past || call->out_count > 1)
@@ -124,19 +102,21 @@ static exint_status attend(exint_call *call, const exint_view *all, extras given
         EXINT_TRY(exint_compute(call, EXINT_FN_ADD, mask, given.bias, mask));
     else if (given.bias)
         *mask = *given.bias;
-    if (exint_int_attribute(node, "unidirectional", 0))
-        EXINT_TRY(causal_condition(call, rows, keys, keys - rows, &in[EXINT_CONDITION]));
 
-    exint_scoring scoring = {.factor = exint_float_attribute(node, "scale", 0), .divisor = 1, .fill = -FLT_MAX};
-    if (scoring.factor == 0) scoring.factor = 1 / sqrtf((float)in[EXINT_QUERIES].shape.dims[3]);
-    in[EXINT_KEYS] = exint_view_permute(&in[EXINT_KEYS], (exint_order){{0, 1, 3, 2}});
+    float factor = exint_float_attribute(node, "scale", 0);
+    if (factor == 0) factor = 1 / sqrtf((float)in[EXINT_QUERIES].shape.dims[3]);
+    exint_attention_options options = {
+        .rules = {.query_factor = 1,
+                  .key_factor = 1,
+                  .scoring = {.factor = factor, .divisor = 1},
+                  .causality = exint_int_attribute(node, "unidirectional", 0) ? EXINT_AT_END : EXINT_SEES_ALL}};
     exint_shape expected = in[EXINT_VALUES].shape;
     expected.dims[2] = rows;
-    EXINT_TRY(exint_add_attention(call, in, scoring, y));
+    EXINT_TRY(exint_add_attention(call, in, &options));
     if (!exint_shape_equal(&y->shape, &expected))
         return exint_fail(call->error, EXINT_INVALID, "attention_bias does not fit the scores");
-    *y = exint_view_permute(y, (exint_order){{0, 2, 1, 3}});
-    return exint_reshape(call, y, &(exint_shape){3, {batch, rows, expected.dims[1] * expected.dims[3]}});
+    *call->out = *y;
+    return exint_join_heads(call, call->out);
 }
 
 static exint_status check_projection(exint_call *call) {

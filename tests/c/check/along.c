@@ -1,8 +1,7 @@
-/* Normalization, attention and dynamic quantization. */
+/* Normalization and dynamic quantization. */
+#include "kernels/along.h"
 #include "check.h"
-#include "numerics/exp.h"
 #include "numerics/half.h"
-#include "ops/attention.h"
 #include "ops/dynamic.h"
 
 enum { LONGEST = 150 };
@@ -39,52 +38,6 @@ CHECK(normalization, LONGEST) {
     exint_moments moments = exint_along_kernels_for(t->isa)->normalize(&n, count, x, got);
     check_equal("results", EXINT_FLOAT32, want, got, count);
     check_that(moments.mean == mean && moments.deviation == deviation, "the moments differ");
-}
-
-static float dot(size_t count, const float *a, const float *b, ptrdiff_t b_stride) {
-    float sum = 0;
-    for (size_t i = 0; i < count; i++) sum = fmaf(a[i], b[(ptrdiff_t)i * b_stride], sum);
-    return sum;
-}
-
-static void attend_plainly(const exint_attention *a, void *const *data, size_t row, float *y) {
-    const exint_scoring *s = &a->scoring;
-    const ptrdiff_t *by_key = a->strides[EXINT_KEYS];
-    const float *q = data[EXINT_QUERIES], *k = data[EXINT_KEYS], *v = data[EXINT_VALUES], *mask = data[EXINT_MASK];
-    const uint8_t *condition = data[EXINT_CONDITION];
-    float scores[LONGEST], most = -INFINITY;
-    for (size_t i = 0; i < a->keys; i++) {
-        scores[i] = dot(a->depth, q + row * a->depth, k + (ptrdiff_t)i * by_key[1], by_key[0]) * s->factor / s->divisor;
-        if (condition && (condition[row * a->keys + i] != 0) == s->fills_where) scores[i] = s->fill;
-        if (mask) scores[i] += mask[row * a->keys + i];
-        most = fmaxf(most, scores[i]);
-    }
-    for (size_t i = 0; i < a->keys; i++) scores[i] = exint_exp(scores[i] - most);
-    float sum = sum_in_order(a->keys, scores);
-    for (size_t i = 0; i < a->keys; i++) scores[i] /= sum;
-    for (size_t c = 0; c < a->width; c++) y[c] = dot(a->keys, scores, v + c, (ptrdiff_t)a->width);
-}
-
-CHECK(attention, 40) {
-    exint_attention a = {.rows = check_size(1, t->index % 4 ? 7 : 60),
-                         .depth = check_size(1, 40),
-                         .keys = check_size(1, LONGEST),
-                         .width = check_one_in(3) ? 16 : check_size(1, 70),
-                         .scoring = {check_real(1, 30), check_one_in(2) ? 1 : 3, .fills_where = check_one_in(2), -200}};
-    const size_t columns[] = {a.depth, a.keys, a.width, a.keys, a.keys, a.width};
-    for (int i = 0; i < EXINT_ATTENTION_OPERANDS; i++) a.strides[i][0] = (ptrdiff_t)columns[i], a.strides[i][1] = 1;
-    if (check_one_in(2)) a.strides[EXINT_KEYS][0] = 1, a.strides[EXINT_KEYS][1] = (ptrdiff_t)a.depth;
-    size_t count = a.rows * a.width;
-    float *want = check_buffer(count * sizeof *want), *got = check_buffer(count * sizeof *got);
-    void *data[] = {random_floats(a.rows * a.depth),
-                    random_floats(a.depth * a.keys),
-                    random_floats(a.keys * a.width),
-                    check_one_in(2) ? NULL : random_floats(a.rows * a.keys),
-                    check_one_in(2) ? NULL : check_filled(EXINT_UINT8, a.rows * a.keys, CHECK_EXTREMES, 0),
-                    got};
-    exint_attend(t->context, &a, data, check_buffer(exint_attention_scratch_bytes(t->context, &a)));
-    for (size_t row = 0; row < a.rows; row++) attend_plainly(&a, data, row, want + row * a.width);
-    check_equal("results", EXINT_FLOAT32, want, got, count);
 }
 
 CHECK(dynamic_quantization, 30) {

@@ -7,6 +7,8 @@
 #include "ops/functions.h"
 #include "ops/reduce.h"
 
+#include <float.h>
+
 /* Rows that are short, that fill a team's batch, and that take a block several rounds. */
 static size_t random_columns(const check *t) {
     static const size_t most[] = {40, 300, 2500};
@@ -42,43 +44,48 @@ CHECK(softmax, 45) {
     expect_floats("y", want, got, count);
 }
 
-/* Two axes of a batch, along either of which an input may be the same. Keys are stored either way round. */
+/* An input may be the same along the batch or the heads. Some keys are hidden, and some of those are NaN. */
 CHECK(attention, 31) {
     use_gpu(t);
-    exint_attention a = {.batch_rank = 2,
-                         .batch = {check_size(1, 2), check_size(1, 3)},
+    exint_attention a = {.batch = check_size(1, 2),
+                         .key_heads = check_size(1, 2),
                          .rows = check_size(1, 19),
                          .depth = check_size(1, 40),
-                         .keys = check_size(1, check_one_in(3) ? 300 : 40),
+                         .new_keys = check_size(1, check_one_in(3) ? 300 : 40),
                          .width = check_size(1, check_one_in(3) ? 140 : 20),
-                         .scoring = {.factor = check_real(0.5F, 3),
-                                     .divisor = check_one_in(2) ? 1 : 3,
-                                     .fills_where = check_one_in(2),
-                                     .fill = check_one_in(2) ? -INFINITY : -5}};
-    if (t->index == 30) a.keys = EXINT_CUDA_MOST_DEPTH_AND_KEYS - a.depth;
-    const size_t shapes[EXINT_ATTENTION_OPERANDS][2] = {
-        [EXINT_QUERIES] = {a.rows, a.depth},  [EXINT_KEYS] = {a.depth, a.keys},
-        [EXINT_VALUES] = {a.keys, a.width},   [EXINT_MASK] = {a.rows, a.keys},
-        [EXINT_CONDITION] = {a.rows, a.keys}, [EXINT_ATTENDED] = {a.rows, a.width}};
+                         .rules = {.query_factor = check_real(0.5F, 2),
+                                   .key_factor = check_one_in(2) ? 1 : 0.7F,
+                                   .scoring = {.factor = check_real(0.5F, 3),
+                                               .divisor = check_one_in(2) ? 1 : 3,
+                                               .fills_where = check_one_in(2),
+                                               .fill = check_one_in(2) ? -INFINITY : -5,
+                                               .zeroes_nan = check_one_in(2)}}};
+    if (t->index == 30) a.new_keys = EXINT_CUDA_MOST_DEPTH_AND_KEYS - a.depth;
+    a.heads = a.key_heads * check_size(1, 2);
+    a.most_keys = a.mask_columns = a.new_keys;
+    a.rules.causality = (exint_causality)check_size(0, a.rows > a.new_keys ? EXINT_AFTER_PAST : EXINT_AT_END);
+    const size_t shapes[EXINT_ATTENDED + 1][3] = {
+        [EXINT_QUERIES] = {a.heads, a.rows, a.depth},        [EXINT_KEYS] = {a.key_heads, a.new_keys, a.depth},
+        [EXINT_VALUES] = {a.key_heads, a.new_keys, a.width}, [EXINT_MASK] = {a.heads, a.rows, a.new_keys},
+        [EXINT_CONDITION] = {a.heads, a.rows, a.new_keys},   [EXINT_ATTENDED] = {a.heads, a.rows, a.width}};
     void *on_host[EXINT_ATTENTION_OPERANDS] = {0}, *on_gpu[EXINT_ATTENTION_OPERANDS] = {0};
     size_t count = 0;
-    for (size_t i = 0; i < EXINT_ATTENTION_OPERANDS; i++) {
-        if ((i == EXINT_MASK || i == EXINT_CONDITION) && check_one_in(2)) continue;
-        bool is_transposed = i == EXINT_KEYS && check_one_in(2);
-        a.strides[i][2] = is_transposed ? 1 : (ptrdiff_t)shapes[i][1];
-        a.strides[i][3] = is_transposed ? (ptrdiff_t)shapes[i][0] : 1;
-        count = shapes[i][0] * shapes[i][1];
-        for (int axis = 1; axis >= 0; axis--) {
-            if (i != EXINT_ATTENDED && check_one_in(4)) continue;
-            a.strides[i][axis] = (ptrdiff_t)count;
-            count *= a.batch[axis];
-        }
+    for (size_t i = 0; i <= EXINT_ATTENDED; i++) {
+        if (!shapes[i][0] || ((i == EXINT_MASK || i == EXINT_CONDITION) && check_one_in(2))) continue;
+        a.given |= 1U << i;
+        a.strides[i].row = (ptrdiff_t)shapes[i][2];
+        count = shapes[i][1] * shapes[i][2];
+        if (i == EXINT_ATTENDED || !check_one_in(4)) a.strides[i].head = (ptrdiff_t)count, count *= shapes[i][0];
+        if (i == EXINT_ATTENDED || !check_one_in(4)) a.strides[i].batch = (ptrdiff_t)count, count *= a.batch;
         exint_type type = i == EXINT_CONDITION ? EXINT_UINT8 : EXINT_FLOAT32;
         on_host[i] = check_filled(type, count, i == EXINT_CONDITION ? CHECK_EXTREMES : CHECK_RANDOM, 0);
+        float *reals = on_host[i];
+        if ((i == EXINT_KEYS || i == EXINT_VALUES) && check_one_in(4)) reals[count - 1] = NAN;
+        for (size_t j = 0; i == EXINT_MASK && j < count; j++) reals[j] = reals[j] > 0.5F ? -FLT_MAX : reals[j];
         on_gpu[i] = to_gpu(on_host[i], count * exint_type_size(type), random_offset(type));
     }
     size_t scratch_bytes = exint_round_up(exint_attention_scratch_bytes(t->context, &a), EXINT_CACHE_LINE);
-    exint_attend(t->context, &a, on_host, check_buffer(scratch_bytes));
+    must(exint_attend(t->context, &a, on_host, NULL, check_buffer(scratch_bytes), &gpu_error));
     must(exint_gpu_attend(&a, on_gpu, NULL, &gpu_error));
     expect_floats("y", on_host[EXINT_ATTENDED], on_gpu[EXINT_ATTENDED], count);
 }
