@@ -41,6 +41,7 @@ void exint_session_give_way(exint_session *session) {
     exint_session_forget_plans(session);
     exint_free(heap_of(session), session->memory.data);
     session->memory = (exint_growing_buffer){0};
+    exint_store_trim(session->build.store);
 }
 
 void exint_session_release(exint_session *session) {

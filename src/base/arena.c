@@ -27,10 +27,9 @@ static exint_status add_block(exint_arena *arena, size_t bytes, char **start, ex
     return EXINT_OK;
 }
 
-exint_status exint_arena_take(exint_arena *arena, size_t count, size_t size, void *result, exint_error *error) {
+exint_status exint_arena_take_raw(exint_arena *arena, size_t bytes, void *result, exint_error *error) {
     char *piece = NULL;
     memcpy(result, (const void *)&piece, sizeof piece);
-    size_t bytes = exint_checked_mul(count, size);
     if (bytes >= LARGE_PIECE) {
         EXINT_TRY(add_block(arena, bytes, &piece, error));
     } else {
@@ -43,9 +42,17 @@ exint_status exint_arena_take(exint_arena *arena, size_t count, size_t size, voi
         arena->next += taken;
         arena->left -= taken;
     }
-    memset(piece, 0, bytes);
     memcpy(result, (const void *)&piece, sizeof piece);
     return EXINT_OK;
+}
+
+exint_status exint_arena_take(exint_arena *arena, size_t count, size_t size, void *result, exint_error *error) {
+    size_t bytes = exint_checked_mul(count, size);
+    void *piece;
+    exint_status status = exint_arena_take_raw(arena, bytes, (void *)&piece, error);
+    if (status == EXINT_OK) memset(piece, 0, bytes);
+    memcpy(result, (const void *)&piece, sizeof piece);
+    return status;
 }
 
 void exint_arena_free(exint_arena *arena) {

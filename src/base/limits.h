@@ -55,6 +55,12 @@
 #define EXINT_MAX_PLAN_BYTES (128U << 20)
 #endif
 
+/* Bytes of a model's weights in a second packing, which other shapes of input have called for. Beyond them, new shapes
+ * make do with the packings that there are. */
+#ifndef EXINT_MAX_SPARE_PACKING_BYTES
+#define EXINT_MAX_SPARE_PACKING_BYTES (128U << 20)
+#endif
+
 /* Bytes by which folding one node may grow a model, beyond widening its types. A larger result is left to the plan. */
 #ifndef EXINT_MAX_FOLD_GROWTH
 #define EXINT_MAX_FOLD_GROWTH (1U << 20)

@@ -9,11 +9,20 @@ typedef struct exint_map_entry {
     void *item;
 } entry;
 
-/* FNV-1a, seeded by the table's address so that a file cannot be written to collide. */
+static uint64_t mix(uint64_t h, uint64_t word) {
+    h = (h ^ word) * 0x9E3779B97F4A7C15U;
+    return h ^ h >> 29;
+}
+
+/* A word at a time, seeded by the table's address so that a file cannot be written to collide. */
 static size_t hash(const exint_map *map, const unsigned char *key, size_t length) {
-    uint64_t h = (uintptr_t)map->entries;
-    for (size_t i = 0; i < length; i++) h = (h ^ key[i]) * 0x100000001B3U;
-    return (size_t)(((h ^ h >> 32) * 0x9E3779B97F4A7C15U) >> 32);
+    uint64_t h = mix((uintptr_t)map->entries, length), word;
+    for (; length >= sizeof word; key += sizeof word, length -= sizeof word) {
+        memcpy(&word, key, sizeof word);
+        h = mix(h, word) + (uintptr_t)map->entries;
+    }
+    for (word = 0; length > 0; length--) word = word << 8 | *key++;
+    return (size_t)(mix(mix(h, word), 0) >> 24);
 }
 
 /* The entry that holds the key, or the empty one where it belongs. */

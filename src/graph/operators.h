@@ -30,6 +30,11 @@ typedef enum {
  * attribute "target" there is no input scale: input 0 is float32, and is quantized as numerics/training.h has it. */
 enum { EXINT_INPUT_SCALE = 4, EXINT_WEIGHT_SCALES, EXINT_FLOAT_BIAS };
 
+/* Sizes gives a list of int64. Its attribute "parts" has three numbers for each piece of that: the input whose shape it
+ * is cut from, and the start and end as Shape takes them. These two stand for other kinds of piece. */
+#define EXINT_SIZES_NUMBER (-1)     /* for the input: the piece is the number in the place of the start */
+#define EXINT_SIZES_AXIS INT64_MIN /* for the end: the start is one axis, which must exist */
+
 typedef struct {
     const char *name;
 

@@ -35,6 +35,7 @@ typedef struct {
     bool fast_math;        /* lets the cost model choose float Winograd */
     exint_conv_choice choice;
     size_t model_bytes; /* 0, or all the weights that are used between two runs: tells what stays in the cache */
+    bool has_no_tables; /* its epilogue will be set by exint_conv_fix_epilogue or exint_conv_set_epilogue_in */
 } exint_conv_problem;
 
 /* NULL if the problem's algorithm applies, or else the reason why not. */
@@ -45,18 +46,29 @@ bool exint_conv_may_choose(exint_filter *filter, const exint_conv_problem *probl
 
 typedef struct exint_conv exint_conv;
 
-/* Plans, and packs the filter if need be. The filter must outlive the result. Set an epilogue before running. */
+/* Plans, and packs the filter if need be. Where the choice is the cost model's, a filter that has a packing gets another
+ * only for a clear gain, and if there is room for it. The filter must outlive the result. Set an epilogue before running. */
 exint_status exint_conv_create(exint_filter *filter, const exint_conv_problem *problem, exint_conv **conv,
                                exint_error *error);
 void exint_conv_destroy(exint_conv *conv);
 
 exint_conv_choice exint_conv_chosen(const exint_conv *conv);
 
+/* Whether creating it has read the weights, to pack them. */
+bool exint_conv_has_packed(const exint_conv *conv);
+
 /* For all threads together. */
 size_t exint_conv_scratch_bytes(const exint_conv *conv);
 
 /* Takes time in proportion to the output channels, and allocates nothing. */
 void exint_conv_set_epilogue(exint_conv *conv, const exint_epilogue *epilogue);
+
+/* The same in the caller's memory, which is aligned to a cache line and must stay as it is until the run has ended. */
+size_t exint_conv_table_bytes(const exint_conv *conv);
+void exint_conv_set_epilogue_in(exint_conv *conv, const exint_epilogue *epilogue, void *tables);
+
+/* Sets the epilogue of all runs. If its arrays last as long as the filter, it is packed once for all shapes. */
+exint_status exint_conv_fix_epilogue(exint_conv *conv, const exint_epilogue *epilogue, bool lasts, exint_error *error);
 
 /* Tensors are aligned for their type, and nothing outside them is touched. The output may be the residual itself. */
 typedef struct {

@@ -11,7 +11,8 @@
 static exint_status pack(exint_filter *filter, const exint_panels *panels, const char **packed, exint_error *error) {
     exint_status status = EXINT_OK;
     exint_lock(&filter->lock);
-    void **kept = &filter->packed[EXINT_PANELS_OF_PROJECTION];
+    filter->packed[EXINT_PANELS_OF_PROJECTION].users = 1; /* for good, so that it is never trimmed */
+    void **kept = &filter->packed[EXINT_PANELS_OF_PROJECTION].data;
     if (!*kept) {
         status = exint_allocate(&filter->context->heap, 1, panels->matrix_bytes, (void *)kept, error);
         for (size_t i = 0; status == EXINT_OK && i < panels->count; i++) exint_pack_filter(filter, panels, 0, i, *kept);

@@ -12,6 +12,9 @@ typedef enum {
     EXINT_BUFFER_LASTING  /* ... and for as long as the model lives */
 } exint_buffer_kind;
 
+/* A known buffer of no more bytes, such as a shape, lies in its builder's arena, and is never collected. */
+enum { EXINT_SMALL_BUFFER_BYTES = EXINT_MAX_RANK * sizeof(int64_t) };
+
 typedef struct exint_buffer {
     char *data;
     size_t bytes;
@@ -26,7 +29,7 @@ typedef struct exint_buffer {
     struct exint_step *writer;       /* if one step writes all of it */
     struct exint_derived *derived;   /* copies in other orders and forms; see derived.h */
     const struct exint_cases *cases; /* if its contents are a function of a tensor of bytes; see nodes/tabulate.h */
-    struct exint_buffer *next;
+    struct exint_buffer *next, *next_owned;
 
     /* For fusing: how many inputs of steps read a planned buffer, as of the last exint_builder_sweep. The second counts
      * only those before the step that a fusion is looking at. */

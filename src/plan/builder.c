@@ -7,16 +7,19 @@ void exint_builder_init(exint_builder *builder, const exint_build_options *optio
 
 void exint_builder_free(exint_builder *builder) {
     while (builder->first) exint_builder_drop(builder, builder->first);
-    for (exint_buffer *buffer = builder->buffers; buffer; buffer = buffer->next)
+    for (exint_buffer *buffer = builder->owned; buffer; buffer = buffer->next_owned)
         if (buffer->owned) exint_free(builder->arena.heap, buffer->data);
-    builder->buffers = NULL;
+    builder->buffers = builder->owned = NULL;
     exint_arena_free(&builder->arena);
 }
 
 exint_status exint_builder_add_buffer(exint_builder *builder, exint_buffer_kind kind, const void *data, size_t bytes,
                                       exint_buffer **buffer, exint_error *error) {
     EXINT_TRY(exint_arena_take(&builder->arena, 1, sizeof **buffer, (void *)buffer, error));
-    **buffer = (exint_buffer){.data = (char *)data, .bytes = bytes, .kind = kind, .next = builder->buffers};
+    (*buffer)->data = (char *)data;
+    (*buffer)->bytes = bytes;
+    (*buffer)->kind = kind;
+    (*buffer)->next = builder->buffers;
     builder->buffers = *buffer;
     return EXINT_OK;
 }

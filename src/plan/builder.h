@@ -27,6 +27,7 @@ struct exint_builder {
     exint_step *first, *last;
     size_t weight_bytes;   /* of all products so far */
     exint_buffer *buffers; /* the newest first */
+    exint_buffer *owned;   /* those of them that have had memory of their own */
 };
 
 void exint_builder_init(exint_builder *builder, const exint_build_options *options);

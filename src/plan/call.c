@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/limits.h"
+#include "base/size.h"
 #include "ops/functions.h"
 
 #include <assert.h>
@@ -29,9 +30,15 @@ static exint_status make_known(exint_call *call, exint_buffer *buffer) {
         call->builder->refused_bytes = buffer->bytes;
         return exint_fail(call->error, EXINT_LIMIT, "its result has %zu bytes", buffer->bytes);
     }
-    EXINT_TRY(exint_allocate(call->builder->arena.heap, 1, buffer->bytes, (void *)&buffer->data, call->error));
+    if (buffer->bytes <= EXINT_SMALL_BUFFER_BYTES) {
+        EXINT_TRY(exint_take(call, 1, buffer->bytes, (void *)&buffer->data));
+    } else {
+        EXINT_TRY(exint_allocate(call->builder->arena.heap, 1, buffer->bytes, (void *)&buffer->data, call->error));
+        buffer->owned = true;
+        buffer->next_owned = call->builder->owned;
+        call->builder->owned = buffer;
+    }
     buffer->kind = EXINT_BUFFER_KNOWN;
-    buffer->owned = true;
     return EXINT_OK;
 }
 
@@ -111,12 +118,19 @@ static exint_status run_at_once(exint_call *call, exint_step *step) {
     return status;
 }
 
-static exint_status duplicate(exint_call *call, size_t bytes, void *pointer) {
-    void *original, *copy;
-    memcpy((void *)&original, pointer, sizeof original);
-    EXINT_TRY(exint_take(call, 1, bytes, (void *)&copy));
-    if (bytes) memcpy(copy, original, bytes);
-    memcpy(pointer, (const void *)&copy, sizeof copy);
+/* The step, its views and its params are one piece, in the order in which a run reads them. */
+static exint_status copy_step(exint_call *call, const exint_step *draft, size_t params_bytes, exint_step **copy) {
+    size_t in_bytes = draft->in_count * sizeof(exint_view), out_bytes = draft->out_count * sizeof(exint_view);
+    size_t params_at = exint_round_up(sizeof *draft + in_bytes + out_bytes, _Alignof(max_align_t));
+    char *piece;
+    EXINT_TRY(exint_arena_take_raw(&call->builder->arena, params_at + params_bytes, (void *)&piece, call->error));
+    exint_step *step = *copy = memcpy(piece, draft, sizeof *draft);
+    step->in = (exint_view *)(step + 1);
+    step->out = step->in + draft->in_count;
+    step->params = piece + params_at;
+    if (in_bytes) memcpy(step->in, draft->in, in_bytes);
+    if (out_bytes) memcpy(step->out, draft->out, out_bytes);
+    if (params_bytes) memcpy(step->params, draft->params, params_bytes);
     return EXINT_OK;
 }
 
@@ -131,12 +145,8 @@ exint_status exint_add_step(exint_call *call, const exint_step *draft, size_t pa
     if (is_empty) return EXINT_OK;
 
     exint_step *step;
-    EXINT_TRY(exint_take(call, 1, sizeof *step, (void *)&step));
-    *step = *draft;
+    EXINT_TRY(copy_step(call, draft, params_bytes, &step));
     step->node = call->node;
-    EXINT_TRY(duplicate(call, params_bytes, (void *)&step->params));
-    EXINT_TRY(duplicate(call, step->in_count * sizeof(exint_view), (void *)&step->in));
-    EXINT_TRY(duplicate(call, step->out_count * sizeof(exint_view), (void *)&step->out));
     if (!step->op && !step->why_float) step->why_float = call->why_float;
     if (is_known) return run_at_once(call, step);
 

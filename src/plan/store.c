@@ -23,6 +23,7 @@ struct exint_store {
     entry *entries;
     char *slab; /* where packed data goes next */
     size_t slab_left, packed_bytes;
+    atomic_size_t spare_packing_bytes;
 };
 
 exint_status exint_store_create(exint_context *context, exint_store **store, exint_error *error) {
@@ -45,6 +46,13 @@ void exint_store_destroy(exint_store *store) {
     exint_free(heap, store);
 }
 
+void exint_store_trim(exint_store *store) {
+    exint_lock(&store->lock);
+    for (entry *at = store->entries; at; at = at->next)
+        if (at->filter) exint_filter_trim(at->filter);
+    exint_unlock(&store->lock);
+}
+
 /* Finds a key's entry, or adds an empty one. The caller holds the lock. */
 static exint_status entry_for(exint_store *store, exint_map *map, const void *key, size_t bytes, entry **found,
                               exint_error *error) {
@@ -54,6 +62,18 @@ static exint_status entry_for(exint_store *store, exint_map *map, const void *ke
     (*found)->next = store->entries;
     store->entries = *found;
     return exint_map_add(map, memcpy((*found)->key, key, bytes), bytes, *found, error);
+}
+
+static exint_status filter_for(exint_store *store, const void *key, size_t bytes, const exint_weights *weights,
+                               exint_filter **filter, exint_error *error) {
+    entry *found;
+    EXINT_TRY(entry_for(store, &store->filters, key, bytes, &found, error));
+    if (!found->filter) {
+        EXINT_TRY(exint_filter_create(store->context, weights, &found->filter, error));
+        exint_filter_count_spares(found->filter, &store->spare_packing_bytes);
+    }
+    *filter = found->filter;
+    return EXINT_OK;
 }
 
 exint_status exint_store_filter(exint_store *store, const exint_weights *weights, exint_filter **filter,
@@ -69,21 +89,32 @@ exint_status exint_store_filter(exint_store *store, const exint_weights *weights
                              (uint64_t)w->output_stride,
                              (uint64_t)w->input_stride,
                              (uint64_t)w->y_stride,
-                             (uint64_t)w->x_stride};
-    size_t bytes = sizeof head + w->zero_count * sizeof *w->zeros;
-    char *key;
-    EXINT_TRY(exint_allocate(&store->context->heap, 1, bytes, (void *)&key, error));
-    memcpy(key, head, sizeof head);
-    if (w->zero_count) memcpy(key + sizeof head, w->zeros, bytes - sizeof head);
-
-    entry *found;
+                             (uint64_t)w->x_stride,
+                             w->zero_count ? (uint64_t)w->zeros[0] : 0};
+    size_t bytes = sizeof head + (w->zero_count > 1 ? w->zero_count * sizeof *w->zeros : 0);
+    char *long_key = NULL;
+    if (bytes > sizeof head) {
+        EXINT_TRY(exint_allocate(&store->context->heap, 1, bytes, (void *)&long_key, error));
+        memcpy(long_key, head, sizeof head);
+        memcpy(long_key + sizeof head, w->zeros, bytes - sizeof head);
+    }
     exint_lock(&store->lock);
-    exint_status status = entry_for(store, &store->filters, key, bytes, &found, error);
-    if (status == EXINT_OK && !found->filter) status = exint_filter_create(store->context, w, &found->filter, error);
-    if (status == EXINT_OK) *filter = found->filter;
+    exint_status status = filter_for(store, long_key ? (const void *)long_key : head, bytes, w, filter, error);
     exint_unlock(&store->lock);
-    exint_free(&store->context->heap, key);
+    exint_free(&store->context->heap, long_key);
     return status;
+}
+
+static char *find_data(exint_store *store, const exint_map *map, const void *key, size_t bytes) {
+    exint_lock(&store->lock);
+    const entry *found = exint_map_find(map, key, bytes);
+    char *data = found ? found->data : NULL;
+    exint_unlock(&store->lock);
+    return data;
+}
+
+const char *exint_store_recall(exint_store *store, const uint64_t *key, size_t key_bytes) {
+    return find_data(store, &store->packed, key, key_bytes);
 }
 
 /* A model with many small matrices has them share large blocks, which get huge pages. What such a slab leaves unused is
@@ -139,27 +170,32 @@ static view_key key_of(const exint_view *view) {
 
 char *exint_store_find(exint_store *store, const exint_view *source) {
     view_key key = key_of(source);
-    exint_lock(&store->lock);
-    const entry *found = exint_map_find(&store->constants, &key, sizeof key);
-    char *data = found ? found->data : NULL;
-    exint_unlock(&store->lock);
-    return data;
+    return find_data(store, &store->constants, &key, sizeof key);
+}
+
+/* A small buffer lies in its builder's arena, and has to be copied. The caller holds the lock. */
+static exint_status keep(exint_store *store, const view_key *key, exint_buffer *buffer, exint_error *error) {
+    exint_heap *heap = &store->context->heap;
+    entry *found;
+    EXINT_TRY(entry_for(store, &store->constants, key, sizeof *key, &found, error));
+    if (found->data) { /* another session was quicker */
+        if (buffer->owned) exint_free(heap, buffer->data);
+    } else if (buffer->owned) {
+        found->data = found->memory = buffer->data;
+    } else {
+        EXINT_TRY(exint_allocate(heap, 1, buffer->bytes, (void *)&found->memory, error));
+        found->data = memcpy(found->memory, buffer->data, buffer->bytes);
+    }
+    buffer->data = found->data;
+    buffer->kind = EXINT_BUFFER_LASTING;
+    buffer->owned = false;
+    return EXINT_OK;
 }
 
 exint_status exint_store_keep(exint_store *store, const exint_view *source, exint_buffer *buffer, exint_error *error) {
     view_key key = key_of(source);
-    entry *found;
     exint_lock(&store->lock);
-    exint_status status = entry_for(store, &store->constants, &key, sizeof key, &found, error);
-    if (status == EXINT_OK) {
-        if (found->data) /* another session was quicker */
-            exint_free(&store->context->heap, buffer->data);
-        else
-            found->memory = found->data = buffer->data;
-        buffer->data = found->data;
-        buffer->kind = EXINT_BUFFER_LASTING;
-        buffer->owned = false;
-    }
+    exint_status status = keep(store, &key, buffer, error);
     exint_unlock(&store->lock);
     return status;
 }

@@ -1,4 +1,5 @@
-/* What all plans of a model share: its filters, and constants that had to be converted. Safe for many threads. */
+/* What all plans of a model share: its filters, constants that had to be converted, and whatever else does not depend on
+ * the shapes of the inputs. Safe for many threads. */
 #ifndef EXINT_PLAN_STORE_H
 #define EXINT_PLAN_STORE_H
 
@@ -9,6 +10,9 @@ typedef struct exint_store exint_store;
 
 exint_status exint_store_create(exint_context *context, exint_store **store, exint_error *error);
 void exint_store_destroy(exint_store *store);
+
+/* Frees the spare packings that no plan uses. */
+void exint_store_trim(exint_store *store);
 
 /* The one filter for these weights, whose data lasts as long as the store. */
 exint_status exint_store_filter(exint_store *store, const exint_weights *weights, exint_filter **filter,
@@ -25,5 +29,8 @@ typedef exint_status exint_pack_fn(const void *job, void *packed, exint_error *e
 /* The one packed form for a key, which is an array of words. `pack` fills in its memory if there is none yet. */
 exint_status exint_store_packed(exint_store *store, const uint64_t *key, size_t key_bytes, size_t bytes,
                                 exint_pack_fn *pack, const void *job, const char **packed, exint_error *error);
+
+/* The same, if there is one already; else NULL. */
+const char *exint_store_recall(exint_store *store, const uint64_t *key, size_t key_bytes);
 
 #endif

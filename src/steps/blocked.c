@@ -32,6 +32,8 @@ static exint_status finish(exint_step *step, exint_builder *builder, exint_error
                             w->columns,
                             w->block,
                             w->bits};
+    p->blocked.packed = exint_store_recall(builder->options.store, key, sizeof key);
+    if (p->blocked.packed) return EXINT_OK;
     EXINT_TRY(exint_store_packed(builder->options.store, key, sizeof key, bytes, pack, p, &p->blocked.packed, error));
     for (size_t slot = EXINT_BLOCKED_CODES; slot < EXINT_BLOCKED_SLOTS; slot++) {
         const exint_buffer *buffer = step->in[slot].buffer;

@@ -1,5 +1,7 @@
 #include "steps/product.h"
 
+#include "base/size.h"
+
 #include <assert.h>
 
 bool exint_has_fixed_epilogue(const exint_step *step) {
@@ -22,15 +24,26 @@ exint_status exint_ready_product(exint_step *step, exint_builder *builder, exint
     return EXINT_OK;
 }
 
+/* An epilogue that changes with each run is packed at the start of the scratch, after the scales for that run. */
+static size_t scales_bytes(const exint_product_step *p) {
+    return exint_round_up(p->weights.outputs * sizeof(float), EXINT_CACHE_LINE);
+}
+
+static size_t changing_epilogue_bytes(const exint_product_step *p) {
+    return scales_bytes(p) + exint_round_up(exint_conv_table_bytes(p->conv), EXINT_CACHE_LINE);
+}
+
 static exint_status finish(exint_step *step, exint_builder *builder, exint_error *error) {
     exint_product_step *p = step->params;
     const exint_buffer *weights = step->in[EXINT_PRODUCT_WEIGHTS].buffer;
     exint_filter *filter;
     EXINT_TRY(exint_ready_product(step, builder, &filter, error));
     if (!exint_conv_may_choose(filter, &p->problem)) p->problem.choice = (exint_conv_choice){EXINT_CONV_AUTO, 0};
+    p->problem.has_no_tables = true;
     EXINT_TRY(exint_conv_create(filter, &p->problem, &p->conv, error));
-    if (weights->mapped) exint_file_release_pages((exint_bytes){(const uint8_t *)weights->data, weights->bytes});
-    exint_conv_set_epilogue(p->conv, &p->epilogue);
+    if (weights->mapped && exint_conv_has_packed(p->conv))
+        exint_file_release_pages((exint_bytes){(const uint8_t *)weights->data, weights->bytes});
+    if (exint_has_fixed_epilogue(step)) EXINT_TRY(exint_conv_fix_epilogue(p->conv, &p->epilogue, p->terms_last, error));
     const exint_step *earlier = step->previous;
     while (earlier && !exint_step_is(earlier, EXINT_STEP_PRODUCT)) earlier = earlier->previous;
     if (earlier) ((exint_product_step *)earlier->params)->next = p->conv;
@@ -39,6 +52,8 @@ static exint_status finish(exint_step *step, exint_builder *builder, exint_error
     if (p->trained)
         step->scratch_bytes =
             exint_lay_out_trained_input(p->trained, builder->options.context, &p->problem.window, step->scratch_bytes);
+    if (!exint_has_fixed_epilogue(step))
+        step->scratch_bytes = exint_checked_add(step->scratch_bytes, changing_epilogue_bytes(p));
     return EXINT_OK;
 }
 
@@ -53,9 +68,22 @@ static void add_bias_apart(exint_epilogue *epilogue, exint_conv_io *io) {
     epilogue->low = -INFINITY, epilogue->high = INFINITY;
 }
 
-static void scale_for_run(const exint_product_step *p, float input_scale, exint_epilogue *epilogue) {
-    for (size_t c = 0; c < p->weights.outputs; c++) p->scales[c] = input_scale * epilogue->scales[c];
-    epilogue->scales = p->scales;
+static void set_epilogue_for_run(const exint_step *step, const exint_run *run, exint_conv_io *io) {
+    const exint_product_step *p = step->params;
+    const exint_view *zero = exint_slot(step, EXINT_PRODUCT_INPUT_ZERO);
+    const float *scale = exint_slot_data(step, EXINT_PRODUCT_INPUT_SCALE);
+    exint_epilogue epilogue = p->epilogue;
+    io->scratch = (char *)run->scratch + changing_epilogue_bytes(p);
+    if (io->scratch_bytes) io->scratch_bytes -= changing_epilogue_bytes(p);
+    if (p->trained) exint_encode_trained_input(p->trained, run->context, io);
+    if (zero) epilogue.input_zero += exint_zero_in(zero);
+    if (scale) {
+        float *scales = run->scratch, input_scale = *scale;
+        for (size_t c = 0; c < p->weights.outputs; c++) scales[c] = input_scale * epilogue.scales[c];
+        epilogue.scales = scales;
+    }
+    if (scale || p->trained) add_bias_apart(&epilogue, io);
+    exint_conv_set_epilogue_in(p->conv, &epilogue, (char *)run->scratch + scales_bytes(p));
 }
 
 static exint_status run_product(const exint_step *step, const exint_run *run) {
@@ -70,14 +98,7 @@ static exint_status run_product(const exint_step *step, const exint_run *run) {
         io.residual = exint_view_data(&step->in[EXINT_PRODUCT_RESIDUAL]);
         io.residual_pitch = p->weights.outputs;
     } else if (!exint_has_fixed_epilogue(step)) {
-        const exint_view *zero = exint_slot(step, EXINT_PRODUCT_INPUT_ZERO);
-        const float *scale = exint_slot_data(step, EXINT_PRODUCT_INPUT_SCALE);
-        exint_epilogue epilogue = p->epilogue;
-        if (p->trained) exint_encode_trained_input(p->trained, run->context, &io);
-        if (zero) epilogue.input_zero += exint_zero_in(zero);
-        if (scale) scale_for_run(p, *scale, &epilogue);
-        if (scale || p->trained) add_bias_apart(&epilogue, &io);
-        exint_conv_set_epilogue(p->conv, &epilogue);
+        set_epilogue_for_run(step, run, &io);
     }
     exint_conv_run(p->conv, &io);
     return EXINT_OK;
@@ -98,13 +119,13 @@ exint_status exint_add_product(exint_call *call, const exint_product_terms *term
         .problem = {.window = *window, .input_type = terms->trained ? EXINT_UINT8 : terms->x.form.type},
         .epilogue = terms->epilogue,
         .channel_axis = channel_axis,
+        .terms_last = terms->lasts,
         .trained = terms->trained};
     p.weights.data = exint_view_data(&terms->w);
     p.weights.half = exint_is_half(terms->w.form.type) ? terms->w.form.type : EXINT_NO_TYPE;
     p.weights.type = p.weights.half ? EXINT_FLOAT32 : terms->w.form.type;
     p.weights.zeros = terms->weight_zeros;
     p.weights.zero_count = terms->weight_zero_count;
-    if (terms->input_scale.buffer) EXINT_TRY(exint_take(call, weights->outputs, sizeof *p.scales, (void *)&p.scales));
     call->builder->weight_bytes += exint_view_count(&terms->w) * exint_type_size(p.weights.type);
 
     exint_view in[EXINT_PRODUCT_SLOTS] = {[EXINT_PRODUCT_INPUT] = terms->x,

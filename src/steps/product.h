@@ -20,7 +20,7 @@ typedef struct {
     exint_conv_problem problem;
     exint_epilogue epilogue;
     int channel_axis;             /* of the step's output */
-    float *scales;                /* for this run, if the input's scale comes with it */
+    bool terms_last;              /* the epilogue's arrays are the model's */
     exint_trained_input *trained; /* NULL unless the step quantizes its own input */
 
     /* Set when the step is finished. */

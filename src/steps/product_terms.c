@@ -3,6 +3,7 @@
 #include "steps/compute.h"
 #include "steps/convert.h"
 #include "steps/copy.h"
+#include "steps/product_memo.h"
 
 static bool varies_only_along(const exint_view *view, int axis) {
     return exint_varies_only_along(view->form.quant, axis, view->shape.rank);
@@ -134,9 +135,13 @@ static exint_status set_integer_terms(exint_call *call, exint_product_terms *ter
         terms->epilogue.scale = scales[0];
     else
         terms->epilogue.scales = scales;
-    EXINT_TRY(set_input_zero(call, terms));
     if (y) EXINT_TRY(set_output_codes(call, terms));
     return set_weight_zeros(call, terms, w->zeros, w->count);
+}
+
+static exint_status set_scaled_channels(exint_call *call, exint_product_terms *terms) {
+    if (terms->bias) EXINT_TRY(set_bias(call, terms));
+    return terms->w.form.quant ? set_integer_terms(call, terms) : EXINT_OK;
 }
 
 exint_status exint_terms_scale(exint_call *call, exint_product_terms *terms) {
@@ -150,8 +155,8 @@ exint_status exint_terms_scale(exint_call *call, exint_product_terms *terms) {
     if (!epilogue_can_quantize(terms)) terms->y.form = exint_plain(EXINT_FLOAT32);
     terms->epilogue = exint_plain_epilogue(terms->y.form.type);
     terms->epilogue.scale = terms->alpha;
-    if (terms->bias) EXINT_TRY(set_bias(call, terms));
-    return is_quantized ? set_integer_terms(call, terms) : EXINT_OK;
+    EXINT_TRY(exint_set_channels_once(call, terms, set_scaled_channels, NULL, NULL));
+    return is_quantized ? set_input_zero(call, terms) : EXINT_OK;
 }
 
 static exint_status check_zero_type(exint_call *call, const exint_view *zero, const exint_view *data) {
@@ -189,9 +194,6 @@ static exint_status subtract_from_input(exint_call *call, exint_product_terms *t
 /* The sums become floats, by the input's scale times the weights', plus any bias. */
 static exint_status scale_dynamically(exint_call *call, exint_product_terms *terms) {
     exint_view *scales = &call->in[EXINT_WEIGHT_SCALES];
-    terms->y.form = exint_plain(EXINT_FLOAT32);
-    terms->epilogue.output_type = EXINT_FLOAT32;
-    terms->input_scale = call->in[EXINT_INPUT_SCALE];
     const float *given;
     float *copy;
     size_t stride = exint_view_count(scales) != 1;
@@ -199,35 +201,37 @@ static exint_status scale_dynamically(exint_call *call, exint_product_terms *ter
     EXINT_TRY(exint_take(call, terms->channels, sizeof *copy, (void *)&copy));
     for (size_t c = 0; c < terms->channels; c++) copy[c] = given[c * stride];
     terms->epilogue.scales = copy;
-    terms->bias = exint_given(call, EXINT_FLOAT_BIAS);
-    terms->beta = 1;
     return terms->bias ? set_bias(call, terms) : EXINT_OK;
 }
 
-exint_status exint_terms_subtract(exint_call *call, exint_product_terms *terms, const exint_shape *row_shape) {
-    terms->y.form = exint_plain(EXINT_INT32);
-    terms->epilogue = exint_plain_epilogue(EXINT_INT32);
-    exint_view *zero = exint_given(call, 3);
+static exint_status set_subtracted_channels(exint_call *call, exint_product_terms *terms) {
+    exint_view *zero = terms->weight_zero.buffer ? NULL : exint_given(call, 3);
     const int32_t none = 0, *zeros = &none;
-    size_t count = zero ? exint_view_count(zero) : 1;
+    if (zero) EXINT_TRY(exint_read_array(call, zero, EXINT_INT32, (void *)&zeros));
+    EXINT_TRY(set_weight_zeros(call, terms, zeros, zero ? exint_view_count(zero) : 1));
+    return exint_given(call, EXINT_WEIGHT_SCALES) ? scale_dynamically(call, terms) : EXINT_OK;
+}
+
+exint_status exint_terms_subtract(exint_call *call, exint_product_terms *terms, const exint_shape *row_shape) {
+    const exint_view *zero = exint_given(call, 3), *scales = exint_given(call, EXINT_WEIGHT_SCALES);
+    terms->y.form = exint_plain(scales ? EXINT_FLOAT32 : EXINT_INT32);
+    terms->epilogue = exint_plain_epilogue(terms->y.form.type);
+    terms->bias = exint_given(call, EXINT_FLOAT_BIAS);
+    terms->beta = 1;
     if (zero) {
+        size_t count = exint_view_count(zero);
         EXINT_TRY(check_zero_type(call, zero, &terms->w));
         if (count != 1 && (count != terms->channels || zero->shape.dims[zero->shape.rank - 1] != (int64_t)count))
             return exint_fail(call->error, EXINT_UNSUPPORTED,
                               "the weights' zero points have shape %s; exint supports one, or one for each of the %zu "
                               "output channels",
                               exint_shape_text(&zero->shape).text, terms->channels);
-        if (count == 1 && !exint_is_known(zero) && !exint_is_known(&terms->w))
-            terms->weight_zero = *zero;
-        else
-            EXINT_TRY(exint_read_array(call, zero, EXINT_INT32, (void *)&zeros));
+        if (count == 1 && !exint_is_known(zero) && !exint_is_known(&terms->w)) terms->weight_zero = *zero;
     }
-    EXINT_TRY(set_weight_zeros(call, terms, zeros, count));
+    EXINT_TRY(exint_set_channels_once(call, terms, set_subtracted_channels, zero, scales));
+    if (exint_given(call, EXINT_INPUT_SCALE)) terms->input_scale = call->in[EXINT_INPUT_SCALE];
     EXINT_TRY(exint_read_trained_input(call, &terms->x, &terms->trained));
-    if (terms->trained) {
-        terms->epilogue.input_zero = EXINT_TRAINED_ZERO;
-        return scale_dynamically(call, terms);
-    }
-    EXINT_TRY(subtract_from_input(call, terms, row_shape));
-    return exint_given(call, EXINT_INPUT_SCALE) ? scale_dynamically(call, terms) : EXINT_OK;
+    if (!terms->trained) return subtract_from_input(call, terms, row_shape);
+    terms->epilogue.input_zero = EXINT_TRAINED_ZERO;
+    return EXINT_OK;
 }

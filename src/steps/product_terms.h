@@ -18,6 +18,7 @@ typedef struct {
     exint_epilogue epilogue;
     const int32_t *weight_zeros;
     size_t weight_zero_count;
+    bool lasts;                   /* the arrays of those are the model's, and the same in every plan */
     exint_view input_zero;        /* if it has a buffer, a byte that comes with each run */
     exint_view input_scale;       /* likewise a float32, by which the epilogue's scales are multiplied */
     exint_view weight_zero;       /* likewise the zero point of a right side that is not known either */

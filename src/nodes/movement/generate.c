@@ -17,6 +17,26 @@ static exint_status prepare_shape(exint_call *call) {
     return exint_known_view(call, EXINT_INT64, &length, shape->dims + start, call->out);
 }
 
+static exint_status prepare_sizes(exint_call *call) {
+    const exint_attribute *parts = exint_attribute_find(call->node, "parts");
+    int64_t list[EXINT_MAX_RANK * EXINT_MAX_RANK], count = 0;
+    for (const int64_t *part = parts->ints; part < parts->ints + parts->count; part += 3) {
+        if (part[0] == EXINT_SIZES_NUMBER) {
+            list[count++] = part[1];
+            continue;
+        }
+        const exint_shape *shape = &call->in[part[0]].shape;
+        int64_t start = clamped_axis(part[1], shape->rank), end = clamped_axis(part[2], shape->rank);
+        if (part[2] == EXINT_SIZES_AXIS) {
+            int axis;
+            EXINT_TRY(exint_axis_resolve(part[1], shape->rank, &axis, call->error));
+            end = start + 1;
+        }
+        while (start < end) list[count++] = shape->dims[start++];
+    }
+    return exint_known_view(call, EXINT_INT64, &(exint_shape){1, {count}}, list, call->out);
+}
+
 static exint_status prepare_size(exint_call *call) {
     return exint_scalar_view(call, EXINT_INT64, (double)exint_view_count(call->in), call->out);
 }
@@ -66,6 +86,8 @@ static exint_status prepare_range(exint_call *call) {
 
 const exint_node_kind exint_shape_kind = {
     .prepare = prepare_shape, .prepare_codes = prepare_shape, .takes_stored_forms = true};
+const exint_node_kind exint_sizes_kind = {
+    .prepare = prepare_sizes, .prepare_codes = prepare_sizes, .takes_stored_forms = true};
 const exint_node_kind exint_size_kind = {
     .prepare = prepare_size, .prepare_codes = prepare_size, .takes_stored_forms = true};
 const exint_node_kind exint_constant_of_shape_kind = {.prepare = prepare_constant_of_shape, .takes_stored_forms = true};

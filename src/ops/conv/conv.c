@@ -1,7 +1,10 @@
 #include "ops/conv/method.h"
 
+#include "base/limits.h"
 #include "base/lock.h"
 #include "ops/gemm/planes.h"
+
+#include <string.h>
 
 static const struct {
     const char *name;
@@ -28,16 +31,36 @@ bool exint_conv_may_choose(exint_filter *filter, const exint_conv_problem *probl
     return (problem->fast_math || !rounds_differently) && !exint_conv_obstacle(filter, problem);
 }
 
-static exint_conv_algorithm cheapest_algorithm(exint_filter *filter, exint_conv_problem problem) {
-    exint_conv_algorithm best = EXINT_CONV_DIRECT;
-    double least = INFINITY;
+static unsigned bit_of(exint_conv_algorithm algorithm) {
+    return 1U << (algorithm == EXINT_CONV_SPLIT ? EXINT_CONV_DIRECT : algorithm); /* those two pack alike */
+}
+
+/* What the cost model wants, and the best of those for which the filter is packed; AUTO if none of them applies. */
+typedef struct {
+    exint_conv_algorithm best, packed;
+    double gain; /* of the first over the second */
+} candidates;
+
+static candidates compare_algorithms(exint_filter *filter, exint_conv_problem problem) {
+    candidates found = {.best = EXINT_CONV_DIRECT, .packed = EXINT_CONV_AUTO};
+    double least = INFINITY, least_packed = INFINITY;
+    /* Float algorithms round differently, and a result must not depend on what ran before. */
+    unsigned packed = problem.input_type == EXINT_FLOAT32 ? 0 : filter->packed_algorithms;
     for (exint_conv_algorithm a = EXINT_CONV_DIRECT; a < EXINT_CONV_ALGORITHM_COUNT; a++) {
         problem.choice.algorithm = a;
         if (!exint_conv_may_choose(filter, &problem)) continue;
         double cost = algorithms[a].method->cost(filter, &problem);
-        if (cost < least) best = a, least = cost;
+        if (cost < least) found.best = a, least = cost;
+        if (packed & bit_of(a) && cost < least_packed) found.packed = a, least_packed = cost;
     }
-    return best;
+    found.gain = least_packed / least;
+    return found;
+}
+
+/* A smaller gain is within the cost model's error, and not worth several times the weights' memory. */
+static bool pays_to_pack(const exint_filter *filter, const candidates *c) {
+    const double least_gain = 1.25;
+    return c->gain > least_gain && !(filter->spare_bytes && *filter->spare_bytes >= EXINT_MAX_SPARE_PACKING_BYTES);
 }
 
 static void pack_part(const void *job, size_t part, size_t thread) {
@@ -46,32 +69,42 @@ static void pack_part(const void *job, size_t part, size_t thread) {
     conv->method->pack(conv, part, conv->packed);
 }
 
+static exint_status add_packing(exint_conv *conv, exint_packed_weights *packing, exint_error *error) {
+    EXINT_TRY(exint_allocate(&conv->context->heap, conv->packed_bytes, 1, (void *)&conv->packed, error));
+    exint_pool_run(conv->context->pool, pack_part, conv, conv->parts);
+    size_t before = exint_filter_spare_bytes(conv->filter);
+    conv->has_packed = true;
+    packing->data = conv->packed;
+    packing->bytes = conv->packed_bytes;
+    packing->algorithms = bit_of(conv->problem.choice.algorithm);
+    exint_filter_recount(conv->filter, before);
+    return EXINT_OK;
+}
+
 static exint_status find_packed(exint_conv *conv, exint_error *error) {
-    exint_filter *filter = conv->filter;
-    exint_status status = EXINT_OK;
-    exint_lock(&filter->lock);
-    conv->packed = filter->packed[conv->packing];
-    if (!conv->packed) {
-        status = exint_allocate(&conv->context->heap, conv->packed_bytes, 1, (void *)&conv->packed, error);
-        if (status == EXINT_OK) exint_pool_run(conv->context->pool, pack_part, conv, conv->parts);
-        filter->packed[conv->packing] = conv->packed;
-    }
-    exint_unlock(&filter->lock);
+    exint_packed_weights *packing = &conv->filter->packed[conv->packing];
+    exint_lock(&conv->filter->lock);
+    exint_status status = packing->data ? EXINT_OK : add_packing(conv, packing, error);
+    conv->packed = packing->data;
+    if (conv->packed) packing->users++;
+    exint_unlock(&conv->filter->lock);
     return status;
 }
+
+static size_t table_bytes(const exint_filter *filter) { return exint_packed_epilogue_bytes(filter->weights.outputs); }
 
 static exint_status create(const exint_conv_method *method, exint_filter *filter, const exint_conv_problem *problem,
                            exint_conv **conv, exint_error *error) {
     exint_conv *made;
     size_t bytes = exint_round_up(sizeof *made, EXINT_CACHE_LINE), plan_at = exint_reserve(&bytes, method->plan_bytes);
-    size_t tables_at = exint_reserve(&bytes, exint_packed_epilogue_bytes(filter->weights.outputs));
+    size_t tables_at = exint_reserve(&bytes, problem->has_no_tables ? 0 : table_bytes(filter));
     EXINT_TRY(exint_allocate_zeroed(&filter->context->heap, 1, bytes, (void *)&made, error));
-    *made = (exint_conv){.context = filter->context,
-                         .filter = filter,
-                         .problem = *problem,
-                         .method = method,
-                         .epilogue.tables = (char *)made + tables_at,
-                         .plan = (char *)made + plan_at};
+    made->context = filter->context;
+    made->filter = filter;
+    made->problem = *problem;
+    made->method = method;
+    made->epilogue.tables = (char *)made + tables_at;
+    made->plan = (char *)made + plan_at;
     exint_status status = EXINT_OK;
     if (exint_output_pixels(&problem->window) > 0) status = method->plan(made, error);
     if (status == EXINT_OK && made->parts > 0) status = find_packed(made, error);
@@ -84,7 +117,16 @@ static exint_status create(const exint_conv_method *method, exint_filter *filter
 
 exint_status exint_conv_create_plane(const exint_conv *whole, const exint_conv_problem *problem, exint_conv **conv,
                                      exint_error *error) {
-    return create(algorithms[problem->choice.algorithm].method, whole->filter, problem, conv, error);
+    exint_conv_problem own = *problem;
+    own.has_no_tables = false;
+    return create(algorithms[own.choice.algorithm].method, whole->filter, &own, conv, error);
+}
+
+static exint_status create_with(exint_conv_algorithm algorithm, exint_filter *filter, exint_conv_problem *problem,
+                                exint_conv **conv, exint_error *error) {
+    problem->choice.algorithm = algorithm;
+    bool needs_planes = exint_needs_planes(filter, problem->input_type);
+    return create(needs_planes ? &exint_planes_method : algorithms[algorithm].method, filter, problem, conv, error);
 }
 
 exint_status exint_conv_create(exint_filter *filter, const exint_conv_problem *problem, exint_conv **conv,
@@ -92,33 +134,111 @@ exint_status exint_conv_create(exint_filter *filter, const exint_conv_problem *p
     exint_conv_problem chosen = *problem;
     if (filter->weights.inputs == 0)
         chosen.window = exint_window_of_rows(exint_output_pixels(&problem->window), 0, problem->window.output_pitch);
-    exint_conv_algorithm *algorithm = &chosen.choice.algorithm;
+    exint_conv_algorithm named = problem->choice.algorithm;
     const char *obstacle = exint_conv_obstacle(filter, problem);
     if (obstacle)
-        return exint_fail(error, EXINT_INVALID, "algorithm '%s' does not apply: %s", algorithms[*algorithm].name,
-                          obstacle);
-    if (*algorithm == EXINT_CONV_AUTO) *algorithm = cheapest_algorithm(filter, chosen);
-    const exint_conv_method *method =
-        exint_needs_planes(filter, problem->input_type) ? &exint_planes_method : algorithms[*algorithm].method;
-    return create(method, filter, &chosen, conv, error);
+        return exint_fail(error, EXINT_INVALID, "algorithm '%s' does not apply: %s", algorithms[named].name, obstacle);
+    if (named != EXINT_CONV_AUTO) return create_with(named, filter, &chosen, conv, error);
+
+    candidates c = compare_algorithms(filter, chosen);
+    if (c.packed == EXINT_CONV_AUTO) return create_with(c.best, filter, &chosen, conv, error);
+    if (pays_to_pack(filter, &c)) {
+        exint_status status = create_with(c.best, filter, &chosen, conv, error);
+        if (status != EXINT_LIMIT) return status;
+    }
+    return create_with(c.packed, filter, &chosen, conv, error);
 }
 
 void exint_conv_destroy(exint_conv *conv) {
     if (!conv) return;
     if (conv->method->destroy) conv->method->destroy(conv);
+    if (conv->packed) conv->filter->packed[conv->packing].users--;
+    exint_free(&conv->context->heap, conv->own_tables);
     exint_free(&conv->context->heap, conv->owned);
     exint_free(&conv->context->heap, conv);
 }
 
 exint_conv_choice exint_conv_chosen(const exint_conv *conv) { return conv->problem.choice; }
 
+bool exint_conv_has_packed(const exint_conv *conv) { return conv->has_packed; }
+
 size_t exint_conv_scratch_bytes(const exint_conv *conv) { return conv->scratch_bytes; }
 
-void exint_conv_set_epilogue(exint_conv *conv, const exint_epilogue *epilogue) {
-    if (exint_output_pixels(&conv->problem.window) == 0) return;
+size_t exint_conv_table_bytes(const exint_conv *conv) { return table_bytes(conv->filter); }
+
+static void pack_epilogue(const exint_conv *conv, const exint_epilogue *epilogue, exint_packed_epilogue *packed) {
+    exint_pack_epilogue(packed, conv->filter, conv->sums, conv->problem.input_type, epilogue);
+}
+
+/* Once conv->epilogue has it. */
+static void adopt_epilogue(exint_conv *conv, const exint_epilogue *epilogue) {
     conv->has_residual = epilogue->has_residual;
-    exint_pack_epilogue(&conv->epilogue, conv->filter, conv->sums, conv->problem.input_type, epilogue);
     if (conv->method->set_epilogue) conv->method->set_epilogue(conv, epilogue);
+}
+
+void exint_conv_set_epilogue_in(exint_conv *conv, const exint_epilogue *epilogue, void *tables) {
+    if (exint_output_pixels(&conv->problem.window) == 0) return;
+    conv->epilogue.tables = tables;
+    pack_epilogue(conv, epilogue, &conv->epilogue);
+    adopt_epilogue(conv, epilogue);
+}
+
+void exint_conv_set_epilogue(exint_conv *conv, const exint_epilogue *epilogue) {
+    assert(!conv->problem.has_no_tables);
+    exint_conv_set_epilogue_in(conv, epilogue, conv->epilogue.tables);
+}
+
+typedef struct exint_shared_epilogue {
+    exint_epilogue given;
+    exint_sums_kind sums;
+    exint_type input_type;
+    exint_packed_epilogue packed;
+    _Alignas(EXINT_CACHE_LINE) char tables[];
+} shared_epilogue;
+
+static bool serves(const shared_epilogue *shared, const exint_conv *conv, const exint_epilogue *epilogue) {
+    const exint_sums_kind a = shared->sums, b = conv->sums;
+    /* NOLINTNEXTLINE(bugprone-suspicious-memory-comparison): if only padding differs, there is one copy too many */
+    return memcmp(&shared->given, epilogue, sizeof *epilogue) == 0 && shared->input_type == conv->problem.input_type &&
+           a.are_floats == b.are_floats && a.centring == b.centring && a.of_packed_bytes == b.of_packed_bytes;
+}
+
+/* Leaves *found NULL if the filter has no room for another. The caller holds its lock. */
+static exint_status find_shared(const exint_conv *conv, const exint_epilogue *epilogue, shared_epilogue **found,
+                                exint_error *error) {
+    shared_epilogue **slot = conv->filter->epilogues, **end = slot + EXINT_SHARED_EPILOGUES;
+    while (slot < end && *slot && !serves(*slot, conv, epilogue)) slot++;
+    if (slot == end) return EXINT_OK;
+    if (!*slot) {
+        EXINT_TRY(exint_allocate_zeroed(&conv->context->heap, 1, sizeof **slot + table_bytes(conv->filter),
+                                        (void *)slot, error));
+        shared_epilogue *made = *slot;
+        memcpy(&made->given, epilogue, sizeof *epilogue);
+        made->sums = conv->sums;
+        made->input_type = conv->problem.input_type;
+        made->packed.tables = made->tables;
+        pack_epilogue(conv, epilogue, &made->packed);
+    }
+    *found = *slot;
+    return EXINT_OK;
+}
+
+exint_status exint_conv_fix_epilogue(exint_conv *conv, const exint_epilogue *epilogue, bool lasts, exint_error *error) {
+    shared_epilogue *shared = NULL;
+    if (lasts && exint_output_pixels(&conv->problem.window) > 0) {
+        exint_lock(&conv->filter->lock);
+        exint_status status = find_shared(conv, epilogue, &shared, error);
+        exint_unlock(&conv->filter->lock);
+        EXINT_TRY(status);
+    }
+    if (shared) {
+        conv->epilogue = shared->packed;
+        adopt_epilogue(conv, epilogue);
+        return EXINT_OK;
+    }
+    EXINT_TRY(exint_allocate_zeroed(&conv->context->heap, 1, table_bytes(conv->filter), &conv->own_tables, error));
+    exint_conv_set_epilogue_in(conv, epilogue, conv->own_tables);
+    return EXINT_OK;
 }
 
 static exint_next_weights weights_of(const exint_conv *next) {

@@ -46,7 +46,8 @@ struct exint_conv {
     const exint_conv_method *method;
     void *packed;
     exint_packed_epilogue epilogue;
-    bool has_residual;
+    void *own_tables; /* NULL, or the epilogue's, if they are a block apart */
+    bool has_residual, has_packed;
 
     /* Set by the method's plan. */
     exint_sums_kind sums;

@@ -27,6 +27,7 @@ static exint_status plan_planes(exint_conv *conv, exint_error *error) {
     for (size_t i = 0; i < plan->planes.count; i++)
         EXINT_TRY(exint_conv_create_plane(conv, &on_plane, &plan->convs[i], error));
     conv->scratch_bytes = exint_checked_add(plan->planes.scratch_bytes, plan->convs[0]->scratch_bytes);
+    conv->has_packed = plan->convs[0]->has_packed;
     conv->sums.are_floats = true;
     return EXINT_OK;
 }

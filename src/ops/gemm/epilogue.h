@@ -27,7 +27,7 @@ typedef struct {
     const int32_t *given_bias;  /* for integer weights: the bias as it was given, or zeros */
     uint8_t zero;               /* the input's zero point, for unsigned codes */
     size_t output_size;
-    void *tables; /* exint_packed_epilogue_bytes of zeroed memory, the owner's to provide */
+    void *tables; /* exint_packed_epilogue_bytes of memory, the owner's to provide */
 } exint_packed_epilogue;
 
 size_t exint_packed_epilogue_bytes(size_t channels);

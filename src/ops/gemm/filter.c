@@ -1,5 +1,6 @@
 #include "ops/gemm/filter.h"
 
+#include "base/lock.h"
 #include "base/size.h"
 
 #include <stdlib.h>
@@ -152,10 +153,52 @@ exint_status exint_filter_create(exint_context *context, const exint_weights *we
 
 void exint_filter_destroy(exint_filter *filter) {
     if (!filter) return;
-    for (size_t i = 0; i < EXINT_PACKING_COUNT; i++) exint_free(&filter->context->heap, filter->packed[i]);
+    for (size_t i = 0; i < EXINT_PACKING_COUNT; i++) exint_free(&filter->context->heap, filter->packed[i].data);
+    for (size_t i = 0; i < EXINT_SHARED_EPILOGUES; i++) exint_free(&filter->context->heap, filter->epilogues[i]);
     if (filter->device_forms) filter->free_device_forms(filter);
     (void)pthread_mutex_destroy(&filter->lock);
     exint_free(&filter->context->heap, filter);
+}
+
+void exint_filter_count_spares(exint_filter *filter, atomic_size_t *spare_bytes) { filter->spare_bytes = spare_bytes; }
+
+/* NULL if there is none. */
+static const exint_packed_weights *smallest_packing(const exint_filter *filter) {
+    const exint_packed_weights *smallest = NULL;
+    for (const exint_packed_weights *at = filter->packed; at < filter->packed + EXINT_PACKING_COUNT; at++)
+        if (at->data && (!smallest || at->bytes < smallest->bytes)) smallest = at;
+    return smallest;
+}
+
+size_t exint_filter_spare_bytes(const exint_filter *filter) {
+    const exint_packed_weights *smallest = smallest_packing(filter);
+    size_t bytes = 0;
+    for (const exint_packed_weights *at = filter->packed; at < filter->packed + EXINT_PACKING_COUNT; at++)
+        if (at->data && at != smallest) bytes += at->bytes;
+    return bytes;
+}
+
+void exint_filter_recount(exint_filter *filter, size_t before) {
+    unsigned algorithms = 0;
+    for (size_t i = 0; i < EXINT_PACKING_COUNT; i++) algorithms |= filter->packed[i].algorithms;
+    filter->packed_algorithms = algorithms;
+    if (filter->spare_bytes) atomic_fetch_add(filter->spare_bytes, exint_filter_spare_bytes(filter) - before);
+}
+
+void exint_filter_trim(exint_filter *filter) {
+    exint_lock(&filter->lock);
+    size_t before = exint_filter_spare_bytes(filter);
+    const exint_packed_weights *kept = smallest_packing(filter);
+    for (size_t i = 0; i < EXINT_PACKING_COUNT; i++)
+        if (filter->packed[i].users) kept = &filter->packed[i];
+    for (exint_packed_weights *at = filter->packed; at < filter->packed + EXINT_PACKING_COUNT; at++) {
+        if (at == kept || at->users) continue;
+        exint_free(&filter->context->heap, at->data);
+        at->data = NULL;
+        at->algorithms = 0;
+    }
+    exint_filter_recount(filter, before);
+    exint_unlock(&filter->lock);
 }
 
 exint_panels exint_lay_out_filter(const exint_filter *filter, size_t taps_a_segment) {

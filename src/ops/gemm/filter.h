@@ -18,6 +18,16 @@ typedef enum {
     EXINT_PACKING_COUNT = EXINT_WINOGRAD_PACKINGS + 2 * 5
 } exint_packing;
 
+typedef struct {
+    void *data; /* NULL if the weights have not been packed that way */
+    size_t bytes;
+    unsigned algorithms; /* a bit for each that has used it */
+    atomic_size_t users; /* rises only under the filter's lock */
+} exint_packed_weights;
+
+/* Layers that share their weights may have an epilogue each, and an algorithm may need its own. */
+enum { EXINT_SHARED_EPILOGUES = 4 };
+
 struct exint_filter {
     exint_context *context;
     exint_weights weights; /* with a zero point for each output */
@@ -32,7 +42,10 @@ struct exint_filter {
     bool fits_bytes;
 
     pthread_mutex_t lock;
-    void *packed[EXINT_PACKING_COUNT];
+    struct exint_shared_epilogue *epilogues[EXINT_SHARED_EPILOGUES]; /* each is one block; see ops/conv/conv.c */
+    atomic_uint packed_algorithms;                                   /* those of all packings */
+    atomic_size_t *spare_bytes;                                      /* may be NULL */
+    exint_packed_weights packed[EXINT_PACKING_COUNT];
     void *device_forms; /* a back end's, which sets the next with them */
     void (*free_device_forms)(exint_filter *filter);
 };
@@ -43,6 +56,12 @@ void exint_filter_replace(exint_filter *filter, const void *data, const int32_t 
 /* As exint_filter_create, for weights that come later: until they do, every bound is the worst case. */
 exint_status exint_filter_create_empty(exint_context *context, const exint_weights *weights, exint_filter **filter,
                                        exint_error *error);
+
+/* The bytes of all its packings but the smallest. The caller holds the lock, as for the next. */
+size_t exint_filter_spare_bytes(const exint_filter *filter);
+
+/* After a change to the packings, of which `before` bytes were spare. */
+void exint_filter_recount(exint_filter *filter, size_t before);
 
 /* The panels of one group, where a segment is that many neighbouring taps of a line. */
 exint_panels exint_lay_out_filter(const exint_filter *filter, size_t taps_a_segment);
