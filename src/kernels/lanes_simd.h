@@ -22,6 +22,13 @@ enum { VIRTUAL_LANES = 16, VIRTUAL_VECTORS = VIRTUAL_LANES / LANES, FOLDS = LANE
 INLINE vi32 lane_numbers(void) { return (vi32){ALL_LANES(ITSELF, 0)}; }
 INLINE vi32 first_lanes(size_t count) { return lane_numbers() < (int32_t)count; }
 
+INLINE bool holds_in_all_lanes(vi32 mask) {
+    uint64_t words[VEC_BYTES / 8], all = UINT64_MAX;
+    vec_store(words, mask);
+    EXINT_UNROLLED (i, VEC_BYTES / 8) all &= words[i];
+    return all == UINT64_MAX;
+}
+
 /* Swaps the halves of the vector (fold 0), or of each half (1), and so on. `fold` is a constant. */
 INLINE vf32 f32_partners(vf32 v, size_t fold) {
     switch (LANES / 2 >> fold) {

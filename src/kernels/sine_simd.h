@@ -2,35 +2,25 @@
 #ifndef EXINT_KERNELS_SINE_SIMD_H
 #define EXINT_KERNELS_SINE_SIMD_H
 
-#include "kernels/simd.h"
+#include "kernels/lanes_simd.h"
 #include "numerics/sine.h"
 
 /* As many lanes as a vf32, so two registers. No function takes or returns one, as that has no settled ABI. */
 typedef double vf64_pair __attribute__((vector_size(2 * VEC_BYTES)));
 
-/* Below this, fewer than 2^20 quarter turns are taken off, so their products with the first two parts of pi / 2, of 33
- * bits each, are exact. The remainder may differ from exint_shifted_sine's in its last bits, but for no float32 does
- * that reach the result. */
-#define NEAR_ANGLE 0x1p20F
-
-INLINE bool holds_in_all_lanes(vi32 mask) {
-    uint64_t words[VEC_BYTES / 8], all = UINT64_MAX;
-    vec_store(words, mask);
-    EXINT_UNROLLED (i, VEC_BYTES / 8) all &= words[i];
-    return all == UINT64_MAX;
-}
-
+/* The remainder of a near angle may differ from exint_shifted_sine's in its last bits, but for no float32 does that
+ * reach the result. */
 static __attribute__((noinline, cold, unused)) vf32 f32_far_sine(vf32 x, unsigned quarters, vf32 near) {
     for (size_t i = 0; i < LANES; i++)
-        if (!(x[i] < NEAR_ANGLE)) near[i] = (float)exint_shifted_sine(x[i], quarters);
+        if (!(x[i] < EXINT_NEAR_ANGLE)) near[i] = (float)exint_shifted_sine(x[i], quarters);
     return near;
 }
 
 /* sin(x + quarters pi / 2) for x >= 0. */
 INLINE vf32 f32_shifted_sine(vf32 x, unsigned quarters) {
     static const double series[2][EXINT_SINE_TERMS] = EXINT_SINE_SERIES;
-    const double rounder = 0x1.8p52, quarter_turn[] = {0x1.921FB544p0, 0x1.0B4611A6p-34, 0x1.3198A2E037073p-69};
-    vi32 is_near = x < NEAR_ANGLE;
+    const double rounder = 0x1.8p52, quarter_turn[] = EXINT_QUARTER_TURN_PARTS;
+    vi32 is_near = x < EXINT_NEAR_ANGLE;
     vf64_pair r = __builtin_convertvector((vf32)((vi32)x & is_near), vf64_pair);
     vf64_pair n = (r * 0x1.45F306DC9C883p-1 + rounder) - rounder;
     EXINT_UNROLLED (i, 3) r -= n * quarter_turn[i];

@@ -15,6 +15,11 @@ EXINT_NUMERIC uint64_t exint_turns(float x) {
     return (m * words[0] << 32) + m * words[1] + (m * words[2] >> 32);
 }
 
+/* Below this angle, fewer than 2^20 quarter turns are taken off, so their products with the first two parts of pi / 2,
+ * of 33 bits each, are exact. */
+#define EXINT_NEAR_ANGLE 0x1p20F
+#define EXINT_QUARTER_TURN_PARTS {0x1.921FB544p0, 0x1.0B4611A6p-34, 0x1.3198A2E037073p-69}
+
 /* Taylor's series of sin(r) / r and of cos(r), and their sum from r^2 and r^4, which may be vectors. */
 #define EXINT_SINE_TERMS 7
 #define EXINT_SINE_SERIES                                                                                              \

@@ -1,7 +1,10 @@
-/* Every cast goes through int64 or double, a chunk at a time: two short lists of loops instead of one for each pair. */
+/* A cast that has no kernel goes through int64 or double, a chunk at a time: two short lists of loops instead of one
+ * for each pair. */
 #include "base/shape.h"
 #include "base/size.h"
+#include "kernels/typed.h"
 #include "numerics/half.h"
+#include "numerics/truncate.h"
 #include "ops/functions.h"
 
 #include <string.h>
@@ -39,14 +42,6 @@ static bool widen(size_t count, const void *x, exint_type type, bool to_float, w
     return false;
 }
 
-static int64_t truncated(double x, exint_type type) {
-    if (type == EXINT_BOOL) return x != 0;
-    if (x >= 0x1p63 && type == EXINT_UINT64) return x >= 0x1p64 ? -1 : (int64_t)(uint64_t)x;
-    if (x >= 0x1p63) return INT64_MAX;
-    if (x >= -0x1p63) return (int64_t)x;
-    return x < 0 ? INT64_MIN : 0;
-}
-
 #define WRITE(T, value)                                                                                                \
     for (size_t i = 0; i < count; i++) ((T *)y)[i] = (T)(value); /* NOLINT(bugprone-macro-parentheses) */              \
     break
@@ -61,7 +56,7 @@ static void write_floats(size_t count, const wide_chunk *wide, bool real, exint_
 }
 
 static void write_integers(size_t count, wide_chunk *wide, bool real, exint_type type, void *y) {
-    for (size_t i = 0; real && i < count; i++) wide->integers[i] = truncated(wide->reals[i], type);
+    for (size_t i = 0; real && i < count; i++) wide->integers[i] = exint_truncate(wide->reals[i], type);
     switch (type == EXINT_BOOL ? 0 : exint_type_size(type)) {
     case 0: WRITE(uint8_t, wide->integers[i] != 0);
     case 1: WRITE(uint8_t, wide->integers[i]);
@@ -71,24 +66,8 @@ static void write_integers(size_t count, wide_chunk *wide, bool real, exint_type
     }
 }
 
-/* From int32 to float32, as a product's sums go. Blocks that are read whole and then written become vector code. */
-static void convert_sums(size_t count, const int32_t *x, float *y) {
-    enum { BLOCK = 4 };
-    size_t i = 0;
-    for (; count - i >= BLOCK; i += BLOCK) {
-        float block[BLOCK];
-        for (size_t j = 0; j < BLOCK; j++) block[j] = (float)x[i + j];
-        memcpy(y + i, block, sizeof block);
-    }
-    for (; i < count; i++) y[i] = (float)x[i];
-}
-
 void exint_cast_row(size_t count, void *y, const void *const *x, const void *params) {
     exint_type from = ((const exint_cast_params *)params)->from, to = ((const exint_cast_params *)params)->to;
-    if (from == EXINT_INT32 && to == EXINT_FLOAT32) {
-        convert_sums(count, x[0], y);
-        return;
-    }
     const exint_float16_kernels *float16 = ((const exint_cast_params *)params)->float16;
     if (float16 && exint_is_half(from) && to == EXINT_FLOAT32) {
         float16->widen(count, from, x[0], y);
@@ -108,4 +87,10 @@ void exint_cast_row(size_t count, void *y, const void *const *x, const void *par
         else
             write_integers(n, &wide, real, to, (char *)y + i * exint_type_size(to));
     }
+}
+
+exint_row_fn *exint_cast_row_for(const exint_context *context, exint_type from, exint_type to) {
+    bool is_listed = (int)from < EXINT_ROW_TYPES && (int)to < EXINT_ROW_TYPES;
+    exint_row_fn *kernel = is_listed ? exint_typed_kernels_for(context->isa)->casts[from][to] : NULL;
+    return kernel ? kernel : exint_cast_row;
 }

@@ -12,23 +12,6 @@ void exint_dequantize_row(size_t count, void *y, const void *const *x, const voi
     p->kernels->dequantize(count, p->type, x[0], p->scale, p->codes.zero, y);
 }
 
-void exint_quantize_each_row(size_t count, void *y, const void *const *x, const void *params) {
-    const float *reals = x[0], *scales = x[1];
-    const int32_t *zeros = x[2];
-    exint_codes codes = *(const exint_codes *)params;
-    for (size_t i = 0; i < count; i++) {
-        codes.zero = zeros[i];
-        ((int32_t *)y)[i] = exint_quantize(reals[i], scales[i], codes);
-    }
-}
-
-void exint_dequantize_each_row(size_t count, void *y, const void *const *x, const void *params) {
-    (void)params;
-    const int32_t *codes = x[0], *zeros = x[2];
-    const float *scales = x[1];
-    for (size_t i = 0; i < count; i++) ((float *)y)[i] = (float)((int64_t)codes[i] - zeros[i]) * scales[i];
-}
-
 void exint_look_up_row(size_t count, void *y, const void *const *x, const void *params) {
     const exint_table_params *p = params;
     p->kernels->look_up(count, x[0], p->table, y);

@@ -16,10 +16,6 @@ typedef struct {
 /* Their params are an exint_coding. */
 exint_row_fn exint_quantize_row, exint_dequantize_row;
 
-/* With a scale and a zero point for each element: x is the data, float32 scales and int32 zero points, and codes are
- * int32. The params of the first are the exint_codes that give the bounds. */
-exint_row_fn exint_quantize_each_row, exint_dequantize_each_row;
-
 typedef struct {
     const exint_codes_kernels *kernels;
     uint8_t table[256];

@@ -1,5 +1,7 @@
 #include "ops/copy.h"
 
+#include "kernels/interleave.h"
+
 #include <string.h>
 
 /* Each caller passes a constant `size`, which these must see. */
@@ -65,7 +67,8 @@ SPECIALIZED void fill_rows(const exint_tile *tile, size_t size) {
         word *= UINT64_MAX / (UINT64_MAX >> (64 - 8 * size));
         const uint64_t pattern[2] = {word, word};
         char *to = tile->data[0] + r * tile->rows.strides[0];
-        for (size_t i = 0; i + sizeof pattern < bytes; i += sizeof pattern) memcpy(to + i, pattern, sizeof pattern);
+#pragma GCC unroll 4
+        for (size_t i = 0; i < bytes - sizeof pattern; i += sizeof pattern) memcpy(to + i, pattern, sizeof pattern);
         memcpy(to + bytes - sizeof pattern, pattern, sizeof pattern);
     }
 }
@@ -130,9 +133,26 @@ void exint_copy_tile(const exint_tile *tile, size_t element_size) {
     }
 }
 
-static void run_tile(const exint_tile *tile, const exint_loop *loop, const void *job) {
-    (void)job;
-    exint_copy_tile(tile, loop->element_sizes[0]);
+/* Copies a tile between a few planes and dense pixels, if it is one. Its pixels lie along `pixels`. */
+static bool interleaves(const exint_interleave_kernels *kernels, const exint_tile *tile, exint_loop_axis pixels,
+                        exint_loop_axis planes, ptrdiff_t size) {
+    if (planes.size < 2 || planes.size > EXINT_MOST_INTERLEAVED || (size != 1 && size != 4)) return false;
+    const exint_interleaver *by = &(size == 1 ? kernels->bytes : kernels->words)[planes.size];
+    for (int mixed = 0; mixed < 2; mixed++) {
+        if (planes.strides[mixed] != size || pixels.strides[mixed] != (ptrdiff_t)planes.size * size ||
+            pixels.strides[!mixed] != size)
+            continue;
+        (mixed ? by->to_planes : by->to_pixels)(pixels.size, tile->data[0], tile->data[1], planes.strides[!mixed]);
+        return true;
+    }
+    return false;
+}
+
+static void run_tile(const exint_tile *tile, const exint_loop *loop, const void *kernels) {
+    ptrdiff_t size = (ptrdiff_t)loop->element_sizes[0];
+    if (!interleaves(kernels, tile, tile->rows, tile->columns, size) &&
+        !interleaves(kernels, tile, tile->columns, tile->rows, size))
+        exint_copy_tile(tile, (size_t)size);
 }
 
 void exint_copy(const exint_context *context, const exint_loop *loop, void *to, const void *from) {
@@ -145,8 +165,10 @@ void exint_copy(const exint_context *context, const exint_loop *loop, void *to, 
         if (loop->axes[axis].strides[1] != (ptrdiff_t)loop->element_sizes[1]) continue;
         ordered.axes[axis] = loop->axes[last - 1];
         ordered.axes[last - 1] = loop->axes[axis];
-        if (loop->axes[axis].size >= 16) columns = TRANSPOSED_COLUMNS;
+        if (loop->axes[axis].size >= 16 && loop->axes[last].size >= 2 * (size_t)TRANSPOSED_COLUMNS)
+            columns = TRANSPOSED_COLUMNS;
         break;
     }
-    exint_loop_run(context, &ordered, columns, (char *[]){to, (char *)from}, run_tile, NULL);
+    exint_loop_run(context, &ordered, columns, (char *[]){to, (char *)from}, run_tile,
+                   exint_interleave_kernels_for(context->isa));
 }

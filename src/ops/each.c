@@ -32,6 +32,12 @@ static void transfer(const exint_tile *chunk, size_t operand, size_t size, stagi
     exint_copy_tile(&copy, size);
 }
 
+/* Whether the input's chunk is the start of what is staged. */
+static bool holds(const staging *stage, const exint_tile *chunk, size_t operand) {
+    if (stage->source != chunk->data[operand] || stage->rows < chunk->rows.size) return false;
+    return chunk->rows.size == 1 ? stage->columns >= chunk->columns.size : stage->columns == chunk->columns.size;
+}
+
 static void run_chunk(const exint_tile *chunk, const exint_loop *loop, const function *f, staging *stages) {
     const void *x[EXINT_LOOP_OPERANDS - 1];
     for (size_t i = 1; i < loop->operands; i++) {
@@ -39,8 +45,7 @@ static void run_chunk(const exint_tile *chunk, const exint_loop *loop, const fun
         x[i - 1] = chunk->data[i];
         if (is_dense(chunk, i, loop->element_sizes[i])) continue;
         x[i - 1] = stage->bytes;
-        if (stage->source == chunk->data[i] && stage->rows >= chunk->rows.size && stage->columns == chunk->columns.size)
-            continue;
+        if (holds(stage, chunk, i)) continue;
         transfer(chunk, i, loop->element_sizes[i], stage);
         stage->source = chunk->data[i], stage->rows = chunk->rows.size, stage->columns = chunk->columns.size;
     }

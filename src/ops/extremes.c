@@ -13,6 +13,8 @@ enum { BLOCK = 64 }; /* of neighbouring results that are found together */
 typedef struct {
     exint_search search;
     const exint_reduction_kernels *kernels;
+    exint_cast_params cast; /* to float64 or int64 */
+    exint_row_fn *widen;
     size_t size, blocks;
     const char *x;
     int64_t *places;
@@ -24,17 +26,14 @@ typedef union {
 } chunk;
 
 /* Keys are the larger for the better, whatever the type. */
-static void read_keys(const exint_search *s, size_t count, const char *x, chunk *to) {
-    const exint_cast_params widen = {.from = s->type, .to = exint_is_float(s->type) ? EXINT_FLOAT64 : EXINT_INT64};
-    const int64_t flip = s->preference.smallest ? -1 : 0;
-    exint_cast_row(count, to, (const void *[]){x}, &widen);
-    for (size_t i = 0; i < count; i++) {
+static void read_keys(const search_job *j, size_t count, const char *x, chunk *to) {
+    j->widen(count, to, (const void *[]){x}, &j->cast);
+    const int64_t flip = j->search.preference.smallest ? -1 : 0;
+    for (size_t i = 0; i < count && j->cast.to == EXINT_FLOAT64; i++) {
         int64_t bits = to->keys[i];
-        if (widen.to == EXINT_INT64)
-            to->keys[i] = bits ^ flip;
-        else
-            to->keys[i] = isnan(to->reals[i]) ? INT64_MAX : (bits < 0 ? -(bits & INT64_MAX) : bits) ^ flip;
+        to->keys[i] = isnan(to->reals[i]) ? INT64_MAX ^ flip : bits < 0 ? -(bits & INT64_MAX) : bits;
     }
+    for (size_t i = 0; i < count && flip; i++) to->keys[i] ^= flip;
 }
 
 /* For any type: `width` results, from as many turns along the axis as a chunk holds at once. */
@@ -46,12 +45,13 @@ static void search_by_keys(const search_job *j, size_t width, const char *x, int
     for (size_t i = 0; i < width; i++) best[i] = INT64_MIN, places[i] = 0;
     for (size_t first = 0; first < s->split.length; first += at_once) {
         size_t turns = exint_min(at_once, s->split.length - first);
-        read_keys(s, turns * width, x + first * s->split.inner * j->size, &read);
+        read_keys(j, turns * width, x + first * s->split.inner * j->size, &read);
         for (size_t i = 0; i < width; i++) {
             int64_t most = best[i], place = places[i];
             for (size_t k = 0; k < turns; k++) {
                 int64_t key = read.keys[k * width + i];
-                if (s->preference.prefers_last ? key >= most : key > most) most = key, place = (int64_t)(first + k);
+                if (__builtin_expect(key >= most, 0) && (key > most || s->preference.prefers_last))
+                    most = key, place = (int64_t)(first + k);
             }
             best[i] = most, places[i] = place;
         }
@@ -85,6 +85,9 @@ void exint_find_extremes(const exint_context *context, const exint_search *searc
                       .blocks = exint_divide_up(s.inner, BLOCK),
                       .x = x,
                       .places = places};
+    job.cast =
+        (exint_cast_params){.from = search->type, .to = exint_is_float(search->type) ? EXINT_FLOAT64 : EXINT_INT64};
+    job.widen = exint_cast_row_for(context, job.cast.from, job.cast.to);
     if (search->type == EXINT_FLOAT32 && s.length <= INT32_MAX) job.kernels = exint_reduction_kernels_for(context->isa);
     exint_for_ranges(context, search_blocks, &job, s.outer * job.blocks,
                      s.length * exint_min(s.inner, BLOCK) * sizeof(double));

@@ -72,22 +72,80 @@ exint_status exint_gather_blocks(const exint_context *context, const exint_block
 
 static size_t slice_elements(const exint_addressing *a) { return exint_shape_span(&a->data, a->rank, a->data.rank); }
 
-/* Which of the data's slices an entry names. */
-static exint_status locate(const exint_addressing *a, const int64_t *indices, size_t entry, size_t *slice,
-                           exint_error *error) {
-    const int64_t *listed = indices + entry * (size_t)a->listed;
-    int64_t own[EXINT_MAX_RANK] = {0}, rest = (int64_t)entry;
-    for (int axis = a->entries.rank - 1; axis >= 0; rest /= a->entries.dims[axis--])
-        own[axis] = rest % a->entries.dims[axis];
-    *slice = 0;
-    for (int axis = 0; axis < a->rank; axis++) {
-        bool is_listed = axis >= a->first_listed && axis < a->first_listed + a->listed;
-        int64_t index = is_listed ? listed[axis - a->first_listed] : own[axis];
-        size_t size = (size_t)a->data.dims[axis];
-        EXINT_TRY(check_index(index, size, error));
-        *slice = *slice * size + resolve(index, size);
+enum { BATCH = 256 };
+
+/* Goes through the entries in order. */
+typedef struct {
+    int64_t own[EXINT_MAX_RANK];       /* the next entry's coordinates */
+    ptrdiff_t strides[EXINT_MAX_RANK]; /* what a step along each adds to the place in the data */
+    ptrdiff_t place;
+    const int64_t *listed;
+} cursor;
+
+static exint_status start_at(const exint_addressing *a, const int64_t *indices, size_t entry, cursor *c,
+                             exint_error *error) {
+    *c = (cursor){.listed = indices + entry * (size_t)a->listed};
+    int64_t rest = (int64_t)entry;
+    for (int axis = a->entries.rank - 1; axis >= 0; rest /= a->entries.dims[axis--]) {
+        c->own[axis] = rest % a->entries.dims[axis];
+        if (axis >= a->rank || (axis >= a->first_listed && axis < a->first_listed + a->listed)) continue;
+        if (a->entries.dims[axis] > a->data.dims[axis])
+            return check_index(a->data.dims[axis], (size_t)a->data.dims[axis], error);
+        c->strides[axis] = a->strides[axis];
+        c->place += c->own[axis] * a->strides[axis];
     }
     return EXINT_OK;
+}
+
+/* The part of the next entries' places that comes from their own coordinates. */
+static void advance(const exint_shape *entries, cursor *c, size_t count, ptrdiff_t *places) {
+    int last = entries->rank ? entries->rank - 1 : 0;
+    for (size_t done = 0, run; done < count; done += run) {
+        run = entries->rank ? exint_min(count - done, (size_t)(entries->dims[last] - c->own[last])) : 1;
+        ptrdiff_t place = c->place, stride = c->strides[last];
+        for (size_t i = 0; i < run; i++, place += stride) places[done + i] = place;
+        c->place = place, c->own[last] += (int64_t)run;
+        for (int axis = last; axis > 0 && c->own[axis] == entries->dims[axis]; axis--) {
+            c->place += c->strides[axis - 1] - c->own[axis] * c->strides[axis];
+            c->own[axis] = 0, c->own[axis - 1]++;
+        }
+    }
+}
+
+/* Where the next entries' slices start in the data, in elements. */
+static exint_status locate(const exint_addressing *a, cursor *c, size_t count, ptrdiff_t *places, exint_error *error) {
+    const size_t listed = (size_t)a->listed;
+    const int64_t *indices = c->listed, *sizes = a->data.dims + a->first_listed;
+    advance(&a->entries, c, count, places);
+    c->listed += count * listed;
+    for (size_t k = 0; k < listed; k++) {
+        size_t size = (size_t)sizes[k], i = 0;
+        ptrdiff_t stride = a->strides[(size_t)a->first_listed + k];
+        for (size_t at; i < count && (at = resolve(indices[i * listed + k], size)) < size; i++)
+            places[i] += (ptrdiff_t)at * stride;
+        if (i == count) continue;
+        for (i = 0;; i++) EXINT_TRY(check_index(indices[i], (size_t)sizes[i % listed], error)); /* finds the first */
+    }
+    return EXINT_OK;
+}
+
+static inline __attribute__((always_inline)) void move_sized(bool scatters, size_t count, const ptrdiff_t *places,
+                                                             size_t size, size_t bytes, char *to, const char *from) {
+    for (size_t i = 0; i < count; i++) {
+        ptrdiff_t place = places[i] * (ptrdiff_t)size, own = (ptrdiff_t)(i * bytes);
+        memcpy(to + (scatters ? place : own), from + (scatters ? own : place), bytes);
+    }
+}
+
+/* Slices of `bytes`, between a dense list of them and their places, which count elements of `size`. */
+static inline __attribute__((always_inline)) void move(bool scatters, size_t count, const ptrdiff_t *places,
+                                                       size_t size, size_t bytes, char *to, const char *from) {
+    switch (bytes) {
+    case 1: move_sized(scatters, count, places, 1, 1, to, from); break;
+    case 4: move_sized(scatters, count, places, size, 4, to, from); break;
+    case 8: move_sized(scatters, count, places, size, 8, to, from); break;
+    default: move_sized(scatters, count, places, size, bytes, to, from);
+    }
 }
 
 typedef struct {
@@ -100,9 +158,14 @@ typedef struct {
 } places_job;
 
 static exint_status gather_entries(const places_job *j, size_t first, size_t count, exint_error *error) {
-    for (size_t entry = first, slice; entry < first + count; entry++) {
-        EXINT_TRY(locate(j->addressing, j->indices, entry, &slice, error));
-        memcpy(j->y + entry * j->slice_bytes, j->data + slice * j->slice_bytes, j->slice_bytes);
+    cursor c;
+    EXINT_TRY(start_at(j->addressing, j->indices, first, &c, error));
+    for (size_t done = 0; done < count; done += BATCH) {
+        ptrdiff_t places[BATCH];
+        size_t n = exint_min(BATCH, count - done);
+        EXINT_TRY(locate(j->addressing, &c, n, places, error));
+        move(false, n, places, j->addressing->element_size, j->slice_bytes, j->y + (first + done) * j->slice_bytes,
+             j->data);
     }
     return EXINT_OK;
 }
@@ -119,24 +182,42 @@ exint_status exint_gather_places(const exint_context *context, const exint_addre
            bytes = slice_elements(addressing) * addressing->element_size;
     places_job job = {
         .addressing = addressing, .slice_bytes = bytes, .data = data, .indices = indices, .y = y, .failed = &failed};
-    exint_for_ranges(context, gather_range, &job, entries, EXINT_CACHE_LINE + 2 * bytes);
+    exint_for_ranges(context, gather_range, &job, entries, 2 * (sizeof *indices + bytes));
     /* Again on this thread, so that the message is about the first bad index whatever the number of threads. */
     return atomic_load(&failed) ? gather_entries(&job, 0, entries, error) : EXINT_OK;
+}
+
+static void merge(const exint_addressing *a, size_t count, const ptrdiff_t *places, char *y, const char *updates) {
+    enum { SHORT = 8 };
+    const exint_joiner joiner = a->joiner;
+    const size_t elements = slice_elements(a), size = a->element_size;
+    for (size_t i = 0; i < count; i++, updates += elements * size) {
+        char *place = y + (size_t)places[i] * size;
+        if (elements >= SHORT)
+            joiner.row(elements, place, (const void *[]){place, updates}, NULL);
+        else
+            for (size_t at = 0; at < elements * size; at += size)
+                exint_join(joiner, place + at, place + at, updates + at);
+    }
 }
 
 exint_status exint_scatter_places(const exint_addressing *addressing, const void *data, const int64_t *indices,
                                   const void *updates, void *y, exint_error *error) {
     const exint_addressing *a = addressing;
-    size_t entries = exint_shape_count(&a->entries), elements = slice_elements(a), bytes = elements * a->element_size;
+    size_t entries = exint_shape_count(&a->entries), bytes = slice_elements(a) * a->element_size;
     if (y != data) memcpy(y, data, exint_shape_count(&a->data) * a->element_size);
-    for (size_t entry = 0, slice; entry < entries; entry++) {
-        EXINT_TRY(locate(a, indices, entry, &slice, error));
-        const char *update = (const char *)updates + entry * bytes;
-        char *place = (char *)y + slice * bytes;
-        if (a->combine)
-            a->combine(elements, place, (const void *[]){place, update}, NULL);
+    if (!entries) return EXINT_OK;
+    cursor c;
+    EXINT_TRY(start_at(a, indices, 0, &c, error));
+    for (size_t done = 0; done < entries; done += BATCH) {
+        ptrdiff_t places[BATCH];
+        size_t n = exint_min(BATCH, entries - done);
+        const char *from = (const char *)updates + done * bytes;
+        EXINT_TRY(locate(a, &c, n, places, error));
+        if (a->joiner.function)
+            merge(a, n, places, y, from);
         else
-            memcpy(place, update, bytes);
+            move(true, n, places, a->element_size, bytes, y, from);
     }
     return EXINT_OK;
 }

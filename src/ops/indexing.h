@@ -1,11 +1,12 @@
-/* Reading and writing at places that a tensor of int64 lists. All tensors are dense and row-major. An index counts
- * from the end if it is negative; the first that is out of range is a failure, which leaves the output undefined. */
+/* Reading and writing at places that a tensor of int64 lists. Tensors are dense and row-major, unless said. An index
+ * counts from the end if it is negative; the first that is out of range is a failure, which leaves the output
+ * undefined. */
 #ifndef EXINT_OPS_INDEXING_H
 #define EXINT_OPS_INDEXING_H
 
 #include "base/context.h"
 #include "base/shape.h"
-#include "kernels/elementwise.h"
+#include "ops/elements.h"
 #include "ops/fields.h"
 
 /* The operands that these operators read, which are also the input slots of their steps. */
@@ -47,9 +48,10 @@ exint_status exint_gather_blocks(const exint_context *context, const exint_block
  * coordinates are listed in the entry. The others are those of the entry itself. */
 typedef struct {
     exint_shape data, entries;
-    int first_listed, listed, rank; /* in axes of the data; the first `rank` have coordinates */
+    int first_listed, listed, rank;    /* in axes of the data; the first `rank` have coordinates */
+    ptrdiff_t strides[EXINT_MAX_RANK]; /* of those, in elements; a gather takes any, but its slices are dense */
     size_t element_size;
-    exint_row_fn *combine; /* how a scatter merges an update with what is there; NULL to overwrite */
+    exint_joiner joiner; /* how a scatter merges an update with what is there; with no function, it overwrites */
 } exint_addressing;
 
 /* y holds the entries' slices, one after another. */

@@ -73,9 +73,22 @@ static size_t tile_elements(const exint_context *context, const exint_loop *loop
     return per_task == elements ? MOST : exint_min(exint_round_up(per_task, FEWEST), MOST);
 }
 
-void exint_loop_run(const exint_context *context, const exint_loop *loop, size_t columns, char *const *data,
+/* If the last two axes would make tiny tiles, the nearest axis that is long takes the place of the first of them. */
+static exint_loop with_enough_rows(const exint_loop *given) {
+    enum { TINY = 32 };
+    exint_loop loop = *given;
+    int rows = loop.rank - 2, longer = rows;
+    for (int axis = rows - 1; axis >= 0 && loop.axes[longer].size * loop.axes[rows + 1].size < TINY; axis--)
+        if (loop.axes[axis].size > loop.axes[longer].size) longer = axis;
+    for (int axis = longer; axis < rows; axis++) loop.axes[axis] = given->axes[axis + 1];
+    loop.axes[rows] = given->axes[longer];
+    return loop;
+}
+
+void exint_loop_run(const exint_context *context, const exint_loop *given, size_t columns, char *const *data,
                     exint_tile_fn *run, const void *job) {
     enum { ROW_MULTIPLE = 16 }; /* the side of the squares that a copy transposes */
+    const exint_loop ordered = with_enough_rows(given), *loop = &ordered;
     tiling t = {.loop = loop, .data = data, .run = run, .job = job};
     int last = loop->rank - 1;
     size_t element_bytes = 0;

@@ -13,7 +13,7 @@ typedef struct {
     size_t first, step, end;
 } inputs_seen;
 
-static inputs_seen seen_by(const exint_axis *axis, size_t output) {
+static inline inputs_seen seen_by(const exint_axis *axis, size_t output) {
     size_t skipped = exint_axis_taps_before(axis, output, 0), taps = exint_axis_taps_before(axis, output, axis->input);
     if (taps <= skipped) return (inputs_seen){0};
     return (inputs_seen){.first = (size_t)exint_axis_input(axis, output, skipped),
@@ -29,9 +29,10 @@ static int64_t search_window(const exint_pool_search *s, const float *volume, in
         for (size_t y = rows.first; y < rows.end; y += rows.step)
             for (size_t x = columns.first; x < columns.end; x += columns.step) {
                 size_t place = (z * s->y.input + y) * s->x.input + x;
-                if (index >= 0 && !(volume[place] > largest)) continue;
-                largest = volume[place];
-                index = (int64_t)(s->column_major ? (x * s->y.input + y) * s->depth.input + z : place);
+                int64_t wins = -(int64_t)((index < 0) | (volume[place] > largest)); /* a mask: no branch guesses it */
+                largest = index < 0 || volume[place] > largest ? volume[place] : largest;
+                size_t listed = s->column_major ? (x * s->y.input + y) * s->depth.input + z : place;
+                index ^= (index ^ (int64_t)listed) & wins;
             }
     return index;
 }
@@ -43,12 +44,13 @@ static void search_volumes(const void *job, size_t first, size_t count) {
     int64_t *next = j->indices + first * s->depth.output * s->y.output * s->x.output;
     for (size_t start = first * inputs; count; count--, start += inputs)
         for (size_t z = 0; z < s->depth.output; z++)
-            for (size_t y = 0; y < s->y.output; y++)
+            for (size_t y = 0; y < s->y.output; y++) {
+                inputs_seen planes = seen_by(&s->depth, z), rows = seen_by(&s->y, y);
                 for (size_t x = 0; x < s->x.output; x++) {
-                    int64_t index =
-                        search_window(s, j->x + start, seen_by(&s->depth, z), seen_by(&s->y, y), seen_by(&s->x, x));
+                    int64_t index = search_window(s, j->x + start, planes, rows, seen_by(&s->x, x));
                     *next++ = index < 0 ? index : (int64_t)start + index;
                 }
+            }
 }
 
 void exint_pool_indices(const exint_context *context, const exint_pool_search *search, const float *x,

@@ -2,7 +2,6 @@
 
 #include "base/shape.h"
 #include "base/size.h"
-#include "ops/functions.h"
 #include "ops/ranges.h"
 
 #include <assert.h>
@@ -15,7 +14,7 @@ typedef struct {
 } candidate;
 
 /* Keys are ordered as the numbers are, with NaN the largest. `type` is a wide one. */
-static uint64_t key_of(exint_type type, const void *data, size_t index) {
+static inline uint64_t key_of(exint_type type, const void *data, size_t index) {
     const uint64_t sign = 1ULL << 63;
     if (!exint_is_float(type)) return ((const uint64_t *)data)[index] ^ (type == EXINT_INT64 ? sign : 0);
     double number = type == EXINT_FLOAT32 ? ((const float *)data)[index] : ((const double *)data)[index];
@@ -25,7 +24,8 @@ static uint64_t key_of(exint_type type, const void *data, size_t index) {
     return number < 0 ? ~bits : bits | sign;
 }
 
-static bool is_better(candidate a, candidate b) { return a.key != b.key ? a.key > b.key : a.index < b.index; }
+/* With no branch, as the outcome is a toss-up. */
+static bool is_better(candidate a, candidate b) { return (a.key > b.key) | ((a.key == b.key) & (a.index < b.index)); }
 
 static void sift_down(candidate *heap, size_t count, size_t at) {
     candidate moving = heap[at];
@@ -53,7 +53,7 @@ typedef void heap_row_fn(const void *job, size_t row, candidate *heap);
 typedef struct {
     heap_row_fn *run;
     const void *job;
-    size_t rows, columns, tasks;
+    size_t rows, room, tasks;
     candidate *heaps;
 } heap_rows;
 
@@ -64,8 +64,8 @@ static size_t heap_count(const exint_context *context, size_t rows, size_t colum
     return exint_min(exint_min(worth, context->threads), rows);
 }
 
-static size_t heap_bytes(const exint_context *context, size_t rows, size_t columns) {
-    return exint_checked_mul(heap_count(context, rows, columns), columns * sizeof(candidate));
+static size_t heap_bytes(const exint_context *context, size_t rows, size_t columns, size_t room) {
+    return exint_checked_mul(heap_count(context, rows, columns), room * sizeof(candidate));
 }
 
 static void run_heap_rows(const void *job, size_t task, size_t thread) {
@@ -73,16 +73,16 @@ static void run_heap_rows(const void *job, size_t task, size_t thread) {
     const heap_rows *h = job;
     size_t end = exint_share_start(h->rows, h->tasks, task + 1);
     for (size_t row = exint_share_start(h->rows, h->tasks, task); row < end; row++)
-        h->run(h->job, row, h->heaps + task * h->columns);
+        h->run(h->job, row, h->heaps + task * h->room);
 }
 
-/* Calls `run` on each row, with room for a heap of `columns` candidates. */
+/* Calls `run` on each row, with room for that many candidates. */
 static void for_heap_rows(const exint_context *context, heap_row_fn *run, const void *job, size_t rows, size_t columns,
-                          void *scratch) {
+                          size_t room, void *scratch) {
     heap_rows h = {.run = run,
                    .job = job,
                    .rows = rows,
-                   .columns = columns,
+                   .room = room,
                    .tasks = heap_count(context, rows, columns),
                    .heaps = scratch};
     exint_pool_run(context->pool, run_heap_rows, &h, h.tasks);
@@ -95,47 +95,94 @@ typedef struct {
     int64_t *columns;
 } top_k_job;
 
+/* The first column from `i` on that might beat the one given. Most floats are ruled out without a key. */
+static size_t next_contender(const exint_selection *s, const void *x, size_t i, size_t to_beat) {
+    if (s->type != EXINT_FLOAT32) return i;
+    const float *row = x, bar = row[to_beat];
+    if (s->smallest)
+        while (i < s->columns && row[i] >= bar) i++;
+    else
+        while (i < s->columns && row[i] <= bar) i++;
+    return i;
+}
+
+/* The heap has the k best so far. Their keys and indices are inverted, which puts the worst of them on top. */
 static void select_in_row(const void *job, size_t row, candidate *heap) {
     const top_k_job *j = job;
     const exint_selection s = j->selection;
-    size_t size = exint_type_size(s.type), left = s.columns;
+    size_t size = exint_type_size(s.type);
     const char *x = j->x + row * s.columns * size;
-    uint64_t flip = s.smallest ? UINT64_MAX : 0;
-    for (size_t i = 0; i < left; i++) heap[i] = (candidate){.key = key_of(s.type, x, i) ^ flip, .index = i};
-    make_heap(heap, left);
-    for (size_t at = row * s.k; at < (row + 1) * s.k; at++) {
-        size_t best = take_best(heap, &left);
-        memcpy(j->values + at * size, x + best * size, size);
-        j->columns[at] = (int64_t)best;
+    uint64_t flip = s.smallest ? 0 : UINT64_MAX;
+    for (size_t i = 0; i < s.k; i++) heap[i] = (candidate){.key = key_of(s.type, x, i) ^ flip, .index = ~i};
+    make_heap(heap, s.k);
+    for (size_t i = s.k; (i = next_contender(&s, x, i, ~heap->index)) < s.columns; i++) {
+        uint64_t key = key_of(s.type, x, i) ^ flip;
+        if (key >= heap->key) continue;
+        *heap = (candidate){.key = key, .index = ~i};
+        sift_down(heap, s.k, 0);
+    }
+    for (size_t left = s.k; left;) {
+        size_t worst = ~take_best(heap, &left), at = row * s.k + left;
+        memcpy(j->values + at * size, x + worst * size, size);
+        j->columns[at] = (int64_t)worst;
     }
 }
 
 size_t exint_top_k_scratch_bytes(const exint_context *context, const exint_selection *selection) {
-    return heap_bytes(context, selection->rows, selection->columns);
+    return heap_bytes(context, selection->rows, selection->columns, selection->k);
 }
 
 void exint_top_k(const exint_context *context, const exint_selection *selection, const void *x, void *values,
                  int64_t *columns, void *scratch) {
-    assert(selection->k <= selection->columns);
+    assert(selection->k && selection->k <= selection->columns);
     top_k_job job = {.selection = *selection, .x = x, .values = values, .columns = columns};
-    for_heap_rows(context, select_in_row, &job, selection->rows, selection->columns, scratch);
+    for_heap_rows(context, select_in_row, &job, selection->rows, selection->columns, selection->k, scratch);
 }
 
-static bool overlaps(const exint_suppression *s, const float *boxes, size_t a, size_t b) {
-    float areas[] = {1, 1}, shared = 1;
+typedef float floats4 __attribute__((vector_size(16), aligned(4)));
+typedef int32_t mask4 __attribute__((vector_size(16)));
+
+/* Four boxes, one to a lane. A lane of zeros overlaps nothing. */
+typedef struct {
+    floats4 low[2], high[2], area;
+} boxes4;
+
+/* The same box in every lane. */
+static boxes4 read_box(const exint_suppression *s, const float *numbers) {
+    boxes4 box = {.area = 1 + (floats4){0}};
     for (int axis = 0; axis < 2; axis++) {
-        float low[2], high[2];
-        for (int i = 0; i < 2; i++) {
-            const float *box = boxes + 4 * (i ? b : a) + axis;
-            low[i] = s->is_centred ? box[0] - box[2] / 2 : fminf(box[0], box[2]);
-            high[i] = s->is_centred ? box[0] + box[2] / 2 : fmaxf(box[0], box[2]);
-            areas[i] *= high[i] - low[i];
-        }
-        float length = (high[0] < high[1] ? high[0] : high[1]) - (low[0] > low[1] ? low[0] : low[1]);
-        if (!(length > 0)) return false;
-        shared *= length;
+        float a = numbers[axis], b = numbers[axis + 2];
+        box.low[axis] += s->is_centred ? a - b / 2 : a < b || isnan(b) ? a : b;
+        box.high[axis] += s->is_centred ? a + b / 2 : a > b || isnan(b) ? a : b;
+        box.area *= box.high[axis] - box.low[axis];
     }
-    return shared / (areas[0] + areas[1] - shared) > s->overlap;
+    return box;
+}
+
+static floats4 choose(mask4 mask, floats4 a, floats4 b) { return (floats4)((mask & (mask4)a) | (~mask & (mask4)b)); }
+
+static bool overlaps(const boxes4 *a, const boxes4 *b, float most) {
+    floats4 lengths[2];
+    for (int axis = 0; axis < 2; axis++)
+        lengths[axis] = choose(a->high[axis] < b->high[axis], a->high[axis], b->high[axis]) -
+                        choose(a->low[axis] > b->low[axis], a->low[axis], b->low[axis]);
+    floats4 shared = lengths[0] * lengths[1];
+    mask4 is_much = (lengths[0] > 0) & (lengths[1] > 0) & (shared / (a->area + b->area - shared) > most);
+    return is_much[0] | is_much[1] | is_much[2] | is_much[3];
+}
+
+static void keep(const boxes4 *box, size_t index, boxes4 *kept) {
+    boxes4 *group = &kept[index / 4];
+    size_t lane = index % 4;
+    if (!lane) *group = (boxes4){0};
+    for (int axis = 0; axis < 2; axis++)
+        group->low[axis][lane] = box->low[axis][0], group->high[axis][lane] = box->high[axis][0];
+    group->area[lane] = box->area[0];
+}
+
+/* In candidates: a heap of all the boxes, and then those that are kept. */
+static size_t suppression_room(const exint_suppression *s) {
+    return s->count + exint_divide_up(exint_divide_up(s->most, 4) * sizeof(boxes4), sizeof(candidate));
 }
 
 typedef struct {
@@ -158,16 +205,21 @@ static void suppress_in_row(const void *job, size_t row, candidate *heap) {
         if (!s->has_least_score || scores[i] > s->least_score)
             heap[left++] = (candidate){.key = key_of(EXINT_FLOAT32, scores, i), .index = i};
     make_heap(heap, left);
+    boxes4 *winners = (boxes4 *)(heap + s->count);
     while (left && kept < s->most) {
-        size_t box = take_best(heap, &left), rival = 0;
-        while (rival < kept && !overlaps(s, boxes, box, (size_t)entries[rival][BOX])) rival++;
-        if (rival == kept) entries[kept++][BOX] = (int64_t)box;
+        size_t index = take_best(heap, &left), rival = 0;
+        boxes4 box = read_box(s, boxes + 4 * index);
+        while (rival < kept && !overlaps(&box, &winners[rival / 4], s->overlap)) rival += 4;
+        if (rival < kept) continue;
+        keep(&box, kept, winners);
+        entries[kept++][BOX] = (int64_t)index;
     }
     if (kept < s->most) entries[kept][BOX] = -1;
 }
 
 size_t exint_suppression_scratch_bytes(const exint_context *context, const exint_suppression *suppression) {
-    return heap_bytes(context, suppression->images * suppression->classes, suppression->count);
+    return heap_bytes(context, suppression->images * suppression->classes, suppression->count,
+                      suppression_room(suppression));
 }
 
 size_t exint_suppress(const exint_context *context, const exint_suppression *suppression, const float *boxes,
@@ -176,7 +228,7 @@ size_t exint_suppress(const exint_context *context, const exint_suppression *sup
     assert(most <= suppression->count);
     if (!rows || !most) return 0;
     suppression_job job = {.suppression = suppression, .boxes = boxes, .scores = scores, .kept = kept};
-    for_heap_rows(context, suppress_in_row, &job, rows, suppression->count, scratch);
+    for_heap_rows(context, suppress_in_row, &job, rows, suppression->count, suppression_room(suppression), scratch);
     for (size_t row = 0; row < rows; row++) /* closes the gaps between the rows' entries */
         for (size_t at = row * most; at < (row + 1) * most && kept[at][BOX] >= 0; at++, found++) {
             kept[found][IMAGE] = (int64_t)(row / suppression->classes);

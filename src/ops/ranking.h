@@ -15,7 +15,7 @@ typedef struct {
 void exint_find_extremes(const exint_context *context, const exint_search *search, const void *x, int64_t *places);
 
 typedef struct {
-    size_t rows, columns, k; /* k is at most `columns` */
+    size_t rows, columns, k; /* k is from 1 to `columns` */
     exint_type type;         /* a wide one; NaN counts as the largest number */
     bool smallest;
 } exint_selection;

@@ -11,7 +11,21 @@ typedef struct {
     char *y;
 } scan_job;
 
+/* Where `inner` is too short for a row function: `count` elements from y on, in the scan's direction, each of which is
+ * the one `inner` before it joined with one of x. */
+static void scan_elements(const exint_scan *s, size_t count, const char *x, char *y) {
+    const exint_joiner add = s->add;
+    const ptrdiff_t step = s->reverse ? -(ptrdiff_t)s->element_size : (ptrdiff_t)s->element_size;
+    const ptrdiff_t back = (ptrdiff_t)s->inner * step, end = (ptrdiff_t)count * step;
+    if (add.function == EXINT_FN_ADD && add.type == EXINT_FLOAT32)
+        for (ptrdiff_t at = 0; at != end; at += step)
+            *(float *)(y + at) = *(const float *)(y + at - back) + *(const float *)(x + at);
+    else
+        for (ptrdiff_t at = 0; at != end; at += step) exint_join(add, y + at, y + at - back, x + at);
+}
+
 static void scan_blocks(const void *job, size_t first, size_t count) {
+    enum { SHORT = 32 };
     const scan_job *j = job;
     const exint_scan *s = j->scan;
     size_t bytes = s->inner * s->element_size;
@@ -24,8 +38,15 @@ static void scan_blocks(const void *job, size_t first, size_t count) {
             for (size_t at = 0; at < bytes; at += s->element_size) memcpy(y + at, s->neutral, s->element_size);
         else
             memcpy(y, x, bytes);
-        for (size_t i = 1; i < s->length; i++, x += next, y += next)
-            s->add(s->inner, y + next, (const void *[]){y, s->exclusive ? x : x + next}, NULL);
+        if (s->length == 1) continue;
+        if (!s->exclusive) x += next;
+        if (s->inner < SHORT) {
+            size_t last = s->reverse ? bytes - s->element_size : 0;
+            scan_elements(s, (s->length - 1) * s->inner, x + last, y + next + last);
+            continue;
+        }
+        for (ptrdiff_t at = 0; at != (ptrdiff_t)(s->length - 1) * next; at += next)
+            s->add.row(s->inner, y + at + next, (const void *[]){y + at, x + at}, NULL);
     }
 }
 

@@ -1,28 +1,40 @@
 #include "steps/each.h"
 
 #include "base/size.h"
+#include "kernels/typed.h"
 #include "steps/copy.h"
 
 #include <assert.h>
 #include <string.h>
 
-/* The row that does each operation, and what people are told of it. A function's row depends on its type. */
+/* The row that does each operation, and what people are told of it. The other rows depend on types. */
 static const struct {
     exint_row_fn *row;
     const char *op, *algorithm;
 } operations[] = {
     [EXINT_EACH_FORMULA] = {.row = exint_formula_row, .algorithm = "formula"},
-    [EXINT_EACH_WHERE] = {.row = exint_where_row},
-    [EXINT_EACH_CAST] = {.row = exint_cast_row, .op = "Cast"},
+    [EXINT_EACH_CAST] = {.op = "Cast"},
     [EXINT_EACH_QUANTIZE] = {.row = exint_quantize_row, .op = "Quantize"},
     [EXINT_EACH_DEQUANTIZE] = {.row = exint_dequantize_row, .op = "Dequantize"},
-    [EXINT_EACH_QUANTIZE_BY] = {.row = exint_quantize_each_row, .op = "Quantize"},
-    [EXINT_EACH_DEQUANTIZE_BY] = {.row = exint_dequantize_each_row, .op = "Dequantize"},
+    [EXINT_EACH_QUANTIZE_BY] = {.op = "Quantize"},
+    [EXINT_EACH_DEQUANTIZE_BY] = {.op = "Dequantize"},
     [EXINT_EACH_LOOK_UP] = {.row = exint_look_up_row, .algorithm = "table"},
     [EXINT_EACH_FLIP] = {.row = exint_flip_row, .algorithm = "flip"},
     [EXINT_EACH_ADD_CODES] = {.row = exint_add_codes_row},
     [EXINT_EACH_CODED_FUNCTION] = {.row = exint_coded_function_row},
 };
+
+static exint_row_fn *row_of(const exint_step *step, const exint_context *context, const exint_each *each) {
+    const exint_typed_kernels *typed = exint_typed_kernels_for(context->isa);
+    switch (each->operation) {
+    case EXINT_EACH_FUNCTION: return exint_function_row(context, each->function, step->in->form.type);
+    case EXINT_EACH_WHERE: return typed->where[each->element_size];
+    case EXINT_EACH_CAST: return exint_cast_row_for(context, each->cast.from, each->cast.to);
+    case EXINT_EACH_QUANTIZE_BY: return typed->quantize_each;
+    case EXINT_EACH_DEQUANTIZE_BY: return typed->dequantize_each;
+    default: return operations[each->operation].row;
+    }
+}
 
 static const void *row_params(const exint_each *each) {
     if (each->operation == EXINT_EACH_FORMULA) return each->formula;
@@ -42,9 +54,7 @@ void exint_set_each(exint_step *step, const exint_context *context, const exint_
     assert(exint_step_is(step, EXINT_STEP_EACH) && step->in_count < EXINT_LOOP_OPERANDS);
     exint_each_step *params = step->params;
     params->each = *each;
-    params->row = each->operation == EXINT_EACH_FUNCTION
-                      ? exint_function_row(context, each->function, step->in->form.type)
-                      : operations[each->operation].row;
+    params->row = row_of(step, context, each);
     assert(params->row);
     if (!step->op) step->op = operations[each->operation].op;
     step->algorithm = operations[each->operation].algorithm;

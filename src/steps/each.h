@@ -12,7 +12,7 @@
 
 /* What is done to each element, and which members of exint_each say more. */
 typedef enum {
-    EXINT_EACH_FUNCTION,      /* function, coefficients: on plain numbers of one exint_wide_type */
+    EXINT_EACH_FUNCTION,      /* function, coefficients: on plain numbers of one type, which has a row for it */
     EXINT_EACH_FORMULA,       /* formula: several functions of float32 */
     EXINT_EACH_WHERE,         /* element_size: input 0 ? input 1 : input 2 */
     EXINT_EACH_CAST,          /* cast */

@@ -112,6 +112,10 @@ exint_status exint_find_along_axes(exint_call *call, exint_preference preference
     static const exint_step_class class = {.operation = EXINT_STEP_ARG_EXTREME, .run = run_search};
     exint_view in = *x;
     if (in.form.type == EXINT_UINT64) return exint_fail_type(call, in.form.type);
+    if (exint_type_size(in.form.type) <= 2) { /* float32 holds these exactly, and has kernels */
+        in.form = exint_plain(in.form.type);
+        EXINT_TRY(exint_convert(call, &in, exint_plain(EXINT_FLOAT32)));
+    }
     exint_search s = {.type = in.form.type, .preference = preference};
     result->form = exint_plain(EXINT_INT64);
     EXINT_TRY(split_at(call, &in, mask, &s.split, result));

@@ -94,20 +94,13 @@ static void find_across(exint_preference p, size_t count, size_t width, size_t p
     if (i < width) find_in_lanes(p, count, width - i, pitch, stride, x + i * stride, places + i);
 }
 
-INLINE bool holds_in_any_lane(vi32 mask) {
-    uint64_t words[VEC_BYTES / 8], any = 0;
-    vec_store(words, mask);
-    EXINT_UNROLLED (i, VEC_BYTES / 8) any |= words[i];
-    return any != 0;
-}
-
 /* The first or last place of a value that the row has. The vectors may overlap. */
 INLINE size_t place_of(float value, bool is_last, size_t count, const float *x) {
     size_t at = 0;
     for (size_t done = 0; done < count; done += LANES) {
         size_t passed = done + LANES <= count ? done : count - LANES;
         at = is_last ? count - LANES - passed : passed;
-        if (holds_in_any_lane((f32_load(x + at) == value) | is_nan(f32_load(x + at)))) break;
+        if (!holds_in_all_lanes((f32_load(x + at) != value) & ~is_nan(f32_load(x + at)))) break;
     }
     vi32 is_it = (f32_load(x + at) == value) | is_nan(f32_load(x + at));
     vf32 lane = f32_from_i32((vi32){ALL_LANES(ITSELF, 0)});

@@ -7,6 +7,8 @@
 #include "steps/convert.h"
 #include "steps/copy.h"
 
+#include <string.h>
+
 static exint_status run_gather(const exint_step *step, const exint_run *run) {
     return exint_gather_places(run->context, step->params, exint_slot_data(step, EXINT_INDEXED_DATA),
                                exint_slot_data(step, EXINT_INDEXED_INDICES), exint_view_data(step->out), run->error);
@@ -52,7 +54,10 @@ static exint_status address(exint_call *call, exint_addressing *a, exint_shape *
     bool by_slices = call->node->op == EXINT_OP_GATHER_ND || call->node->op == EXINT_OP_SCATTER_ND;
     EXINT_TRY((by_slices ? address_slices : address_elements)(call, a, slices));
     EXINT_TRY(exint_convert(call, &call->in[1], exint_plain(EXINT_INT64)));
-    for (size_t i = 0; i < call->in_count; i++) EXINT_TRY(exint_arrange(call, &call->in[i], exint_row_major()));
+    bool takes_any_strides = !by_slices && call->in_count <= EXINT_INDEXED_UPDATES;
+    for (size_t i = takes_any_strides; i < call->in_count; i++)
+        EXINT_TRY(exint_arrange(call, &call->in[i], exint_row_major()));
+    memcpy(a->strides, call->in->strides, sizeof a->strides);
     a->element_size = exint_type_size(call->in->form.type);
     call->out->form = call->in->form;
     return EXINT_OK;
@@ -83,8 +88,8 @@ static exint_status prepare_scatter(exint_call *call) {
     if (!exint_shape_equal(&shape, &in[2].shape))
         return exint_fail(call->error, EXINT_INVALID, "updates has shape %s; expected %s",
                           exint_shape_text(&in[2].shape).text, exint_shape_text(&shape).text);
-    a.combine = exint_function_row(call->builder->options.context, reductions[reduction], in->form.type);
-    if (reduction && !a.combine) return exint_fail_type(call, given);
+    a.joiner = exint_joiner_for(call->builder->options.context, reductions[reduction], in->form.type);
+    if (reduction && !a.joiner.row) return exint_fail_type(call, given);
     EXINT_TRY(exint_new_view(call, &in->shape, exint_row_major(), call->out));
     exint_step step = {.class = &class,
                        .params = &a,

@@ -114,7 +114,8 @@ static exint_status prepare_tile(exint_call *call) {
     return EXINT_OK;
 }
 
-/* DepthToSpace and its inverse: cut the axes, reorder them and join them again. The result is NHWC in memory. */
+/* DepthToSpace and its inverse: cut the axes, reorder them and join them again. The result is NHWC in memory,
+ * unless the input is planes. */
 static exint_status shuffle_blocks(exint_call *call, bool to_space) {
     const exint_shape *old = &call->in->shape;
     const char *mode = exint_string_attribute(call->node, "mode", "DCR");
@@ -137,7 +138,8 @@ static exint_status shuffle_blocks(exint_call *call, bool to_space) {
     exint_order as_wide = depth_first ? (exint_order){{0, 3, 4, 1, 5, 2}} : (exint_order){{0, 1, 4, 2, 5, 3}};
 
     call->out->form = call->in->form;
-    EXINT_TRY(exint_new_view(call, to_space ? &wide : &deep, exint_order_with_last(4, 1), call->out));
+    bool is_planar = exint_view_pitch(call->in, 1) < 0 && exint_view_is_packed(call->in, exint_row_major());
+    EXINT_TRY(exint_new_view(call, to_space ? &wide : &deep, exint_order_with_last(4, is_planar ? 3 : 1), call->out));
     exint_view from = *call->in, to = *call->out, *deep_view = to_space ? &from : &to;
     EXINT_TRY(exint_reshape(call, deep_view, &deep_cut)); /* cutting an axis never copies */
     EXINT_TRY(exint_reshape(call, to_space ? &to : &from, &wide_cut));

@@ -30,7 +30,7 @@ static exint_status cumulate(exint_call *call, exint_function function, int64_t 
                     .element_size = exint_type_size(y->form.type),
                     .exclusive = exint_int_attribute(call->node, "exclusive", 0),
                     .reverse = exint_int_attribute(call->node, "reverse", 0),
-                    .add = exint_function_row(call->builder->options.context, function, y->form.type)};
+                    .add = exint_joiner_for(call->builder->options.context, function, y->form.type)};
     EXINT_TRY(exint_scalar_view(call, y->form.type, function == EXINT_FN_MUL, &neutral));
     memcpy(s.neutral, exint_view_data(&neutral), s.element_size);
     exint_step step = {.class = &class, .params = &s, .in = x, .out = y, .in_count = 1, .out_count = 1};
