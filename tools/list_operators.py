@@ -13,13 +13,12 @@ TEXT = r'((?:"[^"]*"\s*)+)'
 
 # The reader knows these attributes, but the operator refuses every value except the default, which is given here.
 REFUSED = {
-    "Attention": {"do_rotary": 0, "past_present_share_buffer": 0},
     "BatchNormalization": {"spatial": 1, "training_mode": 0},
     "LayerNormalization": {"stash_type": 1},
     "MatMulNBits": {"weight_prepacked": 0},
     "MatMulBnb4": {"transB": 1},
     "GroupQueryAttention": {"k_quant_type": "NONE", "qk_output": 0, "sliding_window_cache": 0, "v_quant_type": "NONE"},
-    "QAttention": {"do_rotary": 0, "past_present_share_buffer": 0},
+    "QAttention": {"past_present_share_buffer": 0},
     "RMSNormalization": {"stash_type": 1},
     "RotaryEmbedding": {"is_packed_batching": 0, "scale": 1},
     "SimplifiedLayerNormalization": {"stash_type": 1},

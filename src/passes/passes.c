@@ -43,6 +43,8 @@ static const struct {
     {exint_fuse_trained, NOT_FOR_FILE}, /* the next adds its bias */
     {exint_fuse_dynamic, NOT_FOR_FILE},
     {exint_fuse_normalization, NOT_FOR_FILE | KEEPS_PRECISION},
+    {exint_fold_sizes, NOT_FOR_FILE},
+    {exint_respell_attention, NOT_FOR_FILE},
     {exint_fuse_attention, NOT_FOR_FILE},
     {exint_fuse_blocked, NOT_FOR_FILE},
     {exint_split_wide_weights, NOT_FOR_FILE},

@@ -27,7 +27,7 @@ exint_status exint_make_ports_integer(exint_pass *pass);
  * that node last, as the walk goes on from there. Nodes that it leaves unused are swept away afterwards. */
 typedef exint_status exint_rewrite(exint_pass *pass, exint_node *node);
 
-exint_rewrite exint_absorb_transpose, exint_tie_weights;
+exint_rewrite exint_absorb_transpose, exint_tie_weights, exint_fold_sizes, exint_respell_attention;
 exint_rewrite exint_quantize_constants, exint_inherit_quant, exint_propagate_quant, exint_fix_output_range,
     exint_match_types;
 exint_rewrite exint_fold_channel_scale, exint_sink_through_relu, exint_narrow_weights, exint_split_wide_weights;

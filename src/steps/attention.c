@@ -219,7 +219,7 @@ static exint_status make_present(exint_call *call, exint_view *views, const exin
         exint_shape shape = views[EXINT_KEYS + part].shape;
         shape.dims[2] = rows;
         present->form = exint_plain(EXINT_FLOAT32);
-        EXINT_TRY(exint_new_view(call, &shape, exint_row_major(), present));
+        if (!present->buffer) EXINT_TRY(exint_new_view(call, &shape, exint_row_major(), present));
         a->strides[EXINT_PRESENT_KEYS + part] = strides_of(present);
     }
     return EXINT_OK;

@@ -26,7 +26,8 @@ typedef struct {
 } exint_attention_step;
 
 /* Views are in the order of ops/attention.h: it may change the inputs, and sets the outputs. Operands broadcast as
- * those of MatMul do, but keys are [..., keys, depth]. The scores' Softmax has the node's attributes. */
+ * those of MatMul do, but keys are [..., keys, depth]. The scores' Softmax has the node's attributes. A present
+ * that has a buffer already is written there, if the step is fused. */
 exint_status exint_add_attention(exint_call *call, exint_view views[EXINT_ATTENTION_OPERANDS],
                                  const exint_attention_options *options);
 

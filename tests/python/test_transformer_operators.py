@@ -177,7 +177,7 @@ def test_embeddings_and_attention_with_a_bias():
         ("y = LayerNormalization<stash_type=16>(x, b)", "stash_type"),
         ('y = Gelu<approximate="quick">(x)', "approximate"),
         ("y = com.microsoft.Attention<num_heads=5>(x, w, b)", "num_heads"),
-        ("y = com.microsoft.Attention<num_heads=2, do_rotary=1>(x, w, b)", "do_rotary"),
+        ("y = com.microsoft.Attention<num_heads=2, do_rotary=1, rotary_embedding_dim=3>(x, w, b)", "must be even"),
         ("y = com.microsoft.Attention<num_heads=2>(x, w, b, m)", "mask_index has shape"),
         ('y = com.microsoft.Attention<num_heads=2>(x, w, b, "", x)', "past must fit"),
         ("y = com.microsoft.QEmbedLayerNormalization(x)", "QEmbedLayerNormalization"),

@@ -2,6 +2,7 @@
  * ops/attention.h, and its attributes those of exint_attention_options, with these differences:
  *   num_heads, kv_num_heads   split operands of 3 axes; without keys and values, the queries' rows hold all three
  *   transposes_keys           unless it is set, keys of another rank are [..., depth, keys]
+ *   cuts_mask, cuts_condition the axis along which that operand is first cut down to the number of keys
  *   scales_by_depth           the factor is 1 / sqrt(depth) */
 #include "nodes/kinds.h"
 #include "steps/attention.h"
@@ -83,6 +84,18 @@ static void follow_group_query_attention(const exint_view *views, exint_attentio
     o->rules.counts_positions = o->least_present_rows == tokens;
 }
 
+static exint_status cut_to_keys(exint_call *call, const exint_view *views, const char *attribute, exint_view *mask) {
+    const exint_attribute *given = mask->buffer ? exint_attribute_find(call->node, attribute) : NULL;
+    if (!given) return EXINT_OK;
+    int axis;
+    EXINT_TRY(exint_axis_resolve(*given->ints, mask->shape.rank, &axis, call->error));
+    const exint_shape *fresh = &views[EXINT_KEYS].shape, *past = &views[EXINT_PAST_KEYS].shape;
+    int64_t keys = (fresh->rank > 1 ? fresh->dims[fresh->rank - 2] : fresh->dims[0]) +
+                   (past->rank > 1 ? past->dims[past->rank - 2] : 0);
+    if (keys < mask->shape.dims[axis]) *mask = exint_view_slice(mask, axis, 0, keys, 1);
+    return EXINT_OK;
+}
+
 static exint_status prepare_scaled_attention(exint_call *call) {
     const exint_node *node = call->node;
     exint_attention_options o = read_options(node);
@@ -100,6 +113,8 @@ static exint_status prepare_scaled_attention(exint_call *call) {
     if (heads) EXINT_TRY(split_operands(call, views, *heads->ints));
     if (!keys->buffer || !views[EXINT_VALUES].buffer)
         return exint_fail(call->error, EXINT_INVALID, "it lacks keys or values");
+    EXINT_TRY(cut_to_keys(call, views, "cuts_mask", &views[EXINT_MASK]));
+    EXINT_TRY(cut_to_keys(call, views, "cuts_condition", &views[EXINT_CONDITION]));
     o.is_grouped |= heads != NULL;
     if (queries->shape.rank && exint_int_attribute(node, "scales_by_depth", 0))
         o.rules.scoring.factor = 1 / sqrtf((float)queries->shape.dims[queries->shape.rank - 1]);

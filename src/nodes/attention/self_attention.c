@@ -1,14 +1,9 @@
 /* com.microsoft's Attention and QAttention: one product gives the queries, keys and values of all heads. */
+#include "nodes/attention/microsoft.h"
 #include "nodes/kinds.h"
-#include "steps/attention.h"
 #include "steps/compute.h"
 #include "steps/convert.h"
 #include "steps/copy.h"
-
-/* The inputs that the two operators have in different places. Any may be NULL. */
-typedef struct {
-    exint_view *mask, *past, *bias;
-} extras;
 
 static exint_status split_all(exint_call *call, const exint_view *all, exint_view *in) {
     const exint_attribute *given = exint_attribute_find(call->node, "qkv_hidden_sizes");
@@ -24,99 +19,79 @@ static exint_status split_all(exint_call *call, const exint_view *all, exint_vie
     return EXINT_OK;
 }
 
-/* present = [keys, values], each after those of the past. They are then read from there. */
-static exint_status join_past(exint_call *call, const exint_view *past, exint_view *in, exint_view *present) {
-    const exint_shape *own = &in[EXINT_KEYS].shape;
-    int64_t before = past ? past->shape.dims[3] : 0;
-    exint_shape shape = {5, {2, own->dims[0], own->dims[1], before, own->dims[3]}};
-    if (!exint_shape_equal(own, &in[EXINT_VALUES].shape) || (past && !exint_shape_equal(&past->shape, &shape)))
+/* The keys or the values of [2, batch, heads, tokens, size]. */
+static exint_view half_of(const exint_view *both, int part) {
+    exint_view half = exint_view_slice(both, 0, part, 1, 1);
+    half.shape.rank = 4;
+    for (int axis = 0; axis < 4; axis++)
+        half.shape.dims[axis] = half.shape.dims[axis + 1], half.strides[axis] = half.strides[axis + 1];
+    return half;
+}
+
+/* Parts the past, and the present if there is one, into the halves that the step reads and writes. */
+static exint_status ready_cache(exint_call *call, exint_view *past, bool is_shared, exint_view *views) {
+    const exint_shape *own = &views[EXINT_KEYS].shape;
+    exint_shape shape = {5, {2, own->dims[0], own->dims[1], past ? past->shape.dims[3] : 0, own->dims[3]}};
+    if (!exint_shape_equal(own, &views[EXINT_VALUES].shape) || (past && !exint_shape_equal(&past->shape, &shape)))
         return exint_fail(call->error, EXINT_INVALID, "keys, values and past must fit the shape %s",
                           exint_shape_text(&shape).text);
-    shape.dims[3] += own->dims[2];
-    present->form = exint_plain(EXINT_FLOAT32);
+    if (past) EXINT_TRY(exint_convert(call, past, views->form));
+    for (int part = 0; past && part < 2; part++) views[EXINT_PAST_KEYS + part] = half_of(past, part);
+    if (call->out_count == 1) return EXINT_OK;
+    exint_view *present = &call->out[1];
+    if (!is_shared) shape.dims[3] += own->dims[2];
+    present->form = views->form;
     EXINT_TRY(exint_new_view(call, &shape, exint_row_major(), present));
     exint_share_output(call, present);
-    exint_view place = exint_view_slice(present, 3, 0, before, 1);
-    if (past) EXINT_TRY(exint_copy_into(call, past, &place));
-    for (int i = EXINT_KEYS; i <= EXINT_VALUES; i++) {
-        exint_view whole = exint_view_slice(present, 0, i - EXINT_KEYS, 1, 1);
-        EXINT_TRY(exint_reshape(call, &whole,
-                                &(exint_shape){4, {shape.dims[1], shape.dims[2], shape.dims[3], shape.dims[4]}}));
-        place = exint_view_slice(&whole, 2, before, shape.dims[3] - before, 1);
-        EXINT_TRY(exint_copy_into(call, &in[i], &place));
-        in[i] = whole;
-    }
+    for (int part = 0; part < 2; part++) views[EXINT_PRESENT_KEYS + part] = half_of(present, part);
     return EXINT_OK;
 }
 
-/* A list has each sequence's end, and then perhaps each one's start. */
-static exint_status mask_by_bounds(exint_call *call, const exint_view *list, int64_t batch, int64_t keys,
-                                   exint_view *kept) {
-    exint_view positions, inside;
-    EXINT_TRY(exint_counting_view(call, 0, keys, &positions));
-    for (int64_t first = 0; first < list->shape.dims[0]; first += batch) {
-        exint_view bounds = exint_view_slice(list, 0, first, batch, 1);
-        EXINT_TRY(exint_reshape(call, &bounds, &(exint_shape){4, {batch, 1, 1, 1}}));
-        EXINT_TRY(exint_convert(call, &bounds, positions.form));
-        EXINT_TRY(exint_compute(call, first ? EXINT_FN_GREATER_OR_EQUAL : EXINT_FN_LESS, &positions, &bounds,
-                                first ? &inside : kept));
-        if (first) EXINT_TRY(exint_compute(call, EXINT_FN_AND, kept, &inside, kept));
+/* Pair i of a head turns by its token's place over 10000^(i / pairs). The tables have the new tokens only. */
+static exint_status make_angles(exint_call *call, const exint_view *past_length, exint_view *views) {
+    int64_t rows = views->shape.dims[2], size = views->shape.dims[3];
+    int64_t turned = exint_int_attribute(call->node, "rotary_embedding_dim", 0);
+    if (!turned) turned = size;
+    if (turned < 2 || turned > size || turned % 2 != 0)
+        return exint_fail(call->error, EXINT_INVALID, "rotary_embedding_dim must be even, and at most a head's size");
+    exint_view periods, base, angles, *places = &views[EXINT_POSITIONS];
+    EXINT_TRY(exint_counting_view(call, 0, turned / 2, &periods));
+    EXINT_TRY(exint_convert(call, &periods, views->form));
+    EXINT_TRY(exint_compute_with(call, EXINT_FN_DIV, &periods, (double)turned / 2, &periods));
+    EXINT_TRY(exint_scalar_view(call, EXINT_FLOAT32, 10000, &base));
+    EXINT_TRY(exint_compute(call, EXINT_FN_POW, &base, &periods, &periods));
+    EXINT_TRY(exint_counting_view(call, 0, rows, places));
+    EXINT_TRY(exint_reshape(call, places, &(exint_shape){2, {1, rows}}));
+    EXINT_TRY(past_length ? exint_compute(call, EXINT_FN_ADD, places, past_length, &angles)
+                          : exint_compute_with(call, EXINT_FN_ADD, places, (double)views[EXINT_PAST_KEYS].shape.dims[2],
+                                               &angles));
+    EXINT_TRY(exint_reshape(call, &angles, &(exint_shape){2, {rows, 1}}));
+    EXINT_TRY(exint_convert(call, &angles, views->form));
+    EXINT_TRY(exint_compute(call, EXINT_FN_DIV, &angles, &periods, &angles));
+    EXINT_TRY(exint_compute(call, EXINT_FN_COS, &angles, NULL, &views[EXINT_COSINES]));
+    return exint_compute(call, EXINT_FN_SIN, &angles, NULL, &views[EXINT_SINES]);
+}
+
+static exint_status attend(exint_call *call, const exint_view *all, exint_view *past, exint_microsoft_extras extras) {
+    if (!exint_int_attribute(call->node, "past_present_share_buffer", 0) || !past)
+        extras.past_length = NULL;
+    else if (!extras.past_length)
+        return exint_fail(call->error, EXINT_INVALID, "past_present_share_buffer needs past_sequence_length");
+    if (all->form.type != EXINT_FLOAT32) return exint_fail_type(call, all->form.type);
+    exint_view views[EXINT_ATTENTION_OPERANDS] = {0};
+    exint_attention_options options;
+    EXINT_TRY(split_all(call, all, views));
+    if (past || call->out_count > 1) EXINT_TRY(ready_cache(call, past, extras.past_length, views));
+    EXINT_TRY(exint_ready_microsoft_attention(call, views, extras, &options));
+    if (exint_int_attribute(call->node, "do_rotary", 0)) EXINT_TRY(make_angles(call, extras.past_length, views));
+    EXINT_TRY(exint_add_microsoft_attention(call, views, &options));
+
+    /* Without queries there is no step that would write the present. */
+    for (int part = 0; call->out_count > 1 && part < 2; part++) {
+        exint_view place = half_of(&call->out[1], part), *made = &views[EXINT_PRESENT_KEYS + part];
+        if (made->buffer != place.buffer) EXINT_TRY(exint_copy_into(call, made, &place));
     }
     return EXINT_OK;
-}
-
-static exint_status make_mask(exint_call *call, exint_view *given, int64_t batch, int64_t rows, int64_t keys,
-                              exint_view *mask) {
-    const exint_shape *shape = &given->shape;
-    exint_view kept = *given, zero, filter;
-    bool by_row = exint_shape_equal(shape, &(exint_shape){3, {batch, rows, keys}});
-    if (shape->rank == 1 && batch && (shape->dims[0] == batch || shape->dims[0] == 2 * batch)) {
-        EXINT_TRY(mask_by_bounds(call, given, batch, keys, &kept));
-    } else if (by_row || exint_shape_equal(shape, &(exint_shape){2, {batch, keys}})) {
-        EXINT_TRY(exint_reshape(call, &kept, &(exint_shape){4, {batch, 1, by_row ? rows : 1, keys}}));
-        EXINT_TRY(exint_compute_with(call, EXINT_FN_GREATER, &kept, 0, &kept));
-    } else {
-        return exint_fail(call->error, EXINT_UNSUPPORTED,
-                          "mask_index has shape %s; exint supports [batch], [2 batch], [batch, keys] and "
-                          "[batch, queries, keys]",
-                          exint_shape_text(shape).text);
-    }
-    EXINT_TRY(exint_scalar_view(call, EXINT_FLOAT32, 0, &zero));
-    EXINT_TRY(
-        exint_scalar_view(call, EXINT_FLOAT32, exint_float_attribute(call->node, "mask_filter_value", -1e4F), &filter));
-    return exint_choose(call, &kept, &zero, &filter, mask);
-}
-
-static exint_status attend(exint_call *call, const exint_view *all, extras given) {
-    const exint_node *node = call->node;
-    if (exint_int_attribute(node, "do_rotary", 0) || exint_int_attribute(node, "past_present_share_buffer", 0))
-        return exint_fail(call->error, EXINT_UNSUPPORTED, "exint lacks do_rotary and past_present_share_buffer");
-    exint_view in[EXINT_ATTENTION_OPERANDS] = {0}, present, *mask = &in[EXINT_MASK], *y = &in[EXINT_ATTENDED];
-    EXINT_TRY(split_all(call, all, in));
-    if (given.past) EXINT_TRY(exint_convert(call, given.past, all->form));
-    if (given.past || call->out_count > 1)
-        EXINT_TRY(join_past(call, given.past, in, call->out_count > 1 ? &call->out[1] : &present));
-    int64_t batch = all->shape.dims[0], rows = all->shape.dims[1], keys = in[EXINT_KEYS].shape.dims[2];
-    if (given.mask) EXINT_TRY(make_mask(call, given.mask, batch, rows, keys, mask));
-    if (given.mask && given.bias)
-        EXINT_TRY(exint_compute(call, EXINT_FN_ADD, mask, given.bias, mask));
-    else if (given.bias)
-        *mask = *given.bias;
-
-    float factor = exint_float_attribute(node, "scale", 0);
-    if (factor == 0) factor = 1 / sqrtf((float)in[EXINT_QUERIES].shape.dims[3]);
-    exint_attention_options options = {
-        .rules = {.query_factor = 1,
-                  .key_factor = 1,
-                  .scoring = {.factor = factor, .divisor = 1},
-                  .causality = exint_int_attribute(node, "unidirectional", 0) ? EXINT_AT_END : EXINT_SEES_ALL}};
-    exint_shape expected = in[EXINT_VALUES].shape;
-    expected.dims[2] = rows;
-    EXINT_TRY(exint_add_attention(call, in, &options));
-    if (!exint_shape_equal(&y->shape, &expected))
-        return exint_fail(call->error, EXINT_INVALID, "attention_bias does not fit the scores");
-    *call->out = *y;
-    return exint_join_heads(call, call->out);
 }
 
 static exint_status check_projection(exint_call *call) {
@@ -132,8 +107,10 @@ static exint_status prepare_float(exint_call *call) {
     exint_view all;
     EXINT_TRY(check_projection(call));
     EXINT_TRY(exint_prepare_part(call, &exint_matmul_kind, call->in, call->in_count > 2 ? 3 : 2, &all));
-    return attend(call, &all,
-                  (extras){.mask = exint_given(call, 3), .past = exint_given(call, 4), .bias = exint_given(call, 5)});
+    return attend(call, &all, exint_given(call, 4),
+                  (exint_microsoft_extras){.padding = exint_given(call, 3),
+                                           .bias = exint_given(call, 5),
+                                           .past_length = exint_given(call, 6)});
 }
 
 static exint_status prepare_quantized(exint_call *call) {
@@ -150,7 +127,7 @@ static exint_status prepare_quantized(exint_call *call) {
     EXINT_TRY(exint_convert(call, &in[EXINT_INPUT_SCALE], exint_plain(EXINT_FLOAT32)));
     EXINT_TRY(exint_need(call, &in[1]));
     EXINT_TRY(exint_prepare_part(call, &exint_matmul_integer_kind, in, EXINT_FLOAT_BIAS + 1, &all));
-    return attend(call, &all, (extras){.mask = exint_given(call, 5), .past = exint_given(call, 8)});
+    return attend(call, &all, exint_given(call, 8), (exint_microsoft_extras){.padding = exint_given(call, 5)});
 }
 
 const exint_node_kind exint_self_attention_kind = {.prepare = prepare_float};

@@ -73,8 +73,20 @@ static exint_status prepare_gather(exint_call *call) {
     return exint_add_step(call, &step, sizeof a);
 }
 
-static exint_status prepare_scatter(exint_call *call) {
+static exint_status add_scatter(exint_call *call, exint_addressing *a, exint_view in[3]) {
     static const exint_step_class class = {.operation = EXINT_STEP_SCATTER_PLACES, .run = run_scatter};
+    EXINT_TRY(exint_new_view(call, &in->shape, exint_row_major(), call->out));
+    exint_step step = {.class = &class,
+                       .params = a,
+                       .in = in,
+                       .out = call->out,
+                       .in_count = 3,
+                       .out_count = 1,
+                       .in_place = 1U << EXINT_INDEXED_DATA};
+    return exint_add_step(call, &step, sizeof *a);
+}
+
+static exint_status prepare_scatter(exint_call *call) {
     static const exint_function reductions[] = {EXINT_FN_NONE, EXINT_FN_ADD, EXINT_FN_MUL, EXINT_FN_MAX, EXINT_FN_MIN};
     exint_view *in = call->in;
     exint_type given = in->form.type;
@@ -90,15 +102,48 @@ static exint_status prepare_scatter(exint_call *call) {
                           exint_shape_text(&in[2].shape).text, exint_shape_text(&shape).text);
     a.joiner = exint_joiner_for(call->builder->options.context, reductions[reduction], in->form.type);
     if (reduction && !a.joiner.row) return exint_fail_type(call, given);
-    EXINT_TRY(exint_new_view(call, &in->shape, exint_row_major(), call->out));
-    exint_step step = {.class = &class,
-                       .params = &a,
-                       .in = in,
-                       .out = call->out,
-                       .in_count = 3,
-                       .out_count = 1,
-                       .in_place = 1U << EXINT_INDEXED_DATA};
-    return exint_add_step(call, &step, sizeof a);
+    return add_scatter(call, &a, in);
+}
+
+/* The row of the cache that each row of the update goes to, with the shape of the axes down to that one. */
+static exint_status list_cache_rows(exint_call *call, const exint_shape *entries, exint_view *rows) {
+    int axis = entries->rank - 1, is_circular;
+    exint_view *starts = exint_given(call, 2);
+    EXINT_TRY(exint_read_choice(call, "mode", "linear circular", &is_circular));
+    EXINT_TRY(exint_counting_view(call, 0, entries->dims[axis], rows));
+    if (starts) {
+        if (exint_view_count(starts) != (size_t)entries->dims[0])
+            return exint_fail(call->error, EXINT_INVALID, "write_indices must have one for each entry of the batch");
+        EXINT_TRY(exint_convert(call, starts, rows->form));
+        EXINT_TRY(exint_reshape(call, starts, &(exint_shape){entries->rank, {entries->dims[0], 1, 1, 1, 1, 1, 1, 1}}));
+        EXINT_TRY(exint_compute(call, EXINT_FN_ADD, rows, starts, rows));
+    }
+    if (is_circular) EXINT_TRY(exint_compute_with(call, EXINT_FN_MOD, rows, (double)call->in->shape.dims[axis], rows));
+    *rows = exint_view_broadcast(rows, entries);
+    return EXINT_OK;
+}
+
+static exint_status prepare_tensor_scatter(exint_call *call) {
+    exint_view in[] = {[EXINT_INDEXED_DATA] = call->in[0], [EXINT_INDEXED_UPDATES] = call->in[1]};
+    const exint_shape cache = call->in[0].shape, update = call->in[1].shape;
+    int axis;
+    EXINT_TRY(exint_axis_resolve(exint_int_attribute(call->node, "axis", -2), cache.rank, &axis, call->error));
+    exint_shape fitting = cache;
+    fitting.dims[axis] = update.dims[axis];
+    if (axis == 0 || !exint_shape_equal(&update, &fitting) || update.dims[axis] > cache.dims[axis])
+        return exint_fail(call->error, EXINT_INVALID, "an update of shape %s does not fit a cache of %s along axis %d",
+                          exint_shape_text(&update).text, exint_shape_text(&cache).text, axis);
+    exint_addressing a = {.data = cache,
+                          .entries = update,
+                          .first_listed = axis,
+                          .listed = 1,
+                          .rank = axis + 1,
+                          .element_size = exint_type_size(in->form.type)};
+    a.entries.rank = a.rank;
+    EXINT_TRY(list_cache_rows(call, &a.entries, &in[EXINT_INDEXED_INDICES]));
+    for (size_t i = 0; i < 3; i++) EXINT_TRY(exint_arrange(call, &in[i], exint_row_major()));
+    call->out->form = in->form;
+    return add_scatter(call, &a, in);
 }
 
 static exint_status prepare_one_hot(exint_call *call) {
@@ -140,5 +185,6 @@ static exint_status prepare_non_zero(exint_call *call) {
 
 const exint_node_kind exint_gather_places_kind = {.prepare = prepare_gather, .takes_stored_forms = true};
 const exint_node_kind exint_scatter_kind = {.prepare = prepare_scatter};
+const exint_node_kind exint_tensor_scatter_kind = {.prepare = prepare_tensor_scatter};
 const exint_node_kind exint_one_hot_kind = {.prepare = prepare_one_hot};
 const exint_node_kind exint_non_zero_kind = {.prepare = prepare_non_zero};
