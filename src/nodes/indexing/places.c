@@ -142,6 +142,7 @@ static exint_status prepare_tensor_scatter(exint_call *call) {
     a.entries.rank = a.rank;
     EXINT_TRY(list_cache_rows(call, &a.entries, &in[EXINT_INDEXED_INDICES]));
     for (size_t i = 0; i < 3; i++) EXINT_TRY(exint_arrange(call, &in[i], exint_row_major()));
+    memcpy(a.strides, in->strides, sizeof a.strides);
     call->out->form = in->form;
     return add_scatter(call, &a, in);
 }
