@@ -10,6 +10,7 @@ static exint_fusion *const fusions[] = {
     exint_fuse_quantize_planes,
     exint_fuse_rounding, /* after those that take a function but would not take its rounding */
     exint_fuse_formula, /* of what no product took */
+    exint_fuse_staged_attention,
     /* clang-format on */
 };
 

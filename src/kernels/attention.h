@@ -32,10 +32,13 @@ typedef struct {
     unsigned bits;
 } exint_cache_rows;
 
-/* Memory that a kernel asks the caches for, a little at a time, while it computes. It need not exist. */
+/* Memory that a kernel asks the caches for, a little at a time, while it computes: `bytes` from each of four places
+ * that are `gap` apart. It need not exist. One core reads four streams much faster than one. */
+enum { EXINT_STREAMS = 4 };
+
 typedef struct {
     uintptr_t first;
-    size_t bytes;
+    size_t bytes, gap;
 } exint_lookahead;
 
 /* c = a x b, or c += a x b, with one fused multiply-add for each term, in order. Pitches are in floats, and the rows of

@@ -8,22 +8,23 @@
 
 enum { TILE_VECTORS = 4, PANEL_KEYS = TILE_VECTORS * LANES };
 
-/* A lookahead, cut into equal steps. */
+/* A lookahead, cut into equal steps. Each asks two of the streams for a line, and the next one the other two. */
 typedef struct {
-    uintptr_t next, step;
+    uintptr_t next, gap, leap, turn;
 } fetcher;
 
 INLINE fetcher fetcher_for(exint_lookahead ahead, size_t steps) {
-    return (fetcher){.next = ahead.first, .step = ahead.bytes ? exint_divide_up(ahead.bytes, steps) : 0};
+    uintptr_t step = ahead.bytes ? exint_divide_up(2 * ahead.bytes, steps) : 0, out = 2 * ahead.gap, back = step - out;
+    return (fetcher){.next = ahead.first, .gap = ahead.gap, .leap = out, .turn = out ^ back};
 }
 
-/* Steps of more than two lines leave the rest to the processor's own prefetcher. */
 INLINE void fetch(fetcher *f) {
     /* NOLINTBEGIN(performance-no-int-to-ptr): they may point at nothing */
-    __builtin_prefetch((const void *)f->next);
-    __builtin_prefetch((const void *)(f->next + f->step / 2));
+    __builtin_prefetch((const void *)f->next, 0, 2);
+    __builtin_prefetch((const void *)(f->next + f->gap), 0, 2);
     /* NOLINTEND(performance-no-int-to-ptr) */
-    f->next += f->step;
+    f->next += f->leap;
+    f->leap ^= f->turn;
 }
 
 /* Four words from `offset` on in each row: words[j] has word j of row i in lane i. */

@@ -70,7 +70,7 @@ static exint_status plan_product(exint_product *product, exint_error *error) {
 exint_status exint_product_create(exint_context *context, const exint_product_problem *problem, exint_product **product,
                                   exint_error *error) {
     assert(problem->b.groups == 1 && problem->b.height == 1 && problem->b.width == 1);
-    size_t count = problem->count >= context->threads ? context->threads : 1;
+    size_t count = problem->is_by_hand || problem->count >= context->threads ? context->threads : 1;
     exint_product *made;
     EXINT_TRY(exint_allocate_zeroed(&context->heap, 1, sizeof *made + count * sizeof(workspace), (void *)&made, error));
     made->context = context;
@@ -145,6 +145,38 @@ static void multiply_by_planes(const one_product *one, const void *rows, int32_t
     exint_add_planes(one->pool, planes, scratch, result);
 }
 
+static one_product of_thread(exint_product *product, const exint_product_io *io, size_t thread) {
+    return (one_product){.product = product,
+                         .workspace = &product->workspaces[thread],
+                         .scratch = (char *)io->scratch + thread * product->workspace_bytes,
+                         .pool = product->gemm.partition.threads > 1 ? product->context->pool : NULL};
+}
+
+void exint_product_take_right(exint_product *product, const exint_product_io *io, size_t index, size_t thread) {
+    const exint_product_problem *p = &product->problem;
+    one_product one = of_thread(product, io, thread);
+    workspace *w = one.workspace;
+    exint_filter_replace(w->filter, (const char *)io->b + io->offsets[index].b * (ptrdiff_t)exint_type_size(p->b.type),
+                         io->b_zeros, p->b.zero_count);
+    exint_run_tasks(one.pool, pack_panel, &one, product->gemm.panels.count);
+    exint_sums_kind sums =
+        product->planes.count ? (exint_sums_kind){.are_floats = true} : exint_sums_of_panels(&product->gemm.panels);
+    exint_pack_epilogue(&w->epilogue, w->filter, sums, p->a_type, io->epilogue);
+}
+
+void exint_product_multiply(exint_product *product, const exint_product_io *io, size_t thread, const void *a, void *c) {
+    const exint_product_problem *p = &product->problem;
+    one_product one = of_thread(product, io, thread);
+    exint_result result = {.epilogue = &one.workspace->epilogue,
+                           .data = c,
+                           .pitch = p->c_pitch * exint_type_size(io->epilogue->output_type),
+                           .row_scales = io->row_scales};
+    if (product->planes.count)
+        multiply_by_planes(&one, a, io->epilogue->input_zero, &result);
+    else
+        multiply(&one, a, p->a_pitch * exint_type_size(p->a_type), &result);
+}
+
 typedef struct {
     exint_product *product;
     const exint_product_io *io;
@@ -152,34 +184,13 @@ typedef struct {
 
 static void run_product(const void *argument, size_t index, size_t thread) {
     const batch_job *job = argument;
-    exint_product *product = job->product;
-    const exint_product_problem *p = &product->problem;
-    const exint_product_io *io = job->io;
-    workspace *w = &product->workspaces[thread];
-    one_product one = {.product = product,
-                       .workspace = w,
-                       .scratch = (char *)io->scratch + thread * product->workspace_bytes,
-                       .pool = product->gemm.partition.threads > 1 ? product->context->pool : NULL};
-    exint_product_offsets at = io->offsets[index];
-    size_t a_size = exint_type_size(p->a_type), c_size = exint_type_size(io->epilogue->output_type);
-    bool has_planes = product->planes.count > 0;
-
-    exint_filter_replace(w->filter, (const char *)io->b + at.b * (ptrdiff_t)exint_type_size(p->b.type), io->b_zeros,
-                         p->b.zero_count);
-    exint_run_tasks(one.pool, pack_panel, &one, product->gemm.panels.count);
-    exint_sums_kind sums =
-        has_planes ? (exint_sums_kind){.are_floats = true} : exint_sums_of_panels(&product->gemm.panels);
-    exint_pack_epilogue(&w->epilogue, w->filter, sums, p->a_type, io->epilogue);
-
-    const char *rows = (const char *)io->a + at.a * (ptrdiff_t)a_size;
-    exint_result result = {.epilogue = &w->epilogue,
-                           .data = (char *)io->c + at.c * (ptrdiff_t)c_size,
-                           .pitch = p->c_pitch * c_size,
-                           .row_scales = io->row_scales ? io->row_scales + index * p->rows : NULL};
-    if (has_planes)
-        multiply_by_planes(&one, rows, io->epilogue->input_zero, &result);
-    else
-        multiply(&one, rows, p->a_pitch * a_size, &result);
+    const exint_product_problem *p = &job->product->problem;
+    exint_product_io io = *job->io;
+    exint_product_offsets at = io.offsets[index];
+    if (io.row_scales) io.row_scales += index * p->rows;
+    exint_product_take_right(job->product, &io, index, thread);
+    exint_product_multiply(job->product, &io, thread, (const char *)io.a + at.a * (ptrdiff_t)exint_type_size(p->a_type),
+                           (char *)io.c + at.c * (ptrdiff_t)exint_type_size(io.epilogue->output_type));
 }
 
 void exint_product_run(exint_product *product, const exint_product_io *io) {

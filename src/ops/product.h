@@ -12,6 +12,7 @@ typedef struct {
     exint_type a_type;
     size_t a_pitch, c_pitch; /* elements from one row to the next */
     exint_weights b;         /* one group, 1 x 1; its data and zero points come with each run */
+    bool is_by_hand;         /* the caller divides the work among threads, by the last two functions below */
 } exint_product_problem;
 
 typedef struct exint_product exint_product;
@@ -39,5 +40,10 @@ typedef struct {
 
 /* One run at a time: the product keeps what it learns of each right side. */
 void exint_product_run(exint_product *product, const exint_product_io *io);
+
+/* A thread packs the right side of one product of the batch, and then multiplies as many left sides by it as it likes.
+ * Each has the problem's rows, and the io's own left side and result are not used. */
+void exint_product_take_right(exint_product *product, const exint_product_io *io, size_t index, size_t thread);
+void exint_product_multiply(exint_product *product, const exint_product_io *io, size_t thread, const void *a, void *c);
 
 #endif

@@ -16,11 +16,12 @@ typedef enum {
     EXINT_STEP_QUANTIZE_DYNAMIC, /* none; it writes codes, their scale and their zero point */
     EXINT_STEP_QUANTIZE_BLOCKS,  /* exint_blocked_step; steps/blocked.h */
 
-    EXINT_STEP_PRODUCT,         /* exint_product_step; steps/product.h */
-    EXINT_STEP_BATCH_PRODUCT,   /* exint_batch_product_step; steps/matmul.h */
-    EXINT_STEP_BLOCKED_PRODUCT, /* exint_blocked_step; steps/blocked.h */
-    EXINT_STEP_ATTENTION,       /* exint_attention_step; steps/attention.h */
-    EXINT_STEP_RECURRENT,       /* exint_recurrent_step; steps/recurrent.h */
+    EXINT_STEP_PRODUCT,          /* exint_product_step; steps/product.h */
+    EXINT_STEP_BATCH_PRODUCT,    /* exint_batch_product_step; steps/matmul.h */
+    EXINT_STEP_BLOCKED_PRODUCT,  /* exint_blocked_step; steps/blocked.h */
+    EXINT_STEP_ATTENTION,        /* exint_attention_step; steps/attention.h */
+    EXINT_STEP_STAGED_ATTENTION, /* exint_staged_attention_step; steps/staged_attention.h */
+    EXINT_STEP_RECURRENT,        /* exint_recurrent_step; steps/recurrent.h */
 
     EXINT_STEP_MAX_POOL,     /* exint_pooling; ops/pooling.h */
     EXINT_STEP_AVERAGE_POOL, /* exint_pooling */

@@ -36,7 +36,7 @@ static exint_row_fn *row_of(const exint_step *step, const exint_context *context
     }
 }
 
-static const void *row_params(const exint_each *each) {
+const void *exint_row_params(const exint_each *each) {
     if (each->operation == EXINT_EACH_FORMULA) return each->formula;
     if (each->operation == EXINT_EACH_LOOK_UP || each->operation == EXINT_EACH_FLIP) return each->table;
     return &each->coefficients; /* where all the union's members start */
@@ -46,7 +46,7 @@ static exint_status run_each(const exint_step *step, const exint_run *run) {
     const exint_each_step *params = step->params;
     char *data[EXINT_LOOP_OPERANDS] = {exint_view_data(step->out)};
     for (size_t i = 0; i < step->in_count; i++) data[i + 1] = exint_view_data(&step->in[i]);
-    exint_for_each(run->context, &params->loop, data, params->row, row_params(&params->each));
+    exint_for_each(run->context, &params->loop, data, params->row, exint_row_params(&params->each));
     return EXINT_OK;
 }
 

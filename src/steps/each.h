@@ -55,6 +55,9 @@ static inline const exint_each *exint_step_applies(const exint_step *step, exint
     return params && params->each.operation == operation ? &params->each : NULL;
 }
 
+/* What its row function is given. */
+const void *exint_row_params(const exint_each *each);
+
 /* Adds the step, with its inputs broadcast together. `to` may be one of them only if it has no buffer. */
 exint_status exint_apply(exint_call *call, const exint_each *each, const exint_view *inputs, size_t count,
                          exint_view *to);

@@ -89,20 +89,26 @@ static exint_status finish_batch(exint_step *step, exint_builder *builder, exint
     return EXINT_OK;
 }
 
+void exint_gather_batch_io(const exint_batch_product_step *p, const exint_view in[EXINT_BATCH_SLOTS],
+                           exint_batch_io *all) {
+    const exint_view *left_zero = &in[EXINT_BATCH_LEFT_ZERO], *right_zero = &in[EXINT_BATCH_RIGHT_ZERO];
+    all->epilogue = p->epilogue;
+    if (left_zero->buffer) all->epilogue.input_zero += exint_zero_in(left_zero);
+    if (right_zero->buffer) all->right_zero = p->zeros[0] + exint_zero_in(right_zero);
+    all->io = (exint_product_io){.a = in[EXINT_BATCH_LEFT].buffer ? exint_view_data(&in[EXINT_BATCH_LEFT]) : NULL,
+                                 .b = exint_view_data(&in[EXINT_BATCH_RIGHT]),
+                                 .offsets = p->offsets,
+                                 .b_zeros = right_zero->buffer ? &all->right_zero : p->zeros,
+                                 .epilogue = &all->epilogue};
+}
+
 static exint_status run_batch(const exint_step *step, const exint_run *run) {
     const exint_batch_product_step *p = step->params;
-    exint_epilogue epilogue = p->epilogue;
-    const exint_view *left_zero = exint_slot(step, EXINT_BATCH_LEFT_ZERO),
-                     *right_zero = exint_slot(step, EXINT_BATCH_RIGHT_ZERO);
-    if (left_zero) epilogue.input_zero += exint_zero_in(left_zero);
-    const int32_t zero = right_zero ? p->zeros[0] + exint_zero_in(right_zero) : 0;
-    exint_product_run(p->product, &(exint_product_io){.a = exint_view_data(&step->in[EXINT_BATCH_LEFT]),
-                                                      .b = exint_view_data(&step->in[EXINT_BATCH_RIGHT]),
-                                                      .c = exint_view_data(step->out),
-                                                      .offsets = p->offsets,
-                                                      .b_zeros = right_zero ? &zero : p->zeros,
-                                                      .epilogue = &epilogue,
-                                                      .scratch = run->scratch});
+    exint_batch_io all;
+    exint_gather_batch_io(p, step->in, &all);
+    all.io.c = exint_view_data(step->out);
+    all.io.scratch = run->scratch;
+    exint_product_run(p->product, &all.io);
     return EXINT_OK;
 }
 

@@ -48,4 +48,15 @@ typedef struct {
     exint_product *product; /* set when the step is finished */
 } exint_batch_product_step;
 
+/* An io, and what it points to. */
+typedef struct {
+    exint_product_io io;
+    exint_epilogue epilogue;
+    int32_t right_zero;
+} exint_batch_io;
+
+/* For a step that is running: all but the io's result and scratch. */
+void exint_gather_batch_io(const exint_batch_product_step *p, const exint_view in[EXINT_BATCH_SLOTS],
+                           exint_batch_io *all);
+
 #endif

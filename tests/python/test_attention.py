@@ -161,3 +161,76 @@ def test_padding_anywhere_changes_no_bit(hiding):
             inputs[name][:] = np.nan
             inputs[name][:, places] = prompt[name]
         assert_same([session.run(["y"], inputs)[0][:, places]], [want])
+
+
+def rounded(name, scale, zero="zero"):
+    """Makes `name`, by Q and DQ, of `name`_."""
+    return f"{name}_codes = Q({name}_, {scale}, {zero}) {name} = DQ({name}_codes, {scale}, {zero})"
+
+
+def between_q_and_dq(middle):
+    """`middle` makes the weights p_ of the scores s_."""
+    operands = " ".join(rounded(name, "fine") for name in "qkv")
+    return f"""{operands} t = Transpose<perm=[0,1,3,2]>(k) s_ = MatMul(q, t) {middle} {rounded("p", "tiny", "least")}
+        y_ = MatMul(p, v) {rounded("y", "fine")}"""
+
+
+MIDDLES = {
+    "float": "a = Div(s_, eight) b = Add(a, mask) p_ = Softmax(b)",
+    "codes": f"""{rounded("s", "coarse")} a_ = Div(s, eight) {rounded("a", "fine")} m_ = Identity(mask)
+        {rounded("m", "fine")} b_ = Add(a, m) {rounded("b", "fine")} p_ = Softmax(b)""",
+    "guarded": f"""{rounded("s", "coarse")} b = Where(keep, s, nothing) e = Softmax(b) n = IsNaN(e)
+        p_ = Where(n, none, e)""",
+    "flattened": "a = Add(s_, mask) f = Flatten<axis=3>(a) e = Softmax(f) shape = Shape(a) p_ = Reshape(e, shape)",
+}
+
+
+def quantized_attention(middle, shape, keys, dtype=np.uint8, outputs=("y",)):
+    batch, heads, rows, size = shape
+    inputs = {"q_": sample(shape), "k_": sample((batch, 1, keys, size), seed=1)}
+    inputs |= {"v_": sample((batch, heads, keys, size + 3)), "mask": sample((batch, 1, 1, keys))}
+    inputs["keep"] = np.tri(rows, keys, -1, bool)
+    limits = np.iinfo(dtype)
+    steps = (limits.max - limits.min) / 255
+    constants = {"fine": 0.05 / steps, "coarse": 0.4 / steps, "tiny": 1 / 255 / steps, "least": dtype(limits.min)}
+    constants |= {"zero": dtype((limits.min + limits.max) // 2), "eight": 8.0, "nothing": -np.inf, "none": 0.0}
+    return build(between_q_and_dq(MIDDLES[middle]), inputs, constants, outputs=outputs), inputs
+
+
+def algorithms(model, inputs):
+    return [step.algorithm for step in load(model).steps(inputs)]
+
+
+@pytest.mark.parametrize("middle", MIDDLES)
+@pytest.mark.parametrize("dtype", [np.uint8, np.int8, np.uint16])
+@pytest.mark.parametrize(("shape", "keys"), [((2, 3, 59, 16), 71), ((1, 1, 131, 9), 1100), ((3, 4, 1, 32), 1400)])
+def test_attention_between_q_and_dq_is_one_step_with_the_same_bits(middle, dtype, shape, keys):
+    model, inputs = quantized_attention(middle, shape, keys, dtype)
+    whole = quantized_attention(middle, shape, keys, dtype, outputs=("y", "p_codes"))[0]
+    assert "attention" in algorithms(model, inputs)
+    assert "attention" not in algorithms(whole, inputs)
+    for threads in (1, 3):
+        assert_same(run(model, inputs, threads=threads), run(whole, inputs)[:1])
+
+
+def test_attention_between_q_and_dq_does_not_keep_its_scores():
+    model, inputs = quantized_attention("codes", (1, 1, 3000, 8), 3000)
+    assert run(model, inputs, threads=1, memory_limit=3 << 20)[0].shape == (1, 1, 3000, 11)
+
+
+@pytest.mark.parametrize(
+    "middle",
+    [
+        "a = Transpose<perm=[0,1,3,2]>(s) b = Add(s, a) p = Softmax(b)",
+        "a = Tanh(s) p = Softmax<axis=2>(a)",
+        "a = Softmax(s) m = ReduceMax(a) p = Div(a, m)",
+        "a = Softmax(s) p = Transpose<perm=[1,0,2,3]>(a)",
+        "u = MatMul(k, t) a = Mul(s, u) p = Softmax(a)",
+        "a = Softmax(s) b = Sigmoid(s) c = Softmax(b) p = Mul(a, c)",
+    ],
+)
+@pytest.mark.parametrize("dtype", ["f2", "f4"])
+def test_other_steps_between_two_products_keep_their_bits(middle, dtype):
+    inputs = {name: sample((2, 2, 70, 8), dtype, seed) / 2 for seed, name in enumerate("qkv")}
+    nodes = f"t = Transpose<perm=[0,1,3,2]>(k) s = MatMul(q, t) {middle} y = MatMul(p, v)"
+    assert_same(run(build(nodes, inputs), inputs), run(build(nodes, inputs, outputs=["y", "p"]), inputs)[:1])

@@ -24,13 +24,13 @@ INLINE void multiply_tile(size_t mr, size_t nv, bool fetches, const exint_small_
     }
     EXINT_UNROLLED (r, mr)
         EXINT_UNROLLED (v, nv) f32_store(c + (ptrdiff_t)r * c_pitch + v * LANES, sums[r][v]);
-    ahead->next = f.next;
+    if (fetches) *ahead = f;
 }
 
 INLINE void multiply_rows(size_t mr, const exint_small_product *p, size_t row, fetcher *ahead) {
     size_t vectors = exint_divide_up(p->columns, LANES), v = 0;
     for (; vectors - v >= TILE_VECTORS; v += TILE_VECTORS)
-        if (ahead->step)
+        if (ahead->gap)
             multiply_tile(mr, TILE_VECTORS, true, p, row, v * LANES, ahead);
         else
             multiply_tile(mr, TILE_VECTORS, false, p, row, v * LANES, ahead);

@@ -4,9 +4,12 @@
 #include "ops/gemm/partition.h"
 #include "ops/ranges.h"
 
+#include <math.h>
+
 enum {
     WHOLE_BLOCK_KEYS = 8192, /* with more keys than this blocks get shorter, so that the scratch stops growing */
     LEAST_LINES = 6,
+    KEPT_BYTES = 4 << 20,
     CHUNK_BYTES = 16 << 10, /* half the first level of cache */
     /* A model has tens of layers, so presents of this size do not last in the caches until the next token. */
     STREAMED_BYTES = 512 << 10,
@@ -51,6 +54,13 @@ static size_t lay_out(const exint_context *context, const exint_attention *a, ex
     job->panel_at =
         reserve_floats(&job->thread_bytes, 1,
                        exint_max(job->kernels->panel_keys * job->depth_pitch, job->chunk_values * job->width_pitch));
+    if (a->rows * job->group > EXINT_BLOCK_LINES) {
+        size_t most = KEPT_BYTES / sizeof(float) / (job->depth_pitch + job->width_pitch);
+        job->kept_keys = exint_round_up(exint_min(a->most_keys, most), EXINT_WIDEST);
+        job->kept_at = exint_reserve(&job->thread_bytes, sizeof(exint_kept_head));
+        job->kept_keys_at = reserve_floats(&job->thread_bytes, job->kept_keys, job->depth_pitch);
+        job->kept_values_at = reserve_floats(&job->thread_bytes, job->kept_keys, job->width_pitch);
+    }
 
     exint_reserve(&total, exint_checked_mul(a->batch, sizeof(exint_sequence)));
     job->sights_at = exint_reserve(&total, exint_checked_mul(count_sights(job), sizeof(exint_sight)));
@@ -77,10 +87,9 @@ static void survey_range(const void *job, size_t first, size_t count) {
 
 static void attend_task(const void *argument, size_t task, size_t thread) {
     const exint_attention_job *job = argument;
-    size_t heads = job->a->key_heads;
-    exint_interval share = exint_cut_part(job->a->batch * heads * job->blocks, 1, job->tasks, task);
+    exint_interval share = exint_cut_part(job->a->batch * job->a->key_heads * job->blocks, 1, job->tasks, task);
     for (size_t i = share.first; i < share.first + share.count; i++)
-        exint_attend_block(job, i / job->blocks / heads, i / job->blocks % heads, i % job->blocks, thread);
+        exint_attend_block(job, i / job->blocks, i % job->blocks, thread);
 }
 
 /* No bit depends on how the lines are cut. */
@@ -108,12 +117,22 @@ static void cut_into_blocks(const exint_context *context, exint_attention_job *j
     job->tasks = worth > 1 && cycles >= (double)all * OWN_TASK_CYCLES ? all : exint_min(worth, all);
 }
 
+/* Dividing by a power of two is multiplying by its reciprocal. */
+static exint_scoring without_division(exint_scoring s) {
+    int exponent;
+    if (s.factor != 1 || frexpf(s.divisor, &exponent) != 0.5F || !isnormal(1 / s.divisor)) return s;
+    s.factor = 1 / s.divisor;
+    s.divisor = 1;
+    return s;
+}
+
 exint_status exint_attend(const exint_context *context, const exint_attention *attention,
                           void *const data[EXINT_ATTENTION_OPERANDS], const exint_sequence *sequences, void *scratch,
                           exint_error *error) {
     const exint_attention *a = attention;
     exint_attention_job job;
     lay_out(context, a, &job);
+    job.scoring = without_division(a->rules.scoring);
     job.data = data;
     job.scratch = scratch;
     job.sequences = sequences ? sequences : scratch;
@@ -128,6 +147,8 @@ exint_status exint_attend(const exint_context *context, const exint_attention *a
     if (has_masks(a))
         exint_for_ranges(context, survey_range, &job, count_sights(&job), a->mask_columns * sizeof(float));
     cut_into_blocks(context, &job);
+    for (size_t thread = 0; job.kept_keys && thread < context->threads; thread++)
+        ((exint_kept_head *)(exint_thread_scratch(&job, thread) + job.kept_at))->head = SIZE_MAX;
     exint_pool_run(context->pool, attend_task, &job, job.tasks);
     return EXINT_OK;
 }

@@ -4,8 +4,10 @@
 
 #include <string.h>
 
-/* With more lines than this, values that lie apart are worth putting together. */
-enum { FEW_LINES = 6 };
+enum {
+    FEW_LINES = 6,      /* with more, values that lie apart are worth putting together */
+    FETCHING_LINES = 12 /* with more, there is time enough without looking ahead */
+};
 
 typedef struct {
     const exint_attention_job *job;
@@ -15,6 +17,8 @@ typedef struct {
     size_t pitch;      /* of the scores, whose column 0 is the first of those */
     float *scores, *queries, *results, *panel;
     exint_cached_head keys, values;
+    exint_cache_rows next_keys; /* the past of the head that this thread is likely to take next */
+    exint_kept_head *kept;      /* NULL, or where pieces stay for the head's other blocks */
 } block;
 
 /* At most `most` rows from row `first` on, which is before `end`. */
@@ -30,12 +34,36 @@ static bool is_dense(const exint_cache_rows *rows) {
     return rows->pitch == (ptrdiff_t)exint_cache_row_bytes(rows->bits, rows->size);
 }
 
-/* Cuts the memory after a piece in two, for the two kernels that work on the piece. Blocks of many lines have time
- * enough without this. */
-static void look_ahead(const block *b, const exint_cache_rows *piece, exint_lookahead halves[2]) {
-    size_t bytes = b->lines <= 2 * FEW_LINES && is_dense(piece) ? piece->count * (size_t)piece->pitch : 0;
-    halves[0] = (exint_lookahead){.first = (uintptr_t)piece->data + bytes, .bytes = bytes / 2};
-    halves[1] = (exint_lookahead){.first = halves[0].first + bytes / 2, .bytes = bytes / 2};
+/* The past is fetched a stretch ahead: during the last stretch of the keys the first of the values, and during their
+ * last the first of the next head's keys. */
+typedef struct {
+    uintptr_t first, following;
+    size_t bytes, stretch;
+} fetch_plan;
+
+static fetch_plan plan_fetching(const block *b, const exint_cache_rows *past, const exint_cache_rows *following) {
+    enum { STRETCH_BYTES = 128 << 10 };
+    size_t end = exint_min(b->end, past->count);
+    if (b->lines > FETCHING_LINES || b->first >= end || !is_dense(past)) return (fetch_plan){0};
+    size_t bytes = (end - b->first) * (size_t)past->pitch, stretches = exint_divide_up(bytes, STRETCH_BYTES);
+    return (fetch_plan){.first = (uintptr_t)past->data + b->first * (size_t)past->pitch,
+                        .following = (uintptr_t)following->data + b->first * (size_t)following->pitch,
+                        .bytes = bytes,
+                        .stretch = exint_divide_up(bytes, stretches)};
+}
+
+/* For one of the kernels that work on a piece, which share its lookahead equally. */
+static exint_lookahead look_ahead(const fetch_plan *plan, const exint_cache_rows *piece, size_t kernel,
+                                  size_t kernels) {
+    if (!plan->bytes) return (exint_lookahead){0};
+    size_t bytes = piece->count * (size_t)piece->pitch / kernels;
+    size_t at = (uintptr_t)piece->data - plan->first + kernel * bytes;
+    if (at >= plan->bytes) return (exint_lookahead){0};
+    size_t within = at % plan->stretch, next = at - within + plan->stretch;
+    return (exint_lookahead){.first =
+                                 (next < plan->bytes ? plan->first + next : plan->following) + within / EXINT_STREAMS,
+                             .bytes = bytes / EXINT_STREAMS,
+                             .gap = plan->stretch / EXINT_STREAMS};
 }
 
 static void gather_queries(const block *b) {
@@ -49,31 +77,49 @@ static void gather_queries(const block *b) {
     }
 }
 
+/* Turns the keys and spreads the values that the block needs, unless an earlier one has. */
+static void keep_pieces(block *b) {
+    const exint_attention_job *job = b->job;
+    exint_kept_head *kept = b->kept;
+    size_t all = b->keys.runs[0].count + b->keys.runs[1].count, step = job->kernels->panel_keys;
+    if (b->first < kept->first || b->first > kept->end) kept->first = kept->end = b->first;
+    for (; kept->end < b->end; kept->end += step) {
+        exint_cache_rows keys = piece_of(&b->keys, kept->end, all, step);
+        exint_cache_rows values = piece_of(&b->values, kept->end, all, step);
+        job->kernels->turn(&keys, job->a->rules.key_factor, kept->keys + kept->end * job->depth_pitch,
+                           (exint_lookahead){0});
+        job->kernels->spread(&values, kept->values + kept->end * job->width_pitch, job->width_pitch,
+                             (exint_lookahead){0});
+    }
+}
+
 static void multiply_keys(block *b) {
     const exint_attention_job *job = b->job;
+    const fetch_plan plan = plan_fetching(b, b->keys.runs, b->values.runs);
     exint_small_product product = {.rows = b->lines,
                                    .depth = job->a->depth,
                                    .a = b->queries,
-                                   .b = b->panel,
                                    .a_pitch = (ptrdiff_t)job->depth_pitch,
                                    .b_pitch = (ptrdiff_t)job->kernels->panel_keys,
                                    .c_pitch = (ptrdiff_t)b->pitch};
     for (size_t key = b->first; key < b->end; key += product.columns) {
         exint_cache_rows piece = piece_of(&b->keys, key, b->end, job->kernels->panel_keys);
-        exint_lookahead ahead[2];
-        look_ahead(b, &piece, ahead);
-        job->kernels->turn(&piece, job->a->rules.key_factor, b->panel, ahead[0]);
-        exint_copy_past(job, &b->keys, key + piece.count, (exint_lookahead){0});
+        size_t kernels = b->keys.copy ? 3 : 2;
+        if (!b->kept)
+            job->kernels->turn(&piece, job->a->rules.key_factor, b->panel, look_ahead(&plan, &piece, 0, kernels));
+        product.b = b->kept ? b->kept->keys + key * job->depth_pitch : b->panel;
         product.columns = piece.count;
         product.c = b->scores + (key - b->first);
-        product.ahead = ahead[1];
+        product.ahead = look_ahead(&plan, &piece, 1, kernels);
         job->kernels->multiply(&product);
+        if (b->keys.copy) exint_copy_past(job, &b->keys, key + piece.count, look_ahead(&plan, &piece, 2, kernels));
     }
 }
 
 /* Adds the values from `first` to `end`, by their weights, to the results of some lines. */
 static void weigh_values(block *b, size_t line, size_t lines, size_t first, size_t end, bool resumes) {
     const exint_attention_job *job = b->job;
+    const fetch_plan plan = plan_fetching(b, b->values.runs, &b->next_keys);
     exint_small_product product = {.rows = lines,
                                    .columns = job->a->width,
                                    .c = b->results + line * job->width_pitch,
@@ -82,22 +128,21 @@ static void weigh_values(block *b, size_t line, size_t lines, size_t first, size
                                    .resumes = resumes};
     for (size_t key = first; key < end; key += product.depth, product.resumes = true) {
         exint_cache_rows piece = piece_of(&b->values, key, end, job->chunk_values);
-        exint_lookahead ahead[2];
-        look_ahead(b, &piece, ahead);
-        if (piece.bits == 32 && piece.size % job->kernels->lanes == 0 && (lines <= FEW_LINES || is_dense(&piece))) {
-            product.b = (const float *)piece.data;
-            product.b_pitch = piece.pitch / (ptrdiff_t)sizeof(float);
-            product.ahead = (exint_lookahead){.first = ahead[0].first, .bytes = 2 * ahead[0].bytes};
-        } else {
-            job->kernels->spread(&piece, b->panel, job->width_pitch, ahead[0]);
-            product.b = b->panel;
-            product.b_pitch = (ptrdiff_t)job->width_pitch;
-            product.ahead = ahead[1];
-        }
+        bool is_ready =
+            piece.bits == 32 && piece.size % job->kernels->lanes == 0 && (lines <= FEW_LINES || is_dense(&piece));
+        size_t kernels = 1 + !is_ready + (b->values.copy != NULL);
+        product.b = is_ready ? (const float *)piece.data : b->panel;
+        product.b_pitch = is_ready && !b->kept ? piece.pitch / (ptrdiff_t)sizeof(float) : (ptrdiff_t)job->width_pitch;
+        if (b->kept)
+            product.b = b->kept->values + key * job->width_pitch;
+        else if (!is_ready)
+            job->kernels->spread(&piece, b->panel, job->width_pitch, look_ahead(&plan, &piece, 0, kernels));
         product.depth = piece.count;
         product.a = b->scores + line * b->pitch + (key - b->first);
+        product.ahead = look_ahead(&plan, &piece, !is_ready, kernels);
         job->kernels->multiply(&product);
-        exint_copy_past(job, &b->values, key + piece.count, (exint_lookahead){0});
+        if (b->values.copy)
+            exint_copy_past(job, &b->values, key + piece.count, look_ahead(&plan, &piece, kernels - 1, kernels));
     }
 }
 
@@ -135,6 +180,10 @@ static void find_weights(block *b) {
         b->end = exint_max(b->end, firsts[line] + counts[line]);
     }
     if (!seeing) return;
+    if (b->kept) {
+        b->first -= b->first % job->kernels->panel_keys;
+        keep_pieces(b);
+    }
     b->pitch = exint_score_pitch(b->end - b->first);
     for (size_t line = 0, i = 0; line < b->lines; line++) {
         firsts[line] = counts[line] ? firsts[line] - b->first : 0;
@@ -142,7 +191,7 @@ static void find_weights(block *b) {
     }
     gather_queries(b);
     multiply_keys(b);
-    job->kernels->soften(&job->a->rules.scoring, seeing, rows);
+    job->kernels->soften(&job->scoring, seeing, rows);
     for (size_t line = 0; line < b->lines; line++) {
         float *weights = b->scores + line * b->pitch;
         size_t end = firsts[line] + counts[line], all = b->end - b->first;
@@ -151,20 +200,38 @@ static void find_weights(block *b) {
     }
 }
 
-void exint_attend_block(const exint_attention_job *job, size_t entry, size_t key_head, size_t index, size_t thread) {
+/* Pieces are kept only of keys that lie in one run, so that all but the last are whole. */
+static exint_kept_head *find_kept_head(const block *b, char *scratch, size_t head) {
+    const exint_attention_job *job = b->job;
+    size_t past = b->keys.runs[0].count, fresh = b->keys.runs[1].count;
+    if (job->blocks == 1 || !job->kept_keys || past + fresh > job->kept_keys || (past && fresh)) return NULL;
+    exint_kept_head *kept = (exint_kept_head *)(scratch + job->kept_at);
+    if (kept->head != head)
+        *kept = (exint_kept_head){.head = head,
+                                  .keys = (float *)(scratch + job->kept_keys_at),
+                                  .values = (float *)(scratch + job->kept_values_at)};
+    return kept;
+}
+
+void exint_attend_block(const exint_attention_job *job, size_t head, size_t index, size_t thread) {
     char *scratch = exint_thread_scratch(job, thread);
-    size_t first = index * job->block_lines;
-    block b = {.job = job,
-               .entry = entry,
-               .lines = exint_min(job->block_lines, job->a->rows * job->group - first),
-               .scores = (float *)scratch,
-               .queries = (float *)(scratch + job->queries_at),
-               .results = (float *)(scratch + job->results_at),
-               .panel = (float *)(scratch + job->panel_at),
-               .keys = exint_find_cached_head(job, entry, key_head, 0),
-               .values = exint_find_cached_head(job, entry, key_head, 1)};
+    size_t heads = job->a->key_heads, entry = head / heads, first = index * job->block_lines;
+    size_t next = exint_min(head + 1, job->a->batch * heads - 1);
+    block b; /* not cleared, as it is large */
+    b.job = job;
+    b.entry = entry;
+    b.lines = exint_min(job->block_lines, job->a->rows * job->group - first);
+    b.first = b.end = b.pitch = 0;
+    b.scores = (float *)scratch;
+    b.queries = (float *)(scratch + job->queries_at);
+    b.results = (float *)(scratch + job->results_at);
+    b.panel = (float *)(scratch + job->panel_at);
+    b.keys = exint_find_cached_head(job, entry, head % heads, 0);
+    b.values = exint_find_cached_head(job, entry, head % heads, 1);
+    b.next_keys = exint_find_cached_head(job, next / heads, next % heads, 0).runs[0];
+    b.kept = find_kept_head(&b, scratch, head);
     for (size_t line = 0, token = first / job->group, member = first % job->group; line < b.lines; line++) {
-        b.heads[line] = key_head * job->group + member;
+        b.heads[line] = head % heads * job->group + member;
         b.tokens[line] = token;
         if (++member == job->group) member = 0, token++;
     }

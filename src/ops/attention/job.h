@@ -5,7 +5,7 @@
 
 #include "ops/attention.h"
 
-/* Enough that turning the keys again for each block costs a few percent. */
+/* Enough that fetching the keys again for each block costs little. */
 enum { EXINT_BLOCK_LINES = 48 };
 
 typedef struct {
@@ -17,10 +17,12 @@ typedef struct {
     size_t chunk_values;             /* the rows of values that are multiplied at a time */
     size_t score_floats;             /* that a thread has room for */
     size_t sight_heads, sight_rows;  /* 1 where all see the same; 0 without masks */
+    size_t kept_keys;                /* the most that a thread can keep for all blocks of a head */
+    exint_scoring scoring;           /* the same as the rules', but perhaps quicker */
     bool streams;                    /* the present is too large for the caches to keep */
 
     /* Offsets in the scratch, which begins with the sequences, and in each thread's part, which begins with scores. */
-    size_t sights_at, threads_at, queries_at, results_at, panel_at, thread_bytes;
+    size_t sights_at, threads_at, queries_at, results_at, panel_at, kept_at, kept_keys_at, kept_values_at, thread_bytes;
 
     /* For one run. */
     void *const *data;
@@ -79,7 +81,14 @@ void exint_survey_masks(const exint_attention_job *job, size_t index);
 size_t exint_find_visible_keys(const exint_attention_job *job, size_t entry, size_t head, size_t token,
                                exint_score_row *row);
 
-/* block.c */
-void exint_attend_block(const exint_attention_job *job, size_t entry, size_t key_head, size_t block, size_t thread);
+/* block.c. A thread's copy of some of a head's keys, turned, and of their values, spread. Heads are counted through the
+ * whole batch. */
+typedef struct {
+    size_t head; /* SIZE_MAX when a run begins */
+    size_t first, end;
+    float *keys, *values;
+} exint_kept_head;
+
+void exint_attend_block(const exint_attention_job *job, size_t head, size_t block, size_t thread);
 
 #endif
