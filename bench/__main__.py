@@ -5,12 +5,13 @@ from pathlib import Path
 
 from . import engines
 from .applications import APPLICATIONS
+from .generation import CONTEXTS, WHISPERS
 from .report import Row, table
 from .suites import SUITES, Settings
 from .workloads import LARGEST_BATCH, LAYERS, NETWORKS, Workloads, add_folder_options
 
 ROOT = Path(__file__).resolve().parents[1]
-WORKLOADS = [*APPLICATIONS, *NETWORKS, *LAYERS]
+WORKLOADS = [*APPLICATIONS, *CONTEXTS, *WHISPERS, *NETWORKS, *LAYERS]
 
 KEY = """\
 "x ENGINE" is {first}'s speed over that engine's: the median of {rounds} rounds' ratios. "x best" is against the

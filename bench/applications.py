@@ -136,8 +136,8 @@ def _kokoro_phrases(_workloads: Workloads, count: int) -> list[Feed]:
     return [{"input_ids": np.array([[ids[symbol] for symbol in phrase]]), **voice} for phrase in phrases]
 
 
-def _speech_frames(workloads: Workloads, count: int) -> Array:
-    """Piper's speech and a pause, over and over. Each frame begins with the end of the one before."""
+def speech_file(workloads: Workloads) -> Path:
+    """A .npy file of Piper's speech between pauses."""
 
     def speak(path: Path) -> None:
         speech = onnxruntime_session(hf_hub_download(*PIPER), 1).run(None, _piper_feed(PHONEMES))[0].ravel()
@@ -145,7 +145,12 @@ def _speech_frames(workloads: Workloads, count: int) -> Array:
         speech = np.pad(speech, SPEECH_RATE)
         np.save(path, (speech + np.random.default_rng(0).normal(0, 1e-3, speech.shape)).astype(np.float32))
 
-    samples = np.resize(np.load(workloads.file("speech.npy", speak)), count * FRAME + FRAME_CONTEXT)
+    return workloads.file("speech.npy", speak)
+
+
+def _speech_frames(workloads: Workloads, count: int) -> Array:
+    """That speech over and over. Each frame begins with the end of the one before."""
+    samples = np.resize(np.load(speech_file(workloads)), count * FRAME + FRAME_CONTEXT)
     return np.lib.stride_tricks.sliding_window_view(samples, FRAME + FRAME_CONTEXT)[::FRAME].copy()
 
 

@@ -15,6 +15,12 @@ GENAI = "onnxruntime-genai==0.18.0", "transformers==5.27.1", "onnxruntime==1.32.
 LLAMA_CPP = "llama-cpp-python==0.3.38"
 REQUIREMENTS = Path(__file__).resolve().parents[1] / "requirements"
 
+EXTRACT_FEATURES = """
+import sys, numpy, transformers
+features = transformers.WhisperFeatureExtractor()(numpy.load(sys.argv[1]), sampling_rate=16000).input_features
+numpy.save(sys.argv[2], features)
+"""
+
 
 def call(*command: str | Path, **variables: str) -> None:
     """What a tool prints stays out of the tables."""
@@ -104,3 +110,21 @@ class Exports:
             call("cmake", "--build", folder / "build", "--target", "llama", "-j", os.environ.get("JOBS", "2"))
 
         return self.made("llama-cpp", fill)
+
+    def llama_imports(self) -> Path:
+        return self.packages("llama-cpp-packages", "diskcache==5.6.4", "jinja2==3.1.6")
+
+    def smollm2_gguf_float16(self) -> Path:
+        def fill(folder: Path) -> None:
+            converter = self.llama_cpp() / "vendor/llama.cpp/convert_hf_to_gguf.py"
+            call(self._python(), converter, checkpoint(SMOLLM2), "--outtype", "f16", "--outfile", folder / "model.gguf")
+
+        return self.made("smollm2-gguf", fill) / "model.gguf"
+
+    def whisper_features(self, speech: Path) -> Path:
+        """From a .npy file of samples at 16 kHz to one of the encoder's input."""
+
+        def fill(folder: Path) -> None:
+            call(self._python(), "-c", EXTRACT_FEATURES, speech, folder / "features.npy")
+
+        return self.made(f"whisper-{speech.stem}", fill) / "features.npy"

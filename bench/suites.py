@@ -19,6 +19,7 @@ import onnx
 from . import engines, measure
 from .applications import APPLICATIONS
 from .engines import Array, Case, Run
+from .generation import generation, perplexity, transcription
 from .report import Row
 from .workloads import LAYERS, NETWORKS, Workloads
 
@@ -255,5 +256,21 @@ def peak(settings: Settings) -> Iterator[Row]:
 
 SUITES = {
     suite.__name__.replace("_", "-"): suite
-    for suite in (peak, applications, networks, floats, layers, avx2, random, plain, threads, scaling, load, size)
+    for suite in (
+        peak,
+        applications,
+        generation,
+        perplexity,
+        transcription,
+        networks,
+        floats,
+        layers,
+        avx2,
+        random,
+        plain,
+        threads,
+        scaling,
+        load,
+        size,
+    )
 }

@@ -31,13 +31,6 @@ def _minilm(_workloads: "Workloads", name: str) -> Case:
     return transformers.minilm(name)
 
 
-def _distilgpt2(workloads: "Workloads", name: str) -> Case:
-    model = workloads.file(f"{name}.onnx", lambda path: onnx.save(transformers.distilgpt2(), path))
-    inputs = workloads.file(f"{name}.npz", lambda path: transformers.save_last_step(model, path))
-    others = dict(np.load(inputs))
-    return Case(name, model, others.pop("input_ids"), others)
-
-
 NETWORKS = {
     "resnet18": Network(),
     "resnet50": Network(),
@@ -46,7 +39,6 @@ NETWORKS = {
     "ssd": Network("ssd_mobilenet_v2_300_ort_qdq.onnx", size=300),
     "minifasnet-dynamic": Network("minifasnet_dynamic_int8.onnx", size=128),
     "minilm-dynamic": Network(of_text=_minilm),
-    "distilgpt2-4bit-step": Network(of_text=_distilgpt2),
 }
 
 LAYERS = {  # the network, and the convolution in it

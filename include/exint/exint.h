@@ -14,6 +14,7 @@
 #include "quantize.h"
 #include "rows.h"
 #include "session.h"
+#include "state.h"
 #include "status.h"
 #include "tensor.h"
 #include "train.h"

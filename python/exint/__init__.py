@@ -22,6 +22,7 @@ from ._quantize import KeptLayer, QuantizeReport, quantize
 from ._replace import replace_onnxruntime
 from ._rows import QuantizedRows, quantize_rows
 from ._session import InferenceSession, Step
+from ._state import State
 from ._values import OrtValue
 from .errors import Error
 
@@ -45,6 +46,7 @@ __all__ = [
     "QuantizedRows",
     "RunOptions",
     "SessionOptions",
+    "State",
     "Step",
     "available_isas",
     "compare",

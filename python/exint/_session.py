@@ -19,6 +19,7 @@ from ._calls import call_in_background, call_with
 from ._context import create_context
 from ._inputs import Input
 from ._onnxruntime import PROVIDERS, ModelMetadata, NodeArg, SessionOptions, device_for
+from ._state import State, create_state
 from ._values import OrtValue
 from .errors import InvalidError, LimitError, UnsupportedError, WrongTypeError
 
@@ -232,13 +233,50 @@ class InferenceSession:
         try:
             if self._device == "cuda" and (tensors := _cuda_tensors(input_feed)):
                 return self._run_on_cuda_tensors(session, input_feed, wanted, tensors)
-            try:
-                return _native.run(session, self._feed(input_feed), [], wanted)
-            except LimitError:
-                if not self._idle:
-                    raise
-            self._idle.clear()  # other callers' plans count toward the memory cap too
-            return _native.run(session, self._feed(input_feed), [], wanted)
+            return self._making_room(_native.run, session, self._feed(input_feed), [], wanted)
+        finally:
+            self._idle.append(session)
+
+    def _making_room(self, run: Callable[..., list[Array]], *arguments: object) -> list[Array]:
+        try:
+            return run(*arguments)
+        except LimitError:
+            if not self._idle:
+                raise
+        self._idle.clear()  # other callers' plans count toward the memory cap too
+        return run(*arguments)
+
+    def create_state(
+        self,
+        pairs: Mapping[str, str] | None = None,
+        *,
+        max_length: int | None = None,
+        cache_bits: Literal[8, 4] | None = None,
+    ) -> State:
+        """An empty sequence for `advance`. `pairs` maps each past's name to its present's, if they are not the usual
+        ones. `cache_bits` keeps keys and values as codes, which changes the results."""
+        return create_state(self._model, len(self._outputs), pairs, max_length, cache_bits)
+
+    def advance(
+        self,
+        states: State | Sequence[State],
+        input_feed: Mapping[str, Any],
+        run_options: object = None,
+        *,
+        last_only: bool = False,
+    ) -> list[Array]:
+        """Extends each state by its row of the inputs, and returns the outputs that are no presents.
+
+        Masks and positions may be left out. With `last_only`, the first output is that of the last position alone.
+        A call that fails leaves the states as they were.
+        """
+        batch = [states] if isinstance(states, State) else items(states, "states")
+        if not all(isinstance(state, State) for state in batch):
+            raise WrongTypeError("states must be a State, or a list of them")
+        handles, wanted = tuple(state._handle for state in batch), batch[0]._results if batch else []
+        feed, session = self._feed(input_feed), self._take_session()
+        try:
+            return call_with(run_options, self._making_room, _native.advance, session, handles, feed, wanted, last_only)
         finally:
             self._idle.append(session)
 

@@ -5,7 +5,7 @@
 static PyMethodDef *const subjects[] = {native_context_functions,  native_model_functions,  native_session_functions,
                                         native_operator_functions, native_rows_functions,   native_dlpack_functions,
                                         native_train_functions,    native_openmp_functions, native_quantize_functions,
-                                        native_tensor_functions};
+                                        native_tensor_functions,   native_state_functions};
 
 PyObject *native_text(const char *text) {
     return text ? PyUnicode_DecodeUTF8(text, (Py_ssize_t)strlen(text), "surrogateescape") : Py_NewRef(Py_None);

@@ -10,7 +10,7 @@
 extern PyMethodDef native_context_functions[], native_model_functions[], native_session_functions[];
 extern PyMethodDef native_operator_functions[], native_rows_functions[], native_dlpack_functions[];
 extern PyMethodDef native_train_functions[], native_openmp_functions[], native_quantize_functions[];
-extern PyMethodDef native_tensor_functions[];
+extern PyMethodDef native_tensor_functions[], native_state_functions[];
 
 /* The module's state: what it calls in the Python package. */
 typedef struct {

@@ -1,5 +1,6 @@
 #include "api/model.h"
 
+#include "api/decoder.h"
 #include "base/float_mode.h"
 #include "numerics/random.h"
 #include "onnx/metadata.h"
@@ -138,6 +139,7 @@ void exint_model_release(exint_model *model) {
     if (!model || atomic_fetch_sub(&model->references, 1) > 1) return;
     exint_context *context = model->build.context;
     exint_store_destroy(model->build.store);
+    exint_decoders_destroy(model->decoders);
     exint_graph_free(&model->graph);
     exint_free(&context->heap, model);
     exint_context_release(context);

@@ -1,4 +1,4 @@
-/* The inside of a model. Once it is loaded, only the store and the count of references change. */
+/* The inside of a model. Once it is loaded, only the store, the decoders and the count of references change. */
 #ifndef EXINT_API_MODEL_H
 #define EXINT_API_MODEL_H
 
@@ -17,6 +17,7 @@ struct exint_model {
     exint_tuning tuning;
     exint_error warning; /* may be empty */
     exint_lowering lowering;
+    struct exint_decoder *decoders; /* see decoder.h */
     atomic_size_t references;
 };
 

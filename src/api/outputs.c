@@ -20,22 +20,58 @@ static bool overlaps(const exint_checked_tensor *tensor, const char *data, size_
            (uintptr_t)data - (uintptr_t)tensor->data < tensor->bytes;
 }
 
-/* Whether the steps can write an output straight into the caller's tensor: nothing else may live in either. */
-static bool can_write_in_place(const exint_session *session, const exint_plan *plan, size_t index) {
+/* Whether the steps can write an output straight into the caller's tensor: nothing else may live in either, but for the
+ * input `past`, if there is one. */
+static bool can_write_in_place(const exint_session *session, const exint_plan *plan, size_t index,
+                               const exint_view *past) {
     enum { FEWEST_BYTES = 16 << 10 }; /* fewer are copied sooner than this is found out */
     const exint_checked_tensor *tensor = &session->targets[index].tensor;
     const exint_buffer *buffer = plan->outputs[index].buffer;
-    if (!session->targets[index].is_set || tensor->on_device || !tensor->is_dense || tensor->bytes < FEWEST_BYTES ||
-        plan->deferred || buffer->bytes != tensor->bytes ||
+    if (!session->targets[index].is_set || tensor->on_device || !tensor->is_dense ||
+        (tensor->bytes < FEWEST_BYTES && !past) || plan->deferred || buffer->bytes != tensor->bytes ||
         overlaps(tensor, session->memory.data, session->memory.bytes))
         return false;
     for (size_t i = 0; i < plan->graph->input_count; i++)
-        if (overlaps(tensor, plan->inputs[i].buffer->data, plan->inputs[i].buffer->bytes)) return false;
+        if (&plan->inputs[i] != past && overlaps(tensor, plan->inputs[i].buffer->data, plan->inputs[i].buffer->bytes))
+            return false;
     for (size_t i = 0; i < plan->graph->output_count; i++) {
         const exint_binding *other = &session->targets[i];
         bool may_share =
             other->is_set && (!other->tensor.is_dense || overlaps(tensor, other->tensor.data, other->tensor.bytes));
         if (i != index && (may_share || plan->outputs[i].buffer == buffer)) return false;
+    }
+    return true;
+}
+
+/* The place of a view that is one of these, as it is; else `count`. */
+static size_t find_view(const exint_view *view, const exint_view *views, size_t count) {
+    size_t at = 0;
+    while (at < count && (views[at].buffer != view->buffer || !exint_same_layout(&views[at], view))) at++;
+    return at;
+}
+
+static bool is_read_only_by(const exint_value *value, const exint_node *node) {
+    size_t readers = 0;
+    for (const exint_operand *use = value->uses; use; use = use->next_use)
+        readers += use->node == node ? 1 : use->node && use->node->op == EXINT_OP_SHAPE ? 0 : 2;
+    return readers == 1;
+}
+
+/* Whether an attention's two presents are bound to the memory of its two pasts, which it then only appends to. */
+static bool can_append_in_place(const exint_session *session, const exint_plan *plan, const exint_step *step) {
+    const exint_graph *graph = plan->graph;
+    if (!exint_step_is(step, EXINT_STEP_ATTENTION) || step->out_count != 3 || step->in_count <= EXINT_PAST_VALUES)
+        return false;
+    for (size_t part = 0; part < 2; part++) {
+        const exint_view *past = &step->in[EXINT_PAST_KEYS + part], *present = &step->out[1 + part];
+        if (!exint_same_layout(past, present)) return false;
+        size_t input = find_view(past, plan->inputs, graph->input_count);
+        size_t output = find_view(present, plan->outputs, graph->output_count);
+        if (input == graph->input_count || output == graph->output_count ||
+            session->targets[output].tensor.data != exint_view_data(past) ||
+            !is_read_only_by(graph->inputs[input].operand.value, step->node) ||
+            !can_write_in_place(session, plan, output, &plan->inputs[input]))
+            return false;
     }
     return true;
 }
@@ -67,9 +103,10 @@ exint_status exint_place_outputs(const exint_session *session, const exint_plan 
     EXINT_TRY(check_shapes(session->targets, plan, false, error));
     for (size_t i = 0; i < plan->graph->output_count; i++) {
         exint_buffer *buffer = plan->outputs[i].buffer;
-        if (buffer && buffer->kind == EXINT_BUFFER_PLANNED)
-            buffer->data =
-                can_write_in_place(session, plan, i) ? session->targets[i].tensor.data : plan->memory + buffer->offset;
+        if (!buffer || buffer->kind != EXINT_BUFFER_PLANNED) continue;
+        bool is_direct = can_write_in_place(session, plan, i, NULL) ||
+                         (can_append_in_place(session, plan, buffer->writer) && buffer != buffer->writer->out->buffer);
+        buffer->data = is_direct ? session->targets[i].tensor.data : plan->memory + buffer->offset;
     }
     return EXINT_OK;
 }

@@ -14,7 +14,9 @@ exint_status exint_session_create(exint_model *model, exint_session **session, e
     EXINT_TRY(exint_allocate_zeroed(&model->build.context->heap, 1, bytes, (void *)&made, error));
     atomic_fetch_add(&model->references, 1);
     made->model = model;
+    made->graph = &model->graph;
     made->build = model->build;
+    made->build.caches = &made->caches;
     exint_queue_init(&made->queue, made->build.context);
     if (made->queue.backend) made->build.queue = &made->queue;
     made->inputs = (exint_binding *)(made + 1);
@@ -52,11 +54,14 @@ void exint_session_release(exint_session *session) {
     for (size_t i = 0; i < model->graph.input_count; i++) exint_free(heap, session->inputs[i].staging.data);
     exint_queue_free(&session->queue);
     exint_free(heap, session->memory.data);
+    exint_free(heap, session->sequences.data);
     exint_free(heap, session);
     exint_model_release(model);
 }
 
-static bool is_plan_for(const exint_plan *plan, const exint_shape *shapes) {
+static bool is_plan_for(const exint_plan *plan, const exint_session *session) {
+    const exint_shape *shapes = session->shapes;
+    if (plan->graph != session->graph) return false;
     for (size_t i = 0; i < plan->graph->input_count; i++)
         if (!exint_shape_equal(&plan->inputs[i].shape, &shapes[i])) return false;
     return true;
@@ -75,7 +80,7 @@ static void bound_spare_plans(exint_session *session) {
 
 /* Brings the plan for the inputs' shapes to the front. */
 static exint_status choose_plan(exint_session *session, exint_error *error) {
-    const exint_graph *graph = &session->model->graph;
+    const exint_graph *graph = session->graph;
     session->is_planned = session->has_run = false;
     for (size_t i = 0; i < graph->input_count; i++) {
         if (!session->inputs[i].is_set)
@@ -84,8 +89,8 @@ static exint_status choose_plan(exint_session *session, exint_error *error) {
     }
     exint_plan **plans = session->plans;
     size_t at = 0;
-    while (at + 1 < EXINT_MAX_PLANS && plans[at] && !is_plan_for(plans[at], session->shapes)) at++;
-    if (!plans[at] || !is_plan_for(plans[at], session->shapes)) {
+    while (at + 1 < EXINT_MAX_PLANS && plans[at] && !is_plan_for(plans[at], session)) at++;
+    if (!plans[at] || !is_plan_for(plans[at], session)) {
         exint_plan_destroy(plans[at]);
         plans[at] = NULL;
         size_t before = exint_thread_balance();
@@ -102,7 +107,9 @@ static exint_status choose_plan(exint_session *session, exint_error *error) {
 }
 
 /* What grows once is likely to go on, as a decoder's cache does, so it gets room for that unless memory is capped. */
-static exint_status grow(exint_heap *heap, exint_growing_buffer *block, size_t bytes, exint_error *error) {
+exint_status exint_session_grow(const exint_session *session, exint_growing_buffer *block, size_t bytes,
+                                exint_error *error) {
+    exint_heap *heap = heap_of(session);
     if (block->data && block->bytes >= bytes) return EXINT_OK;
     if (block->data && !heap->limit && bytes < EXINT_MAX_TENSOR_BYTES / 2) bytes += bytes / 8;
     exint_free(heap, block->data);
@@ -115,7 +122,8 @@ static bool is_fed_back(const exint_session *session, const char *data) {
     if ((uintptr_t)data - (uintptr_t)session->memory.data < session->memory.bytes) return true;
     for (size_t i = 0; session->has_run && i < session->model->graph.output_count; i++) {
         const exint_buffer *buffer = exint_plan_output(session->plans[0], i)->buffer;
-        if ((uintptr_t)data - (uintptr_t)buffer->data < buffer->bytes) return true;
+        bool is_callers = session->targets[i].is_set && session->targets[i].tensor.data == buffer->data;
+        if (!is_callers && (uintptr_t)data - (uintptr_t)buffer->data < buffer->bytes) return true;
     }
     return false;
 }
@@ -125,14 +133,15 @@ static exint_status stage_inputs(exint_session *session, exint_error *error) {
     for (size_t i = 0; i < session->model->graph.input_count; i++) {
         exint_binding *input = &session->inputs[i];
         const exint_checked_tensor *tensor = &input->tensor;
-        if (!input->is_set) continue;
+        input->is_staged = false;
+        if (!input->is_set || input->is_filled) continue;
         if (!tensor->data && tensor->bytes)
             return exint_fail(error, EXINT_INVALID, "input '%s' has no data",
                               session->model->graph.inputs[i].info.name);
         input->is_staged =
             tensor->on_device || !tensor->is_dense || !tensor->data || is_fed_back(session, tensor->data);
         if (!input->is_staged) continue;
-        EXINT_TRY(grow(heap_of(session), &input->staging, tensor->bytes, error));
+        EXINT_TRY(exint_session_grow(session, &input->staging, tensor->bytes, error));
         if (!tensor->on_device) exint_checked_tensor_gather(session->build.context, tensor, input->staging.data);
     }
     return EXINT_OK;
@@ -176,7 +185,7 @@ static exint_status run_staged(exint_session *session, exint_error *error) {
     EXINT_TRY(choose_plan(session, error));
     exint_plan *plan = session->plans[0];
     feed_inputs(session, plan);
-    EXINT_TRY(grow(heap_of(session), &session->memory, plan->memory_bytes, error));
+    EXINT_TRY(exint_session_grow(session, &session->memory, plan->memory_bytes, error));
     exint_plan_bind(plan, session->memory.data);
     EXINT_TRY(exint_place_outputs(session, plan, error));
     exint_queue *queue = session->build.queue;
@@ -191,7 +200,8 @@ static bool may_have_met_cap(const exint_session *session, exint_status status) 
 }
 
 /* Under a memory cap, what earlier calls left gives way before this one fails, and a failure leaves nothing behind. The
- * work can be done twice, since no output that overlaps an input is written before the last step has run. */
+ * work can be done twice: no output that overlaps an input is written before the last step has run, but for rows that
+ * are appended to a past, where they count for nothing. */
 static exint_status making_room(exint_status (*work)(exint_session *, exint_error *), exint_session *session,
                                 exint_error *error) {
     bool had_plans = session->plans[0] != NULL;

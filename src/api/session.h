@@ -6,6 +6,7 @@
 #include "api/tensor.h"
 #include "base/limits.h"
 #include "runtime/device.h"
+#include "steps/attention.h"
 
 /* Memory that only grows. */
 typedef struct {
@@ -15,6 +16,7 @@ typedef struct {
 
 typedef struct {
     bool is_set, is_staged;
+    bool is_filled; /* of an input: for this run only, from states. It is dense, or has no data if none is read */
     bool was_asked; /* of a target: the allocator has been called for it */
     exint_checked_tensor tensor;
     exint_growing_buffer staging; /* for an input that the CPU cannot read in place */
@@ -22,6 +24,7 @@ typedef struct {
 
 struct exint_session {
     exint_model *model;
+    const exint_graph *graph; /* the model's; or during a run with states, their decoder's */
     exint_build_options build;
     exint_binding *inputs, *outputs;
     exint_binding *targets;             /* where the last run wrote: `outputs`, and what the allocator gave */
@@ -34,7 +37,13 @@ struct exint_session {
     exint_output_allocator *allocate_output;
     void *allocator_user;
     void *stream;
+    exint_cache_source caches; /* of the states in this run */
+    exint_growing_buffer sequences;
 };
+
+/* The contents are lost. */
+exint_status exint_session_grow(const exint_session *session, exint_growing_buffer *block, size_t bytes,
+                                exint_error *error);
 
 /* The next run then plans afresh. */
 void exint_session_forget_plans(exint_session *session);

@@ -61,6 +61,11 @@
 #define EXINT_MAX_SPARE_PACKING_BYTES (128U << 20)
 #endif
 
+/* Ways in which the states of one model may pair its inputs and outputs. The model keeps a few graphs for each. */
+#ifndef EXINT_MAX_PAIRINGS
+#define EXINT_MAX_PAIRINGS 16
+#endif
+
 /* Bytes by which folding one node may grow a model, beyond widening its types. A larger result is left to the plan. */
 #ifndef EXINT_MAX_FOLD_GROWTH
 #define EXINT_MAX_FOLD_GROWTH (1U << 20)

@@ -18,7 +18,7 @@ typedef struct exint_offloaded {
     exint_taps taps;
 } offloaded;
 
-static bool can_attend(const exint_attention_step *p) { return !p->cache && exint_gpu_can_attend(&p->attention); }
+static bool can_attend(const exint_attention_step *p) { return !p->caches && exint_gpu_can_attend(&p->attention); }
 
 static bool supports(const exint_step *step) {
     switch (step->class->operation) {

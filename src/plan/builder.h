@@ -16,7 +16,8 @@ typedef struct {
     bool fast_math;
     exint_conv_chooser *choose; /* may be NULL */
     void *user;
-    struct exint_queue *queue; /* NULL: every step runs on the CPU */
+    struct exint_queue *queue;               /* NULL: every step runs on the CPU */
+    const struct exint_cache_source *caches; /* for the nodes with the attribute "cache"; see steps/attention.h */
 } exint_build_options;
 
 struct exint_builder {

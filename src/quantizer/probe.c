@@ -1,50 +1,12 @@
 #include "quantizer/probe.h"
 
+#include "graph/copy.h"
 #include "passes/passes.h"
-
-static exint_value *copy_of(const exint_probe *probe, const exint_value *value) {
-    if (!value) return NULL;
-    exint_value *copy = &probe->values[value->id];
-    if (!copy->name)
-        *copy = (exint_value){.name = value->name, .id = value->id, .type = value->type, .constant = value->constant};
-    return copy;
-}
-
-static exint_status copy_node(exint_probe *probe, const exint_node *node, exint_error *error) {
-    exint_graph *graph = &probe->graph;
-    exint_node *copy;
-    EXINT_TRY(
-        exint_node_create(graph, node->op, node->name, node->input_count, node->output_count, NULL, &copy, error));
-    for (size_t i = 0; i < node->input_count; i++)
-        exint_operand_set(&copy->inputs[i], copy_of(probe, node->inputs[i].value), node->inputs[i].quant);
-    for (size_t i = 0; i < node->output_count; i++)
-        exint_output_set(copy, i, copy_of(probe, node->outputs[i].value), node->outputs[i].quant);
-    for (const exint_attribute *attribute = node->attributes; attribute; attribute = attribute->next)
-        EXINT_TRY(exint_attribute_set(&graph->arena, copy, *attribute, error));
-    return EXINT_OK;
-}
 
 exint_status exint_probe_open(exint_probe *probe, exint_context *context, const exint_graph *original, size_t spare,
                               exint_error *error) {
-    exint_graph *graph = &probe->graph;
-    exint_arena *arena = &graph->arena;
     probe->build.context = context;
-    *graph = (exint_graph){
-        .arena = {.heap = &context->heap}, .value_count = original->value_count, .opset = original->opset};
-    EXINT_TRY(exint_arena_take(arena, graph->value_count, sizeof(exint_value), (void *)&probe->values, error));
-    EXINT_TRY(
-        exint_arena_take(arena, original->input_count + spare, sizeof(exint_port), (void *)&graph->inputs, error));
-    EXINT_TRY(
-        exint_arena_take(arena, original->output_count + spare, sizeof(exint_port), (void *)&graph->outputs, error));
-    for (const exint_port *port = original->inputs; graph->input_count < original->input_count; port++)
-        graph->inputs[graph->input_count++] = (exint_port){port->info, {.value = copy_of(probe, port->operand.value)}};
-    for (const exint_node *node = original->first; node; node = node->next) EXINT_TRY(copy_node(probe, node, error));
-    for (const exint_port *port = original->outputs; graph->output_count < original->output_count; port++) {
-        exint_port *copy = &graph->outputs[exint_probe_watch(probe, port->operand.value)];
-        copy->info = port->info;
-        copy->operand.quant = port->operand.quant;
-    }
-    return EXINT_OK;
+    return exint_graph_copy(original, &context->heap, spare, &probe->graph, &probe->values, error);
 }
 
 static void drop_plan(exint_probe *probe) {
@@ -65,7 +27,7 @@ void exint_probe_close(exint_probe *probe) {
 size_t exint_probe_watch(exint_probe *probe, const exint_value *value) {
     exint_port *port = &probe->graph.outputs[probe->graph.output_count];
     port->info = (exint_value_info){.name = value->name, .type = value->type, .rank = -1};
-    exint_operand_set(&port->operand, copy_of(probe, value), NULL);
+    exint_operand_set(&port->operand, exint_value_copy(probe->values, value), NULL);
     return probe->graph.output_count++;
 }
 

@@ -14,8 +14,9 @@ static exint_status run_attention(const exint_step *step, const exint_run *run) 
     void *data[EXINT_ATTENTION_OPERANDS] = {0};
     for (size_t slot = 0; slot < EXINT_ATTENDED; slot++) data[slot] = exint_slot_data(step, slot);
     for (size_t i = 0; i < step->out_count; i++) data[EXINT_ATTENDED + i] = exint_view_data(&step->out[i]);
-    return exint_attend(run->context, &p->attention, data, p->cache ? p->cache->sequences : NULL, run->scratch,
-                        run->error);
+    const exint_sequence *sequences = NULL;
+    if (p->caches) EXINT_TRY(p->caches->open(p->caches->user, p->cache, &p->attention, &sequences, run->error));
+    return exint_attend(run->context, &p->attention, data, sequences, run->scratch, run->error);
 }
 
 /* 1 for an axis that the shape lacks. */
@@ -39,7 +40,6 @@ static int64_t count_present_rows(const exint_view *views, const exint_attention
 }
 
 static int64_t count_keys(const exint_view *views, const exint_attention_options *o) {
-    if (o->cache) return (int64_t)exint_min(o->cache->most_keys, MOST_KEYS);
     int64_t all = count_past_rows(views) + size_from_end(&views[EXINT_KEYS].shape, 2);
     return all < count_present_rows(views, o) ? all : count_present_rows(views, o);
 }
@@ -48,7 +48,7 @@ static int64_t count_keys(const exint_view *views, const exint_attention_options
 static bool has_parts(const exint_view *views, const exint_attention_options *o) {
     for (int i = EXINT_LENGTHS; i <= EXINT_SINKS; i++)
         if (views[i].buffer) return false;
-    return !o->is_grouped && !o->pads_mask && !o->cache && !o->rules.causality && !o->rules.has_zero_sink;
+    return !o->is_grouped && !o->pads_mask && !o->caches && !o->rules.causality && !o->rules.has_zero_sink;
 }
 
 /* The shape that stands for keys or values when the stacks are broadcast. */
@@ -73,7 +73,7 @@ static bool is_regular(const exint_call *call, const exint_view *views, const ex
                             views[EXINT_CONDITION].shape};
     for (int i = 0; i < 3; i++) {
         int64_t *columns = &others[i].dims[others[i].rank ? others[i].rank - 1 : 0];
-        if (o->cache || (o->pads_mask && *columns <= count_present_rows(views, o))) *columns = 1;
+        if (o->pads_mask && *columns <= count_present_rows(views, o)) *columns = 1;
         if (exint_shape_broadcast(scores, &others[i], scores, NULL) != EXINT_OK) return false;
     }
     int64_t axis = exint_softmax_axes_of(call->node).first;
@@ -138,7 +138,7 @@ static exint_status ready_stacks(exint_call *call, exint_view *views, const exin
         if (!views[i].buffer) continue;
         int64_t columns = size_from_end(&views[i].shape, 1);
         if (i == EXINT_MASK || i == EXINT_CONDITION) {
-            if (!o->cache && !(o->pads_mask && views[i].shape.rank)) columns = (int64_t)a->most_keys;
+            if (!(o->pads_mask && views[i].shape.rank)) columns = (int64_t)a->most_keys;
             a->mask_columns = exint_min(a->mask_columns, (size_t)columns);
         }
         EXINT_TRY(make_stack(call, scores, columns, &views[i]));
@@ -239,8 +239,9 @@ static exint_status add_fused(exint_call *call, exint_view *views, const exint_a
                       .new_keys = (size_t)size_from_end(k, 2),
                       .past_rows = (size_t)count_past_rows(views),
                       .most_keys = (size_t)size_from_end(scores, 1),
-                      .closes_gaps = o->cache || views[EXINT_PAST_KEYS].buffer,
+                      .closes_gaps = o->caches || views[EXINT_PAST_KEYS].buffer,
                       .rules = o->rules},
+        .caches = o->caches,
         .cache = o->cache};
     exint_attention *a = &p.attention;
     size_t outputs = makes_present ? 3 : 1;
@@ -271,11 +272,11 @@ exint_status exint_add_attention(exint_call *call, exint_view views[EXINT_ATTENT
                                  const exint_attention_options *options) {
     const exint_attention_options *o = options;
     views[EXINT_TOTAL_LENGTH] = (exint_view){0};
-    for (int i = EXINT_PAST_KEYS; o->cache && i <= EXINT_LENGTHS; i++) views[i] = (exint_view){0};
-    bool makes_present = !o->cache && (o->wants_present || views[EXINT_COSINES].buffer);
-    bool has_cache = o->cache || makes_present || views[EXINT_PAST_KEYS].buffer || views[EXINT_PAST_VALUES].buffer;
+    bool makes_present = !o->caches && (o->wants_present || views[EXINT_COSINES].buffer);
+    bool has_cache = o->caches || makes_present || views[EXINT_PAST_KEYS].buffer || views[EXINT_PAST_VALUES].buffer;
     exint_shape scores;
     bool fits = is_regular(call, views, o, &scores);
+    for (int i = EXINT_PAST_KEYS; o->caches && i <= EXINT_LENGTHS; i++) views[i] = (exint_view){0};
     bool has_queries = fits && exint_shape_span(&scores, 0, scores.rank - 1);
     if (has_queries && (!has_cache || has_regular_cache(views, &scores)))
         return add_fused(call, views, o, &scores, makes_present);

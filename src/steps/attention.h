@@ -5,11 +5,13 @@
 #include "ops/attention.h"
 #include "plan/call.h"
 
-/* A cache that is no tensor of the plan, so that its length is no part of the plan either. */
-typedef struct {
-    const exint_sequence *sequences; /* one for each entry of the batch; read in each run */
-    size_t most_keys;                /* read while planning */
-} exint_cache_binding;
+/* Caches that are no tensors of the plan. In each run, a step asks for the sequences of its own, one for each entry of
+ * the batch. Unlike a step, `open` may allocate. */
+typedef struct exint_cache_source {
+    exint_status (*open)(void *user, size_t cache, const exint_attention *attention, const exint_sequence **sequences,
+                         exint_error *error);
+    void *user;
+} exint_cache_source;
 
 typedef struct {
     exint_attention_rules rules;
@@ -17,12 +19,16 @@ typedef struct {
     bool pads_mask;             /* the mask and the condition may end before the keys do */
     bool wants_present;         /* the outputs include it */
     int64_t least_present_rows; /* if not 0, the present has this many rows or the past's, whichever is more */
-    const exint_cache_binding *cache; /* NULL, or in the place of the past, the lengths and the present */
+
+    /* NULL, or in the place of the past, the lengths and the present. The past's keys then give only their number. */
+    const exint_cache_source *caches;
+    size_t cache;
 } exint_attention_options;
 
 typedef struct {
     exint_attention attention;
-    const exint_cache_binding *cache;
+    const exint_cache_source *caches;
+    size_t cache;
 } exint_attention_step;
 
 /* Views are in the order of ops/attention.h: it may change the inputs, and sets the outputs. Operands broadcast as

@@ -43,6 +43,13 @@ def test_a_growing_cache_that_is_fed_back_touches_no_new_pages():
     assert_same([feed["past"]], [np.concatenate([first, *[feed["row"]] * 12])])
 
 
+def test_a_result_that_is_fed_back_is_read_where_it_lies():
+    feed = {"x": sample((1000, 1000))}
+    session = load(build("y = Neg(x)", feed), threads=1, memory_limit=6 << 20)  # room for the plan, and for no copy
+    (twice,) = session.run(None, {"x": session.run(None, feed)[0]})
+    assert_same([twice], [feed["x"]])
+
+
 def test_results_may_be_dropped_by_other_threads():
     session = load(MODEL, threads=1)
     inputs = [sample((40, 1000), seed=seed) for seed in range(40)]

@@ -3,6 +3,7 @@
  *   num_heads, kv_num_heads   split operands of 3 axes; without keys and values, the queries' rows hold all three
  *   transposes_keys           unless it is set, keys of another rank are [..., depth, keys]
  *   cuts_mask, cuts_condition the axis along which that operand is first cut down to the number of keys
+ *   cache                     which of the build options' caches it has; only a state's graph sets this
  *   scales_by_depth           the factor is 1 / sqrt(depth) */
 #include "nodes/kinds.h"
 #include "steps/attention.h"
@@ -99,11 +100,13 @@ static exint_status cut_to_keys(exint_call *call, const exint_view *views, const
 static exint_status prepare_scaled_attention(exint_call *call) {
     const exint_node *node = call->node;
     exint_attention_options o = read_options(node);
+    o.caches = exint_attribute_find(node, "cache") ? call->builder->options.caches : NULL;
+    o.cache = (size_t)exint_int_attribute(node, "cache", 0);
     exint_view views[EXINT_ATTENTION_OPERANDS] = {0}, *queries = views, *keys = &views[EXINT_KEYS];
     assert(call->in_count <= EXINT_ATTENDED);
     memcpy(views, call->in, call->in_count * sizeof *views);
     if (queries->form.type != EXINT_FLOAT32) return exint_fail_type(call, queries->form.type);
-    if (views[EXINT_TOTAL_LENGTH].buffer && !o.cache)
+    if (views[EXINT_TOTAL_LENGTH].buffer)
         EXINT_TRY(read_total_length(call, &views[EXINT_TOTAL_LENGTH], &o.least_present_rows));
 
     const exint_attribute *heads = exint_attribute_find(node, "num_heads");
