@@ -74,9 +74,13 @@ test-install: $(call needs,install) surface
 surface record-surface: $(call needs,install) all
 	$(PYTHON) -m tools.surface $(BUILD) $(if $(filter record-surface,$@),--record)
 
-test-frameworks: $(call needs,frameworks) python
+test-frameworks: $(call needs,frameworks) build/applications/installed python
 	$(call compile,$(BUILD),exint_cli)
 	EXINT_CLI=$(BUILD)/exint $(PYTHON) -m pytest tests/frameworks $(ARGS)
+
+build/applications/installed: requirements/applications.txt | $(call needs,frameworks)
+	rm -rf $(@D) && $(PYTHON) -m pip install --quiet --no-compile --no-deps --target $(@D) -r $<
+	touch $@
 
 lint: $(call needs,lint)
 	$(if $(c_files),@$(call tool,clang-format) --dry-run -Werror $(c_files))

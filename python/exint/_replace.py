@@ -1,6 +1,7 @@
 """Standing in for ONNX Runtime. The folder _standin holds a package of that name, whose contents are exint's."""
 
 import importlib
+import operator
 import os
 import sys
 import warnings
@@ -12,6 +13,12 @@ from ._onnxruntime import SessionOptions
 
 _FOLDER = os.path.join(os.path.dirname(__file__), "_standin")
 _Providers = Sequence[str | tuple[str, Mapping[str, Any]]]
+_defaults: dict[str, Any] = {}  # of the keywords of later sessions
+
+
+def set_seed(seed: int, /) -> None:
+    """Seeds the random operators of the sessions that are made from now on."""
+    _defaults["seed"] = operator.index(seed) % (2**64 - 1) + 1  # a session's seed is not 0
 
 
 def replace_onnxruntime() -> None:
@@ -45,7 +52,7 @@ class InferenceSession(_session.InferenceSession):
     ) -> None:
         """ONNX Runtime passes over the keywords that it does not know, and its own have no meaning here."""
         known = _session.InferenceSession.__init__.__kwdefaults__ or {}
-        own = {name: value for name, value in keywords.items() if name in known}
+        own = _defaults | {name: value for name, value in keywords.items() if name in known}
         super().__init__(path_or_bytes, sess_options, _or_cpu(providers), provider_options, **own)
         self._model_path = os.fspath(path_or_bytes) if isinstance(path_or_bytes, str | os.PathLike) else None
         self._sess_options = sess_options or SessionOptions()

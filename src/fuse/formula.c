@@ -1,130 +1,129 @@
 /* A run of elementwise steps on large float32 tensors, such as a GELU that is spelt out, becomes one step that goes
- * through memory once. Exact: the same rows run on the same numbers, a chunk at a time.
+ * through memory once. Exact: the same functions are applied to the same numbers.
  *
- * A step copies the terms of those that wrote its inputs. They are left alone, and go if nothing else reads them. */
+ * A step takes in the writer of an input that only it reads. A result with several readers is therefore taken in once
+ * those have become one step. */
 #include "fuse/fusion.h"
+#include "fuse/writers.h"
 #include "steps/each.h"
 
 #include <string.h>
 
-/* The formula that would replace a step. */
+/* The formula that would replace two steps. */
 typedef struct {
-    const exint_step *step;
     exint_formula formula;
-    exint_view inputs[EXINT_FORMULA_INPUTS];
-    exint_node_link *joined;
+    const exint_view *inputs[EXINT_FORMULA_INPUTS];
     bool fits; /* within the limits of ops/formula.h */
-    exint_arena *arena;
-    exint_error *error;
 } merging;
 
-static bool is_on_floats(const exint_step *step) {
-    bool is_function = exint_step_applies(step, EXINT_EACH_FUNCTION) || exint_step_applies(step, EXINT_EACH_FORMULA);
-    if (!is_function || step->out->form.type != EXINT_FLOAT32) return false;
-    for (size_t i = 0; i < step->in_count; i++)
-        if (step->in[i].form.type != EXINT_FLOAT32) return false;
-    return true;
+static bool is_same_view(const exint_view *a, const exint_view *b) {
+    return a->buffer == b->buffer && a->offset == b->offset && exint_same_layout(a, b);
 }
 
 /* The step that wrote an input as it is read here, unless its result has to be stored anyway. */
-static const exint_step *absorbable_writer(const exint_step *step, const exint_view *input) {
-    const exint_step *writer = input->buffer->writer;
-    if (!is_on_floats(writer) || input->offset != writer->out->offset || !exint_same_layout(input, writer->out) ||
-        !exint_shape_equal(&input->shape, &step->out->shape))
+static exint_step *absorbable_writer(const exint_step *step, const exint_view *input) {
+    exint_step *writer = input->buffer->writer;
+    if (!exint_is_each_of_floats(writer) || input->buffer->outlives_run ||
+        !exint_shape_equal(&input->shape, &step->out->shape) || !is_same_view(input, writer->out))
         return NULL;
-    size_t readings = input->buffer->earlier_readers;
-    for (size_t i = 0; i < step->in_count; i++) readings += step->in[i].buffer == input->buffer;
-    if (readings > 1) return NULL;
-    const exint_node *node = writer->node;
-    return node == step->node || (node && node->output_count == 1 && node->outputs->value->use_count == 1) ? writer
-                                                                                                           : NULL;
+    size_t readings = 0;
+    for (size_t i = 0; i < step->in_count; i++) readings += is_same_view(&step->in[i], input);
+    return readings == input->buffer->readers ? writer : NULL;
 }
 
-static exint_status add_input(merging *m, const exint_view *view, exint_term_operand *operand) {
-    *operand = (exint_term_operand){0};
+static exint_term_operand operand_for(merging *m, const exint_view *view) {
+    exint_term_operand operand = {.place = EXINT_NO_PLACE, .term = EXINT_NO_TERM};
     if (exint_is_known(view) && exint_view_count(view) == 1) {
-        float *copies;
-        EXINT_TRY(exint_arena_take(m->arena, EXINT_CHUNK, sizeof *copies, (void *)&copies, m->error));
-        for (size_t i = 0; i < EXINT_CHUNK; i++) copies[i] = *(const float *)exint_view_data(view);
-        operand->constant = copies;
-        return EXINT_OK;
+        operand.number = *(const float *)exint_view_data(view);
+        return operand;
     }
-    for (const exint_view *known = m->inputs; operand->place < m->formula.inputs; known++, operand->place++)
-        if (known->buffer == view->buffer && known->offset == view->offset && exint_same_layout(known, view))
-            return EXINT_OK;
+    for (operand.place = 0; (size_t)operand.place < m->formula.inputs; operand.place++)
+        if (is_same_view(m->inputs[operand.place], view)) return operand;
     m->fits &= m->formula.inputs < EXINT_FORMULA_INPUTS;
-    if (m->fits) m->inputs[m->formula.inputs++] = *view;
-    return EXINT_OK;
+    if (m->fits) m->inputs[m->formula.inputs++] = view;
+    return operand;
 }
 
-/* Appends a step's work on those operands, which leaves its result in `temporary` and uses no lower one. */
-static void add_terms(merging *m, const exint_step *step, const exint_term_operand *operands, size_t temporary) {
+/* Appends a step's work. Where it reads `written`, it gets the result of the terms so far. */
+static void add_terms(merging *m, const exint_step *step, const exint_buffer *written) {
     const exint_each_step *params = step->params;
-    bool is_formula = params->each.operation == EXINT_EACH_FORMULA;
-    const exint_term single = {.function = params->each.function,
-                               .coefficients = params->each.coefficients,
-                               .row = params->row,
-                               .count = step->in_count,
-                               .operands = {{.place = 0}, {.place = 1}, {.place = 2}}};
-    const exint_term *terms = is_formula ? params->each.formula->terms : &single;
-    size_t count = is_formula ? params->each.formula->count : 1;
-    for (size_t t = 0; t < count; t++) {
-        exint_term term = terms[t];
-        term.temporary += temporary;
-        for (exint_term_operand *operand = term.operands; operand < term.operands + term.count; operand++)
-            if (operand->place >= EXINT_FORMULA_INPUTS)
-                operand->place += temporary;
-            else if (!operand->constant)
-                *operand = operands[operand->place];
-        m->fits &= m->formula.count < EXINT_FORMULA_TERMS && term.temporary < EXINT_FORMULA_TEMPORARIES;
-        if (m->fits) m->formula.terms[m->formula.count++] = term;
+    const int8_t earlier = (int8_t)m->formula.count;
+    exint_term single = {.function = params->each.function,
+                         .coefficients = params->each.coefficients,
+                         .row = params->row,
+                         .count = step->in_count};
+    exint_term_operand given[EXINT_FORMULA_INPUTS] = {0};
+    for (size_t i = 0; i < step->in_count; i++) {
+        single.operands[i] = (exint_term_operand){.place = (int8_t)i, .term = EXINT_NO_TERM};
+        given[i] = step->in[i].buffer == written ? (exint_term_operand){.term = (int8_t)(earlier - 1)}
+                                                 : operand_for(m, &step->in[i]);
+    }
+    const exint_formula *own = params->each.operation == EXINT_EACH_FORMULA ? params->each.formula : NULL;
+    size_t count = own ? own->count : 1;
+    m->fits &= m->formula.count + count <= EXINT_FORMULA_TERMS;
+    for (size_t t = 0; m->fits && t < count; t++) {
+        exint_term *term = &m->formula.terms[m->formula.count++];
+        *term = own ? own->terms[t] : single;
+        for (exint_term_operand *operand = term->operands; operand < term->operands + term->count; operand++)
+            if (operand->term != EXINT_NO_TERM)
+                operand->term = (int8_t)(operand->term + earlier);
+            else if (operand->place != EXINT_NO_PLACE)
+                *operand = given[operand->place];
     }
 }
 
-static exint_status note(merging *m, const exint_node *node) {
-    if (node == m->step->node || (m->joined && m->joined->node == node)) return EXINT_OK;
-    exint_node_link *link;
-    EXINT_TRY(exint_arena_take(m->arena, 1, sizeof *link, (void *)&link, m->error));
-    *link = (exint_node_link){.node = node, .next = m->joined};
-    m->joined = link;
-    return EXINT_OK;
+static bool merge(const exint_builder *builder, const exint_step *writer, const exint_step *step, merging *m) {
+    m->formula.kernels = exint_formula_kernels_for(builder->options.context->isa);
+    m->formula.inputs = m->formula.count = 0;
+    m->fits = true;
+    add_terms(m, writer, NULL);
+    add_terms(m, step, writer->out->buffer);
+    return m->fits && exint_complete_formula(&m->formula);
 }
 
-static exint_status absorb(merging *m, const exint_step *writer, size_t temporary) {
-    exint_term_operand operands[EXINT_FORMULA_INPUTS] = {0};
-    for (size_t i = 0; i < writer->in_count; i++) EXINT_TRY(add_input(m, &writer->in[i], &operands[i]));
-    add_terms(m, writer, operands, temporary);
-    for (const exint_node_link *link = writer->joined; link; link = link->next) EXINT_TRY(note(m, link->node));
-    return note(m, writer->node);
+static void count_readings(const exint_step *step, ptrdiff_t change) {
+    for (size_t i = 0; i < step->in_count; i++) step->in[i].buffer->readers += (size_t)change;
+}
+
+/* A formula has room for all its inputs, so the next merging can use its memory again. */
+typedef struct {
+    exint_formula formula;
+    exint_view inputs[EXINT_FORMULA_INPUTS];
+} merged;
+
+static merged *memory_of(const exint_step *step) {
+    const exint_each *each = exint_step_applies(step, EXINT_EACH_FORMULA);
+    return each ? (merged *)each->formula : NULL;
+}
+
+static exint_status absorb(exint_builder *builder, exint_step *writer, exint_step *step, const merging *m,
+                           exint_error *error) {
+    merged *kept = memory_of(step) ? memory_of(step) : memory_of(writer);
+    if (!kept) EXINT_TRY(exint_arena_take(&builder->arena, 1, sizeof *kept, (void *)&kept, error));
+    EXINT_TRY(exint_join_nodes(builder, step, writer, error));
+    count_readings(writer, -1);
+    count_readings(step, -1);
+    exint_view inputs[EXINT_FORMULA_INPUTS];
+    for (size_t i = 0; i < m->formula.inputs; i++) inputs[i] = *m->inputs[i];
+    kept->formula = m->formula;
+    step->in_count = m->formula.inputs;
+    step->in = memcpy(kept->inputs, inputs, step->in_count * sizeof *inputs);
+    count_readings(step, 1);
+    exint_set_each(step, builder->options.context,
+                   &(exint_each){.operation = EXINT_EACH_FORMULA, .formula = &kept->formula});
+    exint_builder_drop(builder, writer);
+    return EXINT_OK;
 }
 
 exint_status exint_fuse_formula(exint_builder *builder, exint_step *step, exint_error *error) {
-    enum { LEAST_ELEMENTS = 16 << 10 }; /* fewer stay in the cache anyway */
-    if (!is_on_floats(step) || exint_view_count(step->out) < LEAST_ELEMENTS) return EXINT_OK;
-    const exint_step *writers[EXINT_FORMULA_INPUTS] = {0};
-    bool has_writers = false;
-    for (size_t i = 0; i < step->in_count; i++) {
-        writers[i] = absorbable_writer(step, &step->in[i]);
-        has_writers |= writers[i] != NULL;
+    enum { LEAST_ELEMENTS = 2 << 10 }; /* on fewer, merging takes longer than it saves in a run */
+    if (!exint_is_each_of_floats(step) || exint_view_count(step->out) < LEAST_ELEMENTS) return EXINT_OK;
+    for (size_t i = 0; i < step->in_count;) {
+        exint_step *writer = absorbable_writer(step, &step->in[i++]);
+        merging m;
+        if (!writer || !merge(builder, writer, step, &m)) continue;
+        EXINT_TRY(absorb(builder, writer, step, &m, error));
+        i = 0;
     }
-    if (!has_writers) return EXINT_OK;
-
-    merging m = {.step = step, .fits = true, .arena = &builder->arena, .error = error};
-    exint_term_operand operands[EXINT_FORMULA_INPUTS] = {0};
-    for (size_t i = 0, temporaries = 0; i < step->in_count; i++) {
-        operands[i].place = EXINT_FORMULA_INPUTS + temporaries;
-        EXINT_TRY(writers[i] ? absorb(&m, writers[i], temporaries++) : add_input(&m, &step->in[i], &operands[i]));
-    }
-    add_terms(&m, step, operands, 0);
-    if (!m.fits) return EXINT_OK;
-
-    exint_formula *formula;
-    EXINT_TRY(exint_arena_take(m.arena, 1, sizeof *formula, (void *)&formula, error));
-    *formula = m.formula;
-    EXINT_TRY(exint_arena_take(m.arena, formula->inputs, sizeof *step->in, (void *)&step->in, error));
-    memcpy(step->in, m.inputs, formula->inputs * sizeof *step->in);
-    step->in_count = formula->inputs;
-    step->joined = m.joined;
-    exint_set_each(step, builder->options.context, &(exint_each){.operation = EXINT_EACH_FORMULA, .formula = formula});
     return EXINT_OK;
 }

@@ -20,8 +20,6 @@ exint_status exint_fuse_steps(exint_builder *builder, exint_error *error) {
         for (exint_step *step = builder->first, *next; step; step = next) {
             next = step->next;
             EXINT_TRY(fusions[i](builder, step, error));
-            for (size_t slot = 0; slot < step->in_count; slot++)
-                if (step->in[slot].buffer) step->in[slot].buffer->earlier_readers++;
         }
         exint_builder_sweep(builder);
     }

@@ -1,5 +1,7 @@
 #include "fuse/writers.h"
 
+#include "steps/each.h"
+
 #include <assert.h>
 
 exint_step *exint_sole_writer(const exint_step *step, size_t slot) {
@@ -20,17 +22,41 @@ exint_step *exint_feeding_product(const exint_step *step, size_t slot) {
     return result->use_count == 1 && result->uses->node == step->node ? exint_sole_writer(step, slot) : NULL;
 }
 
+bool exint_is_each_of_floats(const exint_step *step) {
+    bool is_function = exint_step_applies(step, EXINT_EACH_FUNCTION) || exint_step_applies(step, EXINT_EACH_FORMULA);
+    if (!is_function || step->out->form.type != EXINT_FLOAT32) return false;
+    for (size_t i = 0; i < step->in_count; i++)
+        if (step->in[i].form.type != EXINT_FLOAT32) return false;
+    return true;
+}
+
+static bool stands_for(const exint_step *step, const exint_node *node) {
+    for (const exint_node_link *link = step->joined; link; link = link->next)
+        if (link->node == node) return true;
+    return !node || node == step->node;
+}
+
+exint_status exint_join_nodes(exint_builder *builder, exint_step *step, exint_step *dropped, exint_error *error) {
+    if (!stands_for(step, dropped->node)) {
+        exint_node_link *link;
+        EXINT_TRY(exint_arena_take(&builder->arena, 1, sizeof *link, (void *)&link, error));
+        *link = (exint_node_link){.node = dropped->node, .next = step->joined};
+        step->joined = link;
+    }
+    while (dropped->joined) {
+        exint_node_link *link = dropped->joined;
+        dropped->joined = link->next;
+        if (stands_for(step, link->node)) continue;
+        link->next = step->joined;
+        step->joined = link;
+    }
+    return EXINT_OK;
+}
+
 exint_status exint_take_over(exint_builder *builder, exint_step *writer, exint_step *step, exint_error *error) {
     assert(writer->out_count == 1 && step->out_count == 1 && step->out->buffer->writer == step);
     assert(exint_view_count(writer->out) == exint_view_count(step->out));
-    const exint_node_link own = {.node = step->node, .next = step->joined};
-    for (const exint_node_link *taken = &own; taken; taken = taken->next) {
-        if (taken->node == writer->node) continue;
-        exint_node_link *link;
-        EXINT_TRY(exint_arena_take(&builder->arena, 1, sizeof *link, (void *)&link, error));
-        *link = (exint_node_link){.node = taken->node, .next = writer->joined};
-        writer->joined = link;
-    }
+    EXINT_TRY(exint_join_nodes(builder, writer, step, error));
     writer->out->form = step->out->form;
     writer->out->buffer = step->out->buffer;
     writer->out->buffer->writer = writer;

@@ -12,6 +12,12 @@ exint_step *exint_sole_writer(const exint_step *step, size_t slot);
  * the product's own order. */
 exint_step *exint_feeding_product(const exint_step *step, size_t slot);
 
+/* Whether it is a function or a formula, from float32 to float32. `step` may be NULL. */
+bool exint_is_each_of_floats(const exint_step *step);
+
+/* Has a step stand for the nodes of another too, which is about to be dropped. */
+exint_status exint_join_nodes(exint_builder *builder, exint_step *step, exint_step *dropped, exint_error *error);
+
 /* Drops a step whose work `writer`, the sole writer of one of its inputs, has been told to do. The writer gets the
  * step's output, which must be laid out as that input is, and stands for the step's node too. It keeps its own shape,
  * strides and params, and takes only the buffer and the form. So if the type changes, call exint_set_each on an

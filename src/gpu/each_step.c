@@ -86,11 +86,11 @@ static exint_cuda_term term_of(const exint_term *term) {
     exint_cuda_term result = {.function = term->function,
                               .operands = {[1] = constant(term->coefficients.alpha), constant(term->coefficients.beta)},
                               .precision = term->coefficients.precision,
-                              .result = EXINT_CUDA_INPUTS + (int)term->temporary};
+                              .result = term->place == EXINT_FORMULA_OUTPUT ? EXINT_CUDA_INPUTS : term->place};
     for (size_t i = 0; i < term->count; i++) {
         const exint_term_operand *operand = &term->operands[i];
-        result.operands[i] =
-            operand->constant ? constant(*operand->constant) : (exint_cuda_operand){.place = (int)operand->place};
+        result.operands[i] = operand->place == EXINT_NO_PLACE ? constant(operand->number)
+                                                              : (exint_cuda_operand){.place = (int)operand->place};
     }
     return result;
 }
@@ -102,8 +102,8 @@ static exint_cuda_formula formula_of(const exint_each *each, size_t inputs) {
             result.terms[result.term_count++] = term_of(&each->formula->terms[i]);
         return result;
     }
-    exint_term only = {.function = each->function, .count = inputs};
-    for (size_t i = 0; i < inputs; i++) only.operands[i].place = i;
+    exint_term only = {.function = each->function, .count = inputs, .place = EXINT_FORMULA_OUTPUT};
+    for (size_t i = 0; i < inputs; i++) only.operands[i].place = (int8_t)i;
     if (each->operation == EXINT_EACH_FUNCTION) {
         only.coefficients = each->coefficients;
     } else {

@@ -31,9 +31,8 @@ typedef struct exint_buffer {
     const struct exint_cases *cases; /* if its contents are a function of a tensor of bytes; see nodes/tabulate.h */
     struct exint_buffer *next, *next_owned;
 
-    /* For fusing: how many inputs of steps read a planned buffer, as of the last exint_builder_sweep. The second counts
-     * only those before the step that a fusion is looking at. */
-    size_t readers, earlier_readers;
+    /* For fusing: how many inputs of steps read a planned buffer, as of the last exint_builder_sweep. */
+    size_t readers;
 
     /* For laying out memory. */
     bool placed;

@@ -58,8 +58,7 @@ void exint_builder_move(exint_builder *builder, exint_step *step, exint_step *be
 
 void exint_builder_sweep(exint_builder *builder) {
     for (const exint_step *step = builder->first; step; step = step->next)
-        for (size_t i = 0; i < step->out_count; i++)
-            step->out[i].buffer->readers = step->out[i].buffer->earlier_readers = 0;
+        for (size_t i = 0; i < step->out_count; i++) step->out[i].buffer->readers = 0;
     for (exint_step *step = builder->last; step; step = step->previous) {
         bool needed = false;
         for (size_t i = 0; i < step->out_count; i++)

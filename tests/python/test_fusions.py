@@ -37,6 +37,8 @@ def check_fusion(nodes, steps, outputs=("y",)):
         ("a = Conv(x, w) b = Relu(a) y = Mul(a, b)", ["Conv", "Mul"]),
         ("a = Conv(x, w) y = Add(a, a)", ["Conv", "Add"]),
         ("a = Conv(x, w) y = Add(a, x)", ["Conv", "Add"]),  # x has another order in memory
+        ("a = Mul(x, high) b = Add(a, high) c = Relu(b) d = Mul(a, c) e = Sub(low, d) y = Div(e, a)", ["Div"]),
+        ("a = Exp(x) b = Sin(a) c = Softmax(a) d = Add(a, b) y = Mul(c, d)", ["Exp", "Softmax", "Mul"]),
         ("a = Mul(x, bias) b = Tanh(a) c = Add(b, x) y = Relu(c)", ["Relu"]),
     ],
 )

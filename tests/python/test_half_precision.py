@@ -40,7 +40,7 @@ def test_each_node_rounds(half):
 @HALVES
 def test_a_spelt_out_gelu_is_one_step(half):
     nodes = "a = Div(x, root) b = Erf(a) c = Add(b, one) d = Mul(x, c) y = Mul(d, half)"
-    assert check(half, nodes, {"x": sample(ROWS)}, {"root": 2**0.5, "one": 1.0, "half": 0.5}) == ["Cast", "Mul"]
+    assert check(half, nodes, {"x": sample(ROWS)}, {"root": 2**0.5, "one": 1.0, "half": 0.5}) == ["Mul"]
 
 
 @HALVES

@@ -18,6 +18,7 @@ from onnx import helper
 
 import exint
 from fronts import DIGITS, model_of
+from graphs import build
 
 MODEL = DIGITS / "model.onnx"
 FEED = {"image": np.ones((1, 1, 8, 8), np.float32)}
@@ -105,6 +106,20 @@ if __name__ == "__main__":
     sys.exit(int(sys.argv[1]))
 """)
     assert python("-m", "exint.replace", "-m", "program", 7, cwd=tmp_path, status=7).stdout == "exint float32\n"
+
+
+def test_set_seed_makes_later_sessions_repeat_their_numbers(tmp_path):
+    onnx.save(build("y = RandomNormalLike(x)", {"x": np.zeros(4, np.float32)}), tmp_path / "noise.onnx")
+    (tmp_path / "program.py").write_text("""
+import numpy as np, onnxruntime
+
+for seed in None, None, 0, 0, -7:
+    if seed is not None:
+        onnxruntime.set_seed(seed)
+    print(onnxruntime.InferenceSession("noise.onnx").run(None, {"x": np.zeros(4, np.float32)})[0].tolist())
+""")
+    lines = python("-m", "exint.replace", "program.py", cwd=tmp_path).stdout.splitlines()
+    assert [lines.index(line) for line in lines] == [0, 1, 2, 2, 4]
 
 
 def test_an_earlier_import_is_replaced_with_one_warning():

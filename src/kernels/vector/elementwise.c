@@ -1,13 +1,11 @@
 #include "kernels/elementwise.h"
 
+#include "kernels/brief_functions_simd.h"
 #include "kernels/erf_simd.h"
 #include "kernels/half_simd.h"
 #include "kernels/log_simd.h"
 #include "kernels/sine_simd.h"
 #include "kernels/tanh_simd.h"
-
-/* `b` is the second input, or for a function of one input, alpha. */
-typedef vf32 lanes_fn(vf32 a, vf32 b, vf32 beta);
 
 INLINE void apply(lanes_fn *f, size_t inputs, size_t count, float *y, const void *const *x,
                   const exint_coefficients *coefficients) {
@@ -26,16 +24,14 @@ INLINE void apply(lanes_fn *f, size_t inputs, size_t count, float *y, const void
     f32_store_part(y + i, f32_round_to(precision, last), n);
 }
 
-#define ROW(name, inputs, result)                                                                                      \
-    INLINE vf32 name##_lanes(vf32 a, vf32 b, vf32 beta) { return (void)b, (void)beta, (result); }                      \
+#define ROW_OF(name, inputs, lanes)                                                                                    \
     static void name##_row(size_t count, void *y, const void *const *x, const void *params) {                          \
-        apply(name##_lanes, inputs, count, y, x, params);                                                              \
+        apply(lanes, inputs, count, y, x, params);                                                                     \
     }
+#define ROW(name, inputs, result) LANES_FN(name, result) ROW_OF(name, inputs, name##_lanes)
 
 INLINE vf32 where_one(vi32 mask) { return (vf32)(mask & (vi32)f32_splat(1)); }
 INLINE vf32 round_down(vf32 x) { return f32_round(x) - where_one(f32_round(x) > x); }
-INLINE vf32 clamp_to_unit(vf32 x) { return f32_clamp(x, f32_splat(0), f32_splat(1)); }
-INLINE vf32 keep_nan(vf32 a, vf32 result) { return f32_select(a <= INFINITY, result, a); }
 
 INLINE vf32 magnitude(vf32 x) { return (vf32)((vi32)x & INT32_MAX); }
 
@@ -63,9 +59,9 @@ ROW(sqrt, 1, f32_sqrt(a))
 ROW(exp, 1, f32_exp(a))
 ROW(sigmoid, 1, 1 / (1 + f32_exp(-a)))
 ROW(tanh, 1, f32_tanh(a))
-ROW(leaky_relu, 1, f32_select(a < 0, (a * b), a))
-ROW(hard_sigmoid, 1, clamp_to_unit((a * b) + beta))
-ROW(hard_swish, 1, (a * clamp_to_unit(a * (1.0F / 6) + 0.5F)))
+ROW_OF(leaky_relu, 1, leaky_relu_lanes)
+ROW_OF(hard_sigmoid, 1, hard_sigmoid_lanes)
+ROW_OF(hard_swish, 1, hard_swish_lanes)
 ROW(log, 1, f32_log(a))
 ROW(erf, 1, f32_erf(a))
 ROW(elu, 1, (beta * f32_select(a < 0, (b * exp_less_one(a)), a)))
@@ -77,14 +73,14 @@ ROW(swish, 1, (a * (1 / (1 + f32_exp(-a * b)))))
 ROW(thresholded_relu, 1, (vf32)((a > b) & (vi32)a))
 ROW(sin, 1, f32_sin(a))
 ROW(cos, 1, f32_cos(a))
-ROW(clamp, 1, f32_clamp(a, b, beta))
-ROW(add, 2, a + b)
-ROW(sub, 2, a - b)
-ROW(mul, 2, (a * b))
-ROW(div, 2, a / b)
-ROW(min, 2, keep_nan(a, f32_min(a, b)))
-ROW(max, 2, keep_nan(a, f32_max(a, b)))
-ROW(prelu, 2, f32_select(a < 0, (a * b), a))
+ROW_OF(clamp, 1, clamp_lanes)
+ROW_OF(add, 2, add_lanes)
+ROW_OF(sub, 2, sub_lanes)
+ROW_OF(mul, 2, mul_lanes)
+ROW_OF(div, 2, div_lanes)
+ROW_OF(min, 2, min_lanes)
+ROW_OF(max, 2, max_lanes)
+ROW_OF(prelu, 2, leaky_relu_lanes)
 
 static void multiply_add_row(size_t count, void *y, const void *const *x, const void *params) {
     const exint_type precision = params ? ((const exint_coefficients *)params)->precision : EXINT_NO_TYPE;

@@ -7,6 +7,7 @@
 #include "numerics/log.h"
 #include "numerics/sine.h"
 #include "numerics/tanh.h"
+#include "ops/formula.h"
 
 static float *awkward_floats(size_t count) {
     static const float specials[] = {NAN,  INFINITY, -INFINITY, 0,     -0.0F, 1e-44F,
@@ -80,6 +81,56 @@ CHECK(float_functions, 100) {
         row(count, got, (const void *[]){a, b, a}, &coefficients);
         check_equal("results", EXINT_FLOAT32, want, got, count);
     }
+}
+
+static exint_term random_term(const check *t, size_t earlier_terms) {
+    exint_term term = {.coefficients = {check_real(-1, 1), check_real(-1, 1), check_precision()}};
+    bool chains = !check_one_in(5);
+    while (!term.row || exint_can_chain(term.function) != chains || term.function == EXINT_FN_MULTIPLY_ADD) {
+        term.function = (exint_function)check_size(0, EXINT_FN_COUNT - 1);
+        term.row = exint_elementwise_kernels_for(t->isa)->rows[term.function];
+    }
+    term.count = term.function >= EXINT_FN_ADD ? 2 : 1;
+    for (exint_term_operand *operand = term.operands; operand < term.operands + term.count; operand++) {
+        *operand = (exint_term_operand){(int8_t)check_between(EXINT_NO_PLACE, 1), check_real(-3, 3), EXINT_NO_TERM};
+        if (earlier_terms == 0 || check_one_in(3)) continue;
+        size_t source = check_one_in(3) ? check_size(0, earlier_terms - 1) : earlier_terms - 1;
+        *operand = (exint_term_operand){.term = (int8_t)source};
+    }
+    return term;
+}
+
+static float evaluate_plainly(const exint_formula *formula, const float *const *inputs, size_t at) {
+    float results[EXINT_FORMULA_TERMS], last = 0;
+    for (size_t i = 0; i < formula->count; i++) {
+        const exint_term *term = &formula->terms[i];
+        float x[2] = {0};
+        for (size_t j = 0; j < term->count; j++) {
+            const exint_term_operand o = term->operands[j];
+            x[j] = o.place == EXINT_NO_PLACE ? o.number
+                   : o.term == EXINT_NO_TERM ? inputs[o.place][at]
+                                             : results[o.term];
+        }
+        last = results[i] =
+            exint_round_to(term->coefficients.precision, plainly(term->function, x[0], x[1], term->coefficients));
+    }
+    return last;
+}
+
+/* In place, on the first of two inputs. */
+CHECK(formulas, 300) {
+    size_t count = check_one_in(10) ? check_size(EXINT_CHUNK, 1200) : t->index;
+    float *x = awkward_floats(count), *want = check_buffer(count * sizeof *want);
+    const float *inputs[] = {x, awkward_floats(count)};
+    exint_formula given = {.kernels = exint_formula_kernels_for(t->isa), .inputs = 2}, complete;
+    do {
+        given.count = check_size(1, EXINT_FORMULA_TERMS);
+        for (size_t i = 0; i < given.count; i++) given.terms[i] = random_term(t, i);
+        complete = given;
+    } while (!exint_complete_formula(&complete));
+    for (size_t i = 0; i < count; i++) want[i] = evaluate_plainly(&given, inputs, i);
+    exint_formula_row(count, x, (const void *[]){inputs[0], inputs[1]}, &complete);
+    check_equal("results", EXINT_FLOAT32, want, x, count);
 }
 
 CHECK(softmax, 100) {

@@ -14,6 +14,7 @@ from exint import (
     get_device,
 )
 from exint._onnxruntime import PROVIDERS
+from exint._replace import set_seed
 
 # The exceptions are left out, as `NotImplemented` would hide Python's own.
 __all__ = [
@@ -70,4 +71,4 @@ def _do_nothing(*arguments: object, **keywords: object) -> None:
 
 
 set_default_logger_severity = set_default_logger_verbosity = _do_nothing
-enable_telemetry_events = disable_telemetry_events = preload_dlls = set_seed = _do_nothing
+enable_telemetry_events = disable_telemetry_events = preload_dlls = _do_nothing
