@@ -104,7 +104,8 @@ static exint_status check_result(const exint_advance *a) {
 
 static exint_status run_filled(exint_advance *a) {
     exint_session *session = a->session;
-    EXINT_TRY(exint_session_grow(session, &session->sequences, a->count * sizeof *a->sequences, a->error));
+    EXINT_TRY(
+        exint_grow(&session->build.context->heap, &session->sequences, a->count * sizeof *a->sequences, a->error));
     a->sequences = (exint_sequence *)session->sequences.data;
     session->caches = (exint_cache_source){open_cache, a};
     session->graph = a->graph;

@@ -14,7 +14,7 @@ exint_status exint_feed_zeros(const exint_advance *a, size_t input, const exint_
     EXINT_TRY(exint_shape_check(shape, a->error));
     size_t bytes = exint_shape_count(shape) * exint_type_size(a->graph->inputs[input].info.type);
     feed_shape(a, input, shape);
-    EXINT_TRY(exint_session_grow(a->session, &binding->staging, bytes, a->error));
+    EXINT_TRY(exint_grow(&a->session->build.context->heap, &binding->staging, bytes, a->error));
     *data = binding->tensor.data = memset(binding->staging.data, 0, bytes);
     return EXINT_OK;
 }

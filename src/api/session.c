@@ -10,7 +10,8 @@ exint_status exint_session_create(exint_model *model, exint_session **session, e
     if (!model) return exint_fail(error, EXINT_INVALID, "model is NULL");
     size_t inputs = model->graph.input_count, outputs = model->graph.output_count;
     exint_session *made;
-    size_t bytes = sizeof *made + (inputs + 2 * outputs) * sizeof(exint_binding) + inputs * sizeof(exint_shape);
+    size_t bytes =
+        sizeof *made + (inputs + 2 * outputs) * sizeof(exint_binding) + inputs * (sizeof(exint_shape) + sizeof(void *));
     EXINT_TRY(exint_allocate_zeroed(&model->build.context->heap, 1, bytes, (void *)&made, error));
     atomic_fetch_add(&model->references, 1);
     made->model = model;
@@ -23,6 +24,7 @@ exint_status exint_session_create(exint_model *model, exint_session **session, e
     made->outputs = made->inputs + inputs;
     made->targets = made->outputs + outputs;
     made->shapes = (exint_shape *)(made->targets + outputs);
+    made->contents = (const void **)(made->shapes + inputs);
     *session = made;
     return EXINT_OK;
 }
@@ -59,12 +61,8 @@ void exint_session_release(exint_session *session) {
     exint_model_release(model);
 }
 
-static bool is_plan_for(const exint_plan *plan, const exint_session *session) {
-    const exint_shape *shapes = session->shapes;
-    if (plan->graph != session->graph) return false;
-    for (size_t i = 0; i < plan->graph->input_count; i++)
-        if (!exint_shape_equal(&plan->inputs[i].shape, &shapes[i])) return false;
-    return true;
+static bool is_plan_for(const exint_plan *plan, const exint_session *session, const void *const *contents) {
+    return plan->graph == session->graph && exint_plan_fits(plan, session->shapes, contents);
 }
 
 /* A plan is charged with all that making and running it allocated and kept. That may include weights that it was the
@@ -79,7 +77,7 @@ static void bound_spare_plans(exint_session *session) {
 }
 
 /* Brings the plan for the inputs' shapes to the front. */
-static exint_status choose_plan(exint_session *session, exint_error *error) {
+static exint_status choose_plan(exint_session *session, const void *const *contents, exint_error *error) {
     const exint_graph *graph = session->graph;
     session->is_planned = session->has_run = false;
     for (size_t i = 0; i < graph->input_count; i++) {
@@ -89,12 +87,12 @@ static exint_status choose_plan(exint_session *session, exint_error *error) {
     }
     exint_plan **plans = session->plans;
     size_t at = 0;
-    while (at + 1 < EXINT_MAX_PLANS && plans[at] && !is_plan_for(plans[at], session)) at++;
-    if (!plans[at] || !is_plan_for(plans[at], session)) {
+    while (at + 1 < EXINT_MAX_PLANS && plans[at] && !is_plan_for(plans[at], session, contents)) at++;
+    if (!plans[at] || !is_plan_for(plans[at], session, contents)) {
         exint_plan_destroy(plans[at]);
         plans[at] = NULL;
         size_t before = exint_thread_balance();
-        EXINT_TRY(exint_plan_create(graph, &session->build, session->shapes, &plans[at], error));
+        EXINT_TRY(exint_plan_create(graph, &session->build, session->shapes, contents, &plans[at], error));
         plans[at]->held_bytes = exint_thread_balance() - before;
     }
     exint_plan *chosen = plans[at];
@@ -104,17 +102,6 @@ static exint_status choose_plan(exint_session *session, exint_error *error) {
     EXINT_TRY(exint_model_check_plan(session->model, chosen, error));
     session->is_planned = true;
     return EXINT_OK;
-}
-
-/* What grows once is likely to go on, as a decoder's cache does, so it gets room for that unless memory is capped. */
-exint_status exint_session_grow(const exint_session *session, exint_growing_buffer *block, size_t bytes,
-                                exint_error *error) {
-    exint_heap *heap = heap_of(session);
-    if (block->data && block->bytes >= bytes) return EXINT_OK;
-    if (block->data && !heap->limit && bytes < EXINT_MAX_TENSOR_BYTES / 2) bytes += bytes / 8;
-    exint_free(heap, block->data);
-    block->bytes = bytes;
-    return exint_allocate(heap, 1, bytes, (void *)&block->data, error);
 }
 
 /* A result of the last run, fed back, lies in memory that the next one overwrites or frees. */
@@ -141,7 +128,7 @@ static exint_status stage_inputs(exint_session *session, exint_error *error) {
         input->is_staged =
             tensor->on_device || !tensor->is_dense || !tensor->data || is_fed_back(session, tensor->data);
         if (!input->is_staged) continue;
-        EXINT_TRY(exint_session_grow(session, &input->staging, tensor->bytes, error));
+        EXINT_TRY(exint_grow(heap_of(session), &input->staging, tensor->bytes, error));
         if (!tensor->on_device) exint_checked_tensor_gather(session->build.context, tensor, input->staging.data);
     }
     return EXINT_OK;
@@ -150,6 +137,7 @@ static exint_status stage_inputs(exint_session *session, exint_error *error) {
 static void feed_inputs(const exint_session *session, const exint_plan *plan) {
     for (size_t i = 0; i < plan->graph->input_count; i++) {
         const exint_binding *input = &session->inputs[i];
+        if (exint_is_known(&plan->inputs[i])) continue;
         plan->inputs[i].buffer->data = input->is_staged ? input->staging.data : input->tensor.data;
     }
 }
@@ -162,16 +150,16 @@ static bool uses_callers_stream(const exint_session *session) {
     return uses;
 }
 
-static exint_status run_plan(const exint_session *session, exint_plan *plan, exint_error *error) {
+static exint_status run_plan(exint_session *session, exint_plan *plan, exint_error *error) {
     size_t before = exint_thread_balance();
-    exint_status status = exint_plan_run(plan, session->timed, error);
+    exint_status status = exint_plan_run(plan, &session->memory, session->timed, error);
     plan->held_bytes += exint_thread_balance() - before; /* for what depends on the data */
     EXINT_TRY(status);
-    if (plan->late) EXINT_TRY(exint_model_check_plan(session->model, plan, error));
+    if (plan->deferred) EXINT_TRY(exint_model_check_plan(session->model, plan, error));
     return exint_deliver_outputs(session, plan, error);
 }
 
-static exint_status run_plan_on_device(const exint_session *session, exint_plan *plan, exint_error *error) {
+static exint_status run_plan_on_device(exint_session *session, exint_plan *plan, exint_error *error) {
     EXINT_TRY(exint_device_plan_begin(plan, uses_callers_stream(session) ? &session->stream : NULL, error));
     for (size_t i = 0; i < plan->graph->input_count; i++) {
         if (!exint_is_on_device(&session->inputs[i])) continue;
@@ -182,10 +170,15 @@ static exint_status run_plan_on_device(const exint_session *session, exint_plan 
 }
 
 static exint_status run_staged(exint_session *session, exint_error *error) {
-    EXINT_TRY(choose_plan(session, error));
+    for (size_t i = 0; i < session->graph->input_count; i++) {
+        const exint_binding *input = &session->inputs[i];
+        const void *data = input->is_staged ? input->staging.data : input->tensor.data;
+        session->contents[i] = input->tensor.on_device ? NULL : data;
+    }
+    EXINT_TRY(choose_plan(session, session->contents, error));
     exint_plan *plan = session->plans[0];
     feed_inputs(session, plan);
-    EXINT_TRY(exint_session_grow(session, &session->memory, plan->memory_bytes, error));
+    EXINT_TRY(exint_grow(heap_of(session), &session->memory, plan->memory_bytes, error));
     exint_plan_bind(plan, session->memory.data);
     EXINT_TRY(exint_place_outputs(session, plan, error));
     exint_queue *queue = session->build.queue;
@@ -226,8 +219,12 @@ static void make_room_for_staging(exint_session *session) {
         exint_session_give_way(session);
 }
 
+static exint_status plan_for_shapes(exint_session *session, exint_error *error) {
+    return choose_plan(session, NULL, error);
+}
+
 static exint_status plan_ahead(exint_session *session, exint_error *error) {
-    return making_room(choose_plan, session, error);
+    return making_room(plan_for_shapes, session, error);
 }
 
 static exint_status run(exint_session *session, exint_error *error) {

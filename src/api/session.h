@@ -8,12 +8,6 @@
 #include "runtime/device.h"
 #include "steps/attention.h"
 
-/* Memory that only grows. */
-typedef struct {
-    char *data;
-    size_t bytes;
-} exint_growing_buffer;
-
 typedef struct {
     bool is_set, is_staged;
     bool is_filled; /* of an input: for this run only, from states. It is dense, or has no data if none is read */
@@ -29,6 +23,7 @@ struct exint_session {
     exint_binding *inputs, *outputs;
     exint_binding *targets;             /* where the last run wrote: `outputs`, and what the allocator gave */
     exint_shape *shapes;                /* of the inputs */
+    const void **contents;              /* of the inputs on the host, for the run in progress */
     exint_plan *plans[EXINT_MAX_PLANS]; /* the most recently used first */
     exint_growing_buffer memory;        /* shared by the plans */
     exint_queue queue;                  /* likewise */
@@ -40,10 +35,6 @@ struct exint_session {
     exint_cache_source caches; /* of the states in this run */
     exint_growing_buffer sequences;
 };
-
-/* The contents are lost. */
-exint_status exint_session_grow(const exint_session *session, exint_growing_buffer *block, size_t bytes,
-                                exint_error *error);
 
 /* The next run then plans afresh. */
 void exint_session_forget_plans(exint_session *session);

@@ -17,7 +17,7 @@ typedef struct exint_attribute {
     const char *string;
     const char *const *strings;
     const exint_constant *tensor;
-    exint_bytes graph; /* as the file encodes it */
+    exint_bytes graph; /* as the file encodes it; or the type of kind p */
     struct exint_attribute *next;
 } exint_attribute;
 

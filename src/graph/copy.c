@@ -7,6 +7,7 @@ exint_value *exint_value_copy(exint_value *values, const exint_value *value) {
         *copy = (exint_value){.name = value->name,
                               .id = value->id,
                               .type = value->type,
+                              .is_sequence = value->is_sequence,
                               .constant = value->constant,
                               .precision = value->precision};
     return copy;

@@ -17,11 +17,16 @@
 typedef struct exint_node exint_node;
 typedef struct exint_operand exint_operand;
 
+/* What a value may hold, if the file has it as an optional. It is then a sequence; see onnx/optionals.c. */
+typedef enum { EXINT_NOT_OPTIONAL, EXINT_OPTIONAL_TENSOR, EXINT_OPTIONAL_SEQUENCE } exint_optional;
+
 /* A graph input, a constant, or an output of a node. */
 typedef struct exint_value {
     const char *name;
     size_t id; /* below the graph's value_count */
     exint_type type;
+    bool is_sequence;               /* of tensors of that type */
+    exint_optional optional;        /* only the reader keeps this up */
     const exint_constant *constant; /* its type may be the unpacked form of the value's */
     exint_operand *source;          /* the output that writes it */
     exint_operand *uses;            /* the inputs and graph outputs that read it */
@@ -51,6 +56,11 @@ struct exint_node {
     exint_node *next_fused, *last_fused; /* the chain of removed nodes that this one stands for */
     _Atomic uint64_t draws;              /* see exint_node_next_draw */
 };
+
+/* The operands of a loop's two ends; onnx/loops.c describes them. The carried values follow those that are named. */
+enum { EXINT_TURN_TOKEN, EXINT_TURN_COUNT, EXINT_TURN_CONDITION, EXINT_TURN_INITIAL };
+enum { EXINT_TURN_NUMBER, EXINT_TURN_CARRIED };
+enum { EXINT_LOOP_TURN, EXINT_LOOP_CONDITION, EXINT_LOOP_RESULTS };
 
 typedef struct {
     exint_value_info info;
@@ -142,6 +152,11 @@ static inline const exint_constant *exint_constant_input(const exint_node *node,
 /* The node that writes a value which has exactly one reader; else NULL. */
 static inline exint_node *exint_sole_producer(const exint_value *value) {
     return value->source && value->use_count == 1 ? value->source->node : NULL;
+}
+
+/* The node at which the body of a Loop begins. */
+static inline exint_node *exint_turn_of(const exint_node *loop) {
+    return loop->inputs[EXINT_LOOP_TURN].value->source->node;
 }
 
 /* The type in which a node sees an operand. */

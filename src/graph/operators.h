@@ -23,7 +23,8 @@ typedef enum {
     EXINT_TRAIT_MICROSOFT = 32,      /* also goes by this name in the domain com.microsoft */
     EXINT_TRAIT_MICROSOFT_ONLY = 64, /* exists only there */
     EXINT_TRAIT_INTERNAL = 128,      /* made by passes; no file may name it */
-    EXINT_TRAIT_RANDOM = 256         /* its results differ in each run, so no pass may fold or merge it */
+    EXINT_TRAIT_RANDOM = 256,        /* its results differ in each run, so no pass may fold or merge it */
+    EXINT_TRAIT_ALONE = 512          /* it has no kind: the runtime carries it out between two stages */
 } exint_trait;
 
 /* A pass may give ConvInteger and MatMulInteger these further inputs, and with them a float32 output. With the
@@ -32,7 +33,7 @@ enum { EXINT_INPUT_SCALE = 4, EXINT_WEIGHT_SCALES, EXINT_FLOAT_BIAS };
 
 /* Sizes gives a list of int64. Its attribute "parts" has three numbers for each piece of that: the input whose shape it
  * is cut from, and the start and end as Shape takes them. These two stand for other kinds of piece. */
-#define EXINT_SIZES_NUMBER (-1)     /* for the input: the piece is the number in the place of the start */
+#define EXINT_SIZES_NUMBER (-1)    /* for the input: the piece is the number in the place of the start */
 #define EXINT_SIZES_AXIS INT64_MIN /* for the end: the start is one axis, which must exist */
 
 typedef struct {
@@ -40,14 +41,15 @@ typedef struct {
 
     /* A letter for each input. Those after '?' may be absent, and a final '+' repeats the last.
      *   T any type, N a number, F a float: all such inputs of a node have the same type
-     *   * any type   f a float   i int32 or int64   b bool   8 int8 or uint8   q a type of codes */
+     *   * any type   f a float   i int32 or int64   b bool   8 int8 or uint8   q a type of codes
+     *   S a sequence of T   A a tensor or a sequence */
     const char *inputs;
 
     /* A letter for each output, with '?' and '+' as above.
      *   T the type that the inputs share   b bool   l int64   w int32   s float32   u uint8
      *   C attribute `to`   V the type of attribute `value`   Q, D as QuantizeLinear and DequantizeLinear have it
      *   Y attribute `dtype`, or else as T, or else float32   W `dtype`, or else int32   O `output_datatype`, or float32
-     *   I for output i, the type of input i + 1 */
+     *   I for output i, the type of input i + 1   A that of input 0   S a sequence of Y */
     const char *outputs;
 
     /* "name:kind", separated by spaces, for each attribute that a file may give. The kinds:

@@ -38,6 +38,13 @@ static const char *expectation(char letter, exint_type type) {
     }
 }
 
+static exint_status check_container(const exint_value *value, size_t index, char letter, exint_error *error) {
+    if (letter == 'A' || (!value->optional && value->is_sequence == (letter == 'S'))) return EXINT_OK;
+    const char *given = value->is_sequence ? "a sequence" : "a tensor";
+    return exint_fail(error, EXINT_INVALID, "input %zu ('%s') is %s; expected a %s", index, value->name,
+                      value->optional ? "an optional" : given, letter == 'S' ? "sequence" : "tensor");
+}
+
 static exint_status check_inputs(const exint_node *node, const char *signature, exint_type *shared,
                                  exint_error *error) {
     EXINT_TRY(check_count(signature, node->input_count, "inputs", error));
@@ -46,9 +53,11 @@ static exint_status check_inputs(const exint_node *node, const char *signature, 
         char letter = letter_at(signature, i, &optional);
         if (!exint_input(node, i) && optional) continue;
         if (!exint_input(node, i)) return exint_fail(error, EXINT_INVALID, "input %zu is missing", i);
+        EXINT_TRY(check_container(node->inputs[i].value, i, letter, error));
         exint_type type = exint_operand_type(&node->inputs[i]);
         const char *expected = expectation(letter, type);
-        if (!expected && strchr("TNF", letter)) {
+        if (exint_op_is(node->op, EXINT_TRAIT_ALONE) && exint_is_packed(type)) expected = "a type of 8 bits or more";
+        if (!expected && strchr("TNFS", letter)) {
             if (*shared && *shared != type) expected = exint_type_name(*shared);
             *shared = type;
         }
@@ -98,6 +107,7 @@ static exint_status output_type(const exint_node *node, char letter, exint_type 
     const exint_attribute *value = exint_attribute_find(node, "value");
     switch (letter) {
     case 'C': return named_type(node, "to", EXINT_NO_TYPE, type, error);
+    case 'S':
     case 'Y': return computed_type(node, "dtype", shared ? shared : EXINT_FLOAT32, type, error);
     case 'W': return computed_type(node, "dtype", EXINT_INT32, type, error);
     case 'O': return computed_type(node, "output_datatype", EXINT_FLOAT32, type, error);
@@ -122,8 +132,15 @@ exint_status exint_node_infer_types(exint_node *node, exint_error *error) {
     for (size_t i = 0; i < node->output_count; i++) {
         bool optional;
         char letter = letter_at(row->outputs, i, &optional);
-        if (letter == 'I') shared = exint_operand_type(&node->inputs[i + 1]);
-        EXINT_TRY(output_type(node, letter, shared, &node->outputs[i].value->type, error));
+        exint_value *output = node->outputs[i].value;
+        output->is_sequence = letter == 'S';
+        if (letter == 'I' || letter == 'A') {
+            const exint_operand *like = &node->inputs[letter == 'I' ? i + 1 : 0];
+            shared = exint_operand_type(like);
+            output->is_sequence = like->value->is_sequence;
+            output->optional = like->value->optional;
+        }
+        EXINT_TRY(output_type(node, letter, shared, &output->type, error));
     }
     return EXINT_OK;
 }

@@ -35,6 +35,7 @@ static exint_status read_contents(exint_reader *reader, exint_bytes message, exi
         attribute->tensor = tensor;
         return exint_onnx_read_tensor(arena, &reader->external, exint_wire_bytes(message, ATTRIBUTE_TENSOR), tensor,
                                       error);
+    case 'p': return exint_wire_message(message, ATTRIBUTE_TYPE_PROTO, &attribute->graph, error);
     default: return exint_wire_message(message, ATTRIBUTE_GRAPH, &attribute->graph, error);
     }
 }
@@ -42,7 +43,7 @@ static exint_status read_contents(exint_reader *reader, exint_bytes message, exi
 static exint_status read_attribute(exint_reader *reader, exint_bytes message, const char *allowed, exint_node *node) {
     static const char kinds[] = ATTRIBUTE_KINDS;
     static const char *const words[] = {"",        "a float", "an int", "a string", "a tensor",
-                                        "a graph", "floats",  "ints",   "strings"};
+                                        "a graph", "floats",  "ints",   "strings",  [13] = "a type"};
     exint_arena *arena = &reader->graph->arena;
     exint_error *error = reader->error;
     exint_attribute *attribute;

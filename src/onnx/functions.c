@@ -75,8 +75,12 @@ static exint_status bind_outputs(exint_reader *reader, exint_scope *scope, const
     return EXINT_OK;
 }
 
+exint_bytes exint_function_message(const exint_importer *function) {
+    return ((const local_function *)function)->message;
+}
+
 static exint_status import_call(exint_reader *reader, const exint_importer *importer, exint_file_node *node) {
-    exint_bytes function = ((const local_function *)importer)->message;
+    exint_bytes function = exint_function_message(importer);
     size_t inputs = exint_wire_count(function, FUNCTION_INPUT), outputs = exint_wire_count(function, FUNCTION_OUTPUT);
     if (node->input_count > inputs || node->output_count > outputs)
         return exint_fail(reader->error, EXINT_INVALID, "the function has only %zu input(s) and %zu output(s)", inputs,
@@ -85,7 +89,7 @@ static exint_status import_call(exint_reader *reader, const exint_importer *impo
     const exint_call_site call = {
         .node = node->message, .function = function, .name = node->node.name, .outer = caller->call};
     exint_scope scope = {
-        .symbols = {.arena = reader->scratch}, .call = &call, .depth = caller->depth, .nesting = caller->nesting + 1};
+        .symbols = {.arena = reader->scratch}, .call = &call, .region = caller->region, .nesting = caller->nesting + 1};
     if (scope.nesting > EXINT_MAX_NESTING)
         return exint_fail(reader->error, EXINT_LIMIT, "functions are nested more than %d deep", EXINT_MAX_NESTING);
     int64_t callers_opset = reader->opset;

@@ -48,6 +48,7 @@ exint_status exint_import_cast(exint_reader *reader, const exint_file_node *node
 }
 
 static exint_status import_plain(exint_reader *reader, const exint_importer *importer, exint_file_node *node) {
+    if (importer->traits & EXINT_TRAIT_RANDOM) return exint_import_random(reader, importer->op, node);
     return exint_import_as(reader, importer->op, node);
 }
 
@@ -67,6 +68,7 @@ static exint_status add(exint_reader *reader, const exint_importer *importer) {
 
 exint_status exint_importers_index(exint_reader *reader) {
     for (const exint_importer *at = exint_rewritten_operators; at->name; at++) EXINT_TRY(add(reader, at));
+    for (const exint_importer *at = exint_nested_operators; at->name; at++) EXINT_TRY(add(reader, at));
     for (const exint_importer *at = exint_qoperators; at->name; at++) EXINT_TRY(add(reader, at));
     for (const exint_importer *at = exint_microsoft_operators; at->name; at++) EXINT_TRY(add(reader, at));
     for (const exint_importer *at = exint_activated_operators; at->name; at++) EXINT_TRY(add(reader, at));

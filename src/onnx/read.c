@@ -39,8 +39,7 @@ exint_status exint_read_opset(exint_bytes message, unsigned field, int64_t *vers
                       *version, EXINT_FIRST_OPSET, EXINT_LAST_OPSET);
 }
 
-/* Reads a ValueInfoProto's type and shape, either of which may be absent. */
-static exint_status read_info(exint_reader *reader, exint_bytes message, exint_value_info *info) {
+exint_status exint_read_info(exint_reader *reader, exint_bytes message, exint_value_info *info) {
     exint_error *error = reader->error;
     exint_bytes type, tensor, shape;
     EXINT_TRY(exint_wire_message(message, VALUE_TYPE, &type, error));
@@ -73,7 +72,7 @@ static exint_status read_input(exint_reader *reader, exint_scope *scope, exint_b
     exint_graph *graph = reader->graph;
     exint_port *port = &graph->inputs[graph->input_count++];
     EXINT_TRY(exint_bytes_string(&graph->arena, name, &port->info.name, reader->error));
-    EXINT_TRY(read_info(reader, message, &port->info));
+    EXINT_TRY(exint_read_info(reader, message, &port->info));
     EXINT_TRY(check_port_type(port->info.type, reader->error));
     EXINT_TRY(exint_value_create(graph, port->info.name, port->info.type, &port->operand.value, reader->error));
     return exint_scope_define(reader, scope, name, port->operand.value);
@@ -84,9 +83,12 @@ static exint_status read_output(exint_reader *reader, exint_scope *scope, exint_
     exint_port *port = &graph->outputs[graph->output_count++];
     exint_value *value;
     EXINT_TRY(exint_scope_value(reader, scope, name, &value));
+    if (value->is_sequence)
+        return exint_fail(reader->error, EXINT_UNSUPPORTED,
+                          "exint supports sequences and optionals only inside a model");
     if (value->float8)
         return exint_fail(reader->error, EXINT_UNSUPPORTED, "exint supports 8-bit floats only inside a model");
-    EXINT_TRY(read_info(reader, message, &port->info));
+    EXINT_TRY(exint_read_info(reader, message, &port->info));
     if (port->info.type && port->info.type != value->type)
         return exint_fail(reader->error, EXINT_INVALID, "it is declared as %s, but the graph computes %s",
                           exint_type_name(port->info.type), exint_type_name(value->type));
@@ -120,6 +122,7 @@ static exint_status read_model(exint_reader *reader, const exint_onnx_source *so
     reader->opset = EXINT_LAST_OPSET; /* a model may use other domains only */
     EXINT_TRY(exint_read_opset(file, MODEL_OPSET, &reader->opset, error));
     graph->opset = reader->opset;
+    reader->main_graph = message;
     EXINT_TRY(exint_importers_index(reader));
     EXINT_TRY(exint_functions_index(reader, file));
 

@@ -34,6 +34,7 @@ struct exint_reader {
     exint_graph *graph;
     exint_arena *scratch; /* freed when the file has been read */
     exint_external external;
+    exint_bytes main_graph;
     int64_t opset;
     size_t node_count, nodes_read; /* the count grows as branches are found */
     exint_scope *scope;            /* of the node whose import began last */
@@ -47,14 +48,20 @@ struct exint_reader {
 struct exint_scope {
     exint_map symbols;
     const exint_call_site *call; /* of the innermost function around it, if any */
-    int nesting;                 /* how many branches and functions lie around it */
+    int nesting;                 /* how many regions and functions lie around it */
+    exint_scope *region;         /* the innermost branch or loop's body that it is, or is in, if any */
 
-    /* For a branch of an If. */
+    /* For such a region. */
     exint_scope *outer;
     const exint_file_node *owner;
-    bool when;
+    exint_value *token; /* see exint_region_token */
+    bool is_body, is_in_loop;
+    bool when; /* the condition under which a branch is taken */
     int depth;
 };
+
+/* read.c: a ValueInfoProto's type and shape, either of which may be absent. */
+exint_status exint_read_info(exint_reader *reader, exint_bytes message, exint_value_info *info);
 
 /* read.c: sets *version to that of ONNX's own domain, if the list of opsets in that field has it. */
 exint_status exint_read_opset(exint_bytes message, unsigned field, int64_t *version, exint_error *error);
@@ -66,9 +73,14 @@ exint_status exint_scope_read_nodes(exint_reader *reader, exint_scope *scope, ex
 bool exint_scope_has(const exint_scope *scope, exint_bytes name);
 exint_status exint_scope_value(exint_reader *reader, exint_scope *scope, exint_bytes name, exint_value **value);
 
-/* branches.c: If. The second makes a value of the outer scope one that the branch may read. */
-exint_status exint_import_if(exint_reader *reader, const exint_importer *importer, exint_file_node *node);
-exint_status exint_branch_enter(exint_reader *reader, const exint_scope *branch, exint_value **value);
+/* regions.c: makes a value of the outer scope one that the region may read. */
+exint_status exint_region_enter(exint_reader *reader, const exint_scope *region, exint_value **value);
+
+/* regions.c: as exint_import_as. In a loop, a random operator is made to depend on the turn. */
+exint_status exint_import_random(exint_reader *reader, exint_op op, exint_file_node *node);
+
+/* missing.c: fails with the names of all operators that exint lacks, beginning with that NodeProto's. */
+exint_status exint_fail_missing(exint_reader *reader, exint_bytes first);
 
 /* captures.c: the names that the graphs in a NodeProto's attributes read from outside, perhaps with repeats. */
 typedef struct exint_capture {
@@ -80,6 +92,7 @@ exint_status exint_list_captures(exint_reader *reader, exint_bytes node, exint_c
 /* functions.c: the model's own functions. The second gives NULL if the NodeProto calls none. */
 exint_status exint_functions_index(exint_reader *reader, exint_bytes file);
 exint_status exint_function_find(exint_reader *reader, exint_bytes node, const exint_importer **importer);
+exint_bytes exint_function_message(const exint_importer *function);
 
 /* functions.c: a copy of a name that lasts as long as the graph. In a function it starts with the calling node's. */
 exint_status exint_scoped_name(exint_reader *reader, const exint_scope *scope, exint_bytes name, const char **copy);
@@ -118,7 +131,7 @@ static inline exint_value *exint_file_input(const exint_file_node *node, size_t 
 }
 
 /* Operators that need more than exint_import_as. Each list ends with a NULL name. */
-extern const exint_importer exint_rewritten_operators[], exint_qoperators[], exint_microsoft_operators[],
-    exint_activated_operators[], exint_conversions[];
+extern const exint_importer exint_rewritten_operators[], exint_nested_operators[], exint_qoperators[],
+    exint_microsoft_operators[], exint_activated_operators[], exint_conversions[];
 
 #endif

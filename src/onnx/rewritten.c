@@ -204,7 +204,6 @@ const exint_importer exint_rewritten_operators[] = {
     {"RoiAlign", EXINT_ROI_ALIGN_ATTRIBUTES, 0, import_roi_align, EXINT_OP_ROI_ALIGN, NULL},
     {"DFT", "axis:i inverse:i onesided:i", 0, import_dft, EXINT_OP_DFT, NULL},
     {"HammingWindow", "alpha:f beta:f output_datatype:i periodic:i", 0, import_hamming, EXINT_OP_HAMMING_WINDOW, NULL},
-    {"If", "else_branch:g then_branch:g", 0, exint_import_if, EXINT_OP_IF, NULL},
     {"LogSoftmax", "axis:i", 0, import_softmax, EXINT_OP_LOG_SOFTMAX, NULL},
     {"Hardmax", "axis:i", 0, import_softmax, EXINT_OP_HARDMAX, NULL},
     {"Softmax", "axis:i", 0, import_softmax, EXINT_OP_SOFTMAX, NULL},

@@ -1,8 +1,6 @@
 /* Resolves a graph's names, and imports its nodes so that each comes after those that it reads. */
 #include "base/limits.h"
-#include "base/text.h"
 #include "onnx/fields.h"
-#include "onnx/identify.h"
 #include "onnx/reader.h"
 #include "onnx/tensor.h"
 
@@ -86,14 +84,14 @@ exint_status exint_scope_value(exint_reader *reader, exint_scope *scope, exint_b
     symbol *meaning = find(scope, name);
     if (!meaning && scope->outer) {
         EXINT_TRY(exint_scope_value(reader, scope->outer, name, value));
-        EXINT_TRY(exint_branch_enter(reader, scope, value));
+        EXINT_TRY(exint_region_enter(reader, scope, value));
         return exint_scope_define(reader, scope, name, *value);
     }
     if (!meaning || is_absent(scope, name))
         return exint_fail(reader->error, EXINT_INVALID, "the model has no tensor named '%.*s'", EXINT_SHOW(name));
     if (meaning->producer && meaning->producer->state != IMPORTED)
-        return exint_fail(reader->error, EXINT_INVALID, "a branch reads '%.*s', which must be computed before it",
-                          EXINT_SHOW(name));
+        return exint_fail(reader->error, EXINT_INVALID,
+                          "a branch or a loop reads '%.*s', which must be computed before it", EXINT_SHOW(name));
     if (!meaning->value) EXINT_TRY(read_initializer(reader, scope, name, meaning));
     if (!meaning->value->type)
         return exint_fail(reader->error, EXINT_UNSUPPORTED, "exint does not compute the optional output '%.*s'",
@@ -188,31 +186,8 @@ static exint_status import_with_inputs(exint_reader *reader, exint_scope *scope,
     return EXINT_OK;
 }
 
-/* The operators that exint lacks, each named once. */
-typedef struct {
-    exint_map seen;
-    char list[sizeof(exint_error) * 3 / 4];
-    size_t unlisted;
-    const char *advice; /* may be NULL */
-} missing_operators;
-
-static exint_status note_missing(missing_operators *missing, exint_bytes domain, exint_bytes name, exint_error *error) {
-    enum { LONGEST = 96 };
-    if (!missing->advice) missing->advice = exint_identify_domain(domain);
-    char *full;
-    EXINT_TRY(exint_arena_take(missing->seen.arena, 1, LONGEST, (void *)&full, error));
-    exint_append(full, LONGEST, "%.*s%s%.*s", EXINT_SHOW(domain), domain.count ? "." : "", EXINT_SHOW(name));
-    if (exint_map_find(&missing->seen, full, strlen(full))) return EXINT_OK;
-    if (strlen(missing->list) + LONGEST + 2 < sizeof missing->list)
-        exint_append(missing->list, sizeof missing->list, "%s%s", missing->seen.count ? ", " : "", full);
-    else
-        missing->unlisted++;
-    return exint_map_add(&missing->seen, full, strlen(full), full, error);
-}
-
 static exint_status list_nodes(exint_reader *reader, exint_scope *scope, exint_bytes graph, unsigned field,
                                pending_node *node) {
-    missing_operators missing = {.seen = {.arena = reader->scratch}};
     for (exint_wire wire = {.rest = graph}; exint_wire_seek(&wire, field, EXINT_WIRE_BYTES); node++) {
         EXINT_TRY(exint_wire_check(wire.bytes, reader->error));
         exint_bytes domain = exint_wire_bytes(wire.bytes, NODE_DOMAIN), name = exint_wire_bytes(wire.bytes, NODE_OP);
@@ -220,15 +195,11 @@ static exint_status list_nodes(exint_reader *reader, exint_scope *scope, exint_b
         *node = (pending_node){wire.bytes, exint_importer_find(reader, domain, name), .inputs = {.rest = wire.bytes}};
         EXINT_TRY(exint_list_captures(reader, wire.bytes, &node->captures));
         if (!node->importer) EXINT_TRY(exint_function_find(reader, wire.bytes, &node->importer));
-        if (!node->importer) EXINT_TRY(note_missing(&missing, domain, name, reader->error));
+        if (!node->importer) return exint_fail_missing(reader, wire.bytes);
         for (exint_wire output = {.rest = wire.bytes}; exint_wire_seek(&output, NODE_OUTPUT, EXINT_WIRE_BYTES);)
             if (output.bytes.count) EXINT_TRY(define(reader, scope, output.bytes, (symbol){.producer = node}));
     }
-    if (!missing.seen.count) return EXINT_OK;
-    if (missing.unlisted) exint_append(missing.list, sizeof missing.list, " and %zu more", missing.unlisted);
-    return exint_fail(reader->error, EXINT_UNSUPPORTED, "unsupported operator%s: %s%s%s",
-                      missing.seen.count > 1 ? "s" : "", missing.list, missing.advice ? "; " : "",
-                      missing.advice ? missing.advice : "");
+    return EXINT_OK;
 }
 
 exint_status exint_scope_read_nodes(exint_reader *reader, exint_scope *scope, exint_bytes graph, unsigned field) {

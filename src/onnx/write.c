@@ -7,7 +7,8 @@
 /* No higher than need be: from opset 21 on, ONNX Runtime's optimizer breaks some graphs with int8 activations. */
 enum { LEAST_OPSET = 20, IR_VERSION = 10, TWO_BIT_OPSET = 25, TWO_BIT_IR_VERSION = 13 };
 
-void exint_put_info(exint_writer *writer, exint_message *graph, unsigned field, const exint_value_info *info) {
+void exint_put_info(exint_writer *writer, exint_message *graph, unsigned field, const exint_value_info *info,
+                    bool is_sequence) {
     exint_encoder *encoder = writer->encoder;
     exint_message shape = {0}, tensor = {0}, type = {0}, value = {0};
     for (int axis = 0; axis < info->rank; axis++) {
@@ -19,6 +20,12 @@ void exint_put_info(exint_writer *writer, exint_message *graph, unsigned field, 
     exint_put_int(encoder, &tensor, TYPE_ELEMENT, info->type);
     if (info->rank >= 0) exint_put_message(encoder, &tensor, TYPE_SHAPE, shape);
     exint_put_message(encoder, &type, TYPE_TENSOR, tensor);
+    if (is_sequence) {
+        exint_message sequence = {0};
+        exint_put_message(encoder, &sequence, TYPE_ELEMENT, type);
+        type = (exint_message){0};
+        exint_put_message(encoder, &type, TYPE_SEQUENCE, sequence);
+    }
     exint_put_text(encoder, &value, VALUE_NAME, info->name);
     exint_put_message(encoder, &value, VALUE_TYPE, type);
     exint_put_message(encoder, graph, field, value);
@@ -34,7 +41,7 @@ static void put_entry(exint_encoder *encoder, exint_message *message, const char
 /* Whoever feeds or reads codes needs to know what they stand for. */
 static void write_port(exint_writer *writer, unsigned field, const exint_value_info *info) {
     exint_encoder *encoder = writer->encoder;
-    exint_put_info(writer, writer->main, field, info);
+    exint_put_info(writer, writer->main, field, info, false);
     if (info->scale == 0 || encoder->status != EXINT_OK) return;
     const exint_quant *quant;
     encoder->status =

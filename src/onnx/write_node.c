@@ -130,6 +130,7 @@ static bool lacks_type(const exint_node *node, exint_type type) {
 /* The quant by which an operand is written. */
 static const exint_quant *quant_of(exint_writer *writer, const exint_operand *operand) {
     exint_type type = operand->value->type;
+    if (operand->value->is_sequence) return NULL;
     if (operand->quant || !exint_is_code(type) || !lacks_type(operand->node, type)) return operand->quant;
     return exint_unit_quant(writer, type);
 }

@@ -33,10 +33,11 @@ typedef struct {
     const char *name;     /* NULL: named after its operator */
 } exint_draft;
 
-/* write.c: a ValueInfoProto. */
-void exint_put_info(exint_writer *writer, exint_message *graph, unsigned field, const exint_value_info *info);
+/* write.c: a ValueInfoProto, of such a tensor or of a sequence of them. */
+void exint_put_info(exint_writer *writer, exint_message *graph, unsigned field, const exint_value_info *info,
+                    bool is_sequence);
 
-/* write_branches.c: all nodes, each in the main graph or in its branch of an If. */
+/* write_branches.c: all nodes, each in the main graph or in its branch or its loop's body. */
 void exint_write_nodes(exint_writer *writer, const exint_graph *graph);
 
 static inline void exint_need_opset(exint_writer *writer, int64_t opset) {

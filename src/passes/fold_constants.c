@@ -12,7 +12,8 @@ static bool is_foldable(const exint_node *node) {
         if (exint_input(node, i) &&
             (!node->inputs[i].value->constant || (node->inputs[i].quant && !node->outputs->quant)))
             return false;
-    return node->op != EXINT_OP_DEQUANTIZE && node->op != EXINT_OP_GATE && !exint_op_is(node->op, EXINT_TRAIT_RANDOM);
+    return node->op != EXINT_OP_DEQUANTIZE && node->op != EXINT_OP_GATE &&
+           !exint_op_is(node->op, EXINT_TRAIT_RANDOM | EXINT_TRAIT_ALONE);
 }
 
 static size_t input_bytes(const exint_node *node) {

@@ -19,6 +19,7 @@ static const struct {
     {exint_absorb_transpose, 0},
     {exint_fold_constants, 0}, /* so that scales and zero points are constants */
     {exint_tie_weights, 0},
+    {exint_resolve_sequences, NOT_FOR_FILE},
     {exint_replace_zero_scales, 0},
     {exint_make_convert, 0},
     {exint_merge_twins, 0},
@@ -49,6 +50,7 @@ static const struct {
     {exint_fuse_blocked, NOT_FOR_FILE},
     {exint_split_wide_weights, NOT_FOR_FILE},
     {exint_fuse_sizes, NOT_FOR_FILE}, /* once no pattern looks for its parts */
+    {exint_isolate_quants, 0},
     /* clang-format on */
 };
 

@@ -37,6 +37,8 @@ exint_rewrite exint_fold_constants, exint_drop_idle_node, exint_make_convert, ex
     exint_absorb_dequantize, exint_sink_dequantize, exint_fold_bias, exint_hoist_quantize, exint_fold_clamp,
     exint_fold_pad;
 
+exint_rewrite exint_resolve_sequences, exint_isolate_quants;
+
 /* Fusions: these make nodes that no file may hold. */
 exint_rewrite exint_fuse_trained, exint_fuse_dynamic, exint_fuse_normalization, exint_fuse_attention,
     exint_fuse_blocked;

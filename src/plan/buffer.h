@@ -29,6 +29,7 @@ typedef struct exint_buffer {
     struct exint_step *writer;       /* if one step writes all of it */
     struct exint_derived *derived;   /* copies in other orders and forms; see derived.h */
     const struct exint_cases *cases; /* if its contents are a function of a tensor of bytes; see nodes/tabulate.h */
+    struct exint_parcel *parcel;     /* what holds its memory in this run, if that outlasts the plan's steps */
     struct exint_buffer *next, *next_owned;
 
     /* For fusing: how many inputs of steps read a planned buffer, as of the last exint_builder_sweep. */

@@ -29,6 +29,7 @@ struct exint_builder {
     size_t weight_bytes;   /* of all products so far */
     exint_buffer *buffers; /* the newest first */
     exint_buffer *owned;   /* those of them that have had memory of their own */
+    exint_buffer *needed;  /* the last one that exint_need was asked about */
 };
 
 void exint_builder_init(exint_builder *builder, const exint_build_options *options);

@@ -26,6 +26,7 @@ static inline exint_status exint_decline(exint_call *call, const char *why_float
 
 /* Succeeds if the view's contents are known. Otherwise the node is put off until they are, in each run. */
 static inline exint_status exint_need(exint_call *call, const exint_view *view) {
+    call->builder->needed = view->buffer;
     call->deferred = !exint_is_known(view);
     return call->deferred ? EXINT_UNSUPPORTED : EXINT_OK;
 }

@@ -11,9 +11,9 @@ exint_status exint_probe_open(exint_probe *probe, exint_context *context, const 
 
 static void drop_plan(exint_probe *probe) {
     exint_plan_destroy(probe->plan);
-    exint_free(probe->graph.arena.heap, probe->memory);
+    exint_free(probe->graph.arena.heap, probe->memory.data);
     probe->plan = NULL;
-    probe->memory = NULL;
+    probe->memory = (exint_growing_buffer){0};
 }
 
 void exint_probe_close(exint_probe *probe) {
@@ -44,22 +44,21 @@ static exint_status plan(exint_probe *probe, const exint_constant *inputs, exint
     drop_plan(probe);
     EXINT_TRY(exint_allocate(heap, probe->graph.input_count, sizeof *shapes, (void *)&shapes, error));
     for (size_t i = 0; i < probe->graph.input_count; i++) shapes[i] = inputs[i].shape;
-    exint_status status = exint_plan_create(&probe->graph, &probe->build, shapes, &probe->plan, error);
+    exint_status status = exint_plan_create(&probe->graph, &probe->build, shapes, NULL, &probe->plan, error);
     exint_free(heap, shapes);
     EXINT_TRY(status);
-    EXINT_TRY(exint_allocate(heap, 1, probe->plan->memory_bytes, (void *)&probe->memory, error));
-    exint_plan_bind(probe->plan, probe->memory);
-    return EXINT_OK;
+    return exint_grow(heap, &probe->memory, probe->plan->memory_bytes, error);
 }
 
 exint_status exint_probe_run(exint_probe *probe, const exint_constant *inputs, exint_error *error) {
     if (!probe->build.store) EXINT_TRY(lower(probe, error));
-    bool is_planned = probe->memory;
+    bool is_planned = probe->memory.data;
     for (size_t i = 0; is_planned && i < probe->graph.input_count; i++)
         is_planned = exint_shape_equal(&probe->plan->inputs[i].shape, &inputs[i].shape);
     if (!is_planned) EXINT_TRY(plan(probe, inputs, error));
     for (size_t i = 0; i < probe->graph.input_count; i++) probe->plan->inputs[i].buffer->data = (char *)inputs[i].data;
-    return exint_plan_run(probe->plan, false, error);
+    exint_plan_bind(probe->plan, probe->memory.data);
+    return exint_plan_run(probe->plan, &probe->memory, false, error);
 }
 
 exint_constant exint_probe_output(const exint_probe *probe, size_t index) {
@@ -70,10 +69,15 @@ exint_constant exint_probe_output(const exint_probe *probe, size_t index) {
 exint_status exint_find_branches(const exint_graph *graph, exint_arena *arena, bool **in_branch, exint_error *error) {
     EXINT_TRY(exint_arena_take(arena, graph->value_count, sizeof **in_branch, (void *)in_branch, error));
     for (const exint_node *node = graph->first; node; node = node->next) {
-        bool is_inside = node->op == EXINT_OP_GATE;
-        for (size_t i = 0; i < (node->op == EXINT_OP_IF ? 1 : node->input_count); i++)
-            is_inside |= exint_input(node, i) && (*in_branch)[node->inputs[i].value->id];
+        /* An If or a Loop lies where its first input does: the condition, or the token of the region around it. */
+        const exint_node *start = node->op == EXINT_OP_LOOP ? exint_turn_of(node) : node;
+        bool is_inside = node->op == EXINT_OP_GATE || node->op == EXINT_OP_TURN;
+        for (size_t i = 0; i < (node->op == EXINT_OP_IF || node->op == EXINT_OP_LOOP ? 1 : node->input_count); i++)
+            is_inside |= exint_input(start, i) && (*in_branch)[start->inputs[i].value->id];
         for (size_t i = 0; i < node->output_count; i++) (*in_branch)[node->outputs[i].value->id] = is_inside;
     }
+    for (const exint_node *node = graph->first; node; node = node->next)
+        for (size_t i = 0; i < node->output_count; i++)
+            (*in_branch)[node->outputs[i].value->id] |= node->outputs[i].value->is_sequence;
     return EXINT_OK;
 }

@@ -10,7 +10,7 @@ typedef struct {
     exint_value *values; /* the copies, by the ids that they share with their originals */
     exint_build_options build;
     exint_plan *plan;
-    char *memory;
+    exint_growing_buffer memory;
 } exint_probe;
 
 /* The copy shares the original's constants, quants and names. It has room for `spare` more inputs and outputs. */
@@ -27,7 +27,7 @@ exint_status exint_probe_run(exint_probe *probe, const exint_constant *inputs, e
 /* Valid until the next run. */
 exint_constant exint_probe_output(const exint_probe *probe, size_t index);
 
-/* Sets a flag, by id, for each value that lies in a branch of an If, and so cannot be watched. */
+/* Sets a flag, by id, for each value that cannot be watched: it lies in a branch or a loop, or is a sequence. */
 exint_status exint_find_branches(const exint_graph *graph, exint_arena *arena, bool **in_branch, exint_error *error);
 
 #endif

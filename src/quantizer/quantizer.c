@@ -48,11 +48,11 @@ static exint_status fold_into_matmuls(exint_calibrator *c, exint_pass *pass) {
                                pass->error));
     exint_plan *plan;
     exint_status status =
-        exint_plan_create(graph, &(exint_build_options){.context = c->context}, shapes, &plan, pass->error);
+        exint_plan_create(graph, &(exint_build_options){.context = c->context}, shapes, NULL, &plan, pass->error);
     if (status != EXINT_OK) return status == EXINT_INVALID || status == EXINT_UNSUPPORTED ? EXINT_OK : status;
     for (const exint_node *node = first; node; node = node->next) {
         exint_node *product = normalized_matmul(node);
-        const exint_view *result = product ? plan->values[product->outputs->value->id] : NULL;
+        const exint_view *result = product ? plan->values[product->outputs->value->id].view : NULL;
         if (!result || result->shape.rank != 2) continue;
         product->op = EXINT_OP_GEMM;
         c->former_matmuls[c->former_matmul_count++] = product;
@@ -137,7 +137,8 @@ static exint_status list_warnings(exint_calibrator *c, exint_error *error) {
     if (first_float) {
         EXINT_TRY(warn(c, &text, error));
         exint_set_message(
-            text, "%zu product(s) stay float, being recurrent, in a branch or of an unusual form; the first is %s '%s'",
+            text,
+            "%zu product(s) stay float, being recurrent, in a branch or a loop, or of an unusual form; the first is %s '%s'",
             float_count, exint_operator_of(first_float->op)->name, first_float->name);
     }
     for (const exint_site *site = c->sites; site < c->sites + c->graph.value_count; site++) {

@@ -1,51 +1,31 @@
 /* Making a plan. The nodes are prepared in the graph's order: each is given the views of its input values, adds its
  * steps, and leaves views of its outputs in `values`. Then the steps are fused, those that remain pack their weights,
- * and the buffers get their places in memory.
- *
- * A late plan prepares only the nodes that the early one deferred. It sees the early plan's values as known, so each of
- * its steps runs as it is added, and there is nothing to fuse or to lay out. */
+ * and the buffers get their places in memory. A later stage is made in the same way, from the nodes that are left. */
 #include "runtime/plan.h"
 
 #include "fuse/fusion.h"
 #include "nodes/prepare.h"
 #include "plan/backend.h"
+#include "runtime/deferring.h"
 #include "runtime/device.h"
+
+#include <string.h>
 
 static exint_status take(exint_plan *plan, size_t count, size_t size, void *result, exint_error *error) {
     return exint_arena_take(&plan->builder.arena, count, size, result, error);
 }
 
-/* Sets *view to a value's, or its buffer to NULL for a constant. Sets *missing if it is deferred. */
-static exint_status find_value(exint_plan *plan, const exint_value *value, exint_view *view, bool *missing,
-                               exint_error *error) {
-    if (value->constant) return EXINT_OK;
-    const exint_view *own = plan->values[value->id], *early = plan->early ? plan->early->values[value->id] : NULL;
-    *missing |= !own && !early;
-    if (own || early) *view = own ? *own : *early;
-    if (own || !early) return EXINT_OK;
-    /* The early plan has run, so all that it holds is known. */
-    const exint_buffer *source = early->buffer;
-    exint_buffer_kind kind = source->kind == EXINT_BUFFER_LASTING ? source->kind : EXINT_BUFFER_KNOWN;
-    EXINT_TRY(exint_builder_add_buffer(&plan->builder, kind, source->data, source->bytes, &view->buffer, error));
-    view->buffer->borrowed = source->borrowed;
+/* Sets *view to a value's, or its buffer to NULL for a constant. */
+static exint_status find_value(exint_planner *planner, const exint_value *value, exint_view *view) {
+    const exint_planned_value *entry = &planner->plan->values[value->id];
+    if (!value->constant && !entry->view) EXINT_TRY(exint_import(planner, value));
+    *view = value->constant ? (exint_view){0} : *entry->view;
     return EXINT_OK;
 }
 
 static void set_value(exint_plan *plan, const exint_value *value, exint_view *view) {
-    plan->values[value->id] = view;
+    plan->values[value->id].view = view;
     view->buffer->uses_left += value->use_count;
-}
-
-/* Appends the node to the deferred ones, and keeps its inputs for the late plan. */
-static exint_status defer(exint_plan *plan, const exint_node *node, exint_node_link ***end, exint_error *error) {
-    EXINT_TRY(take(plan, 1, sizeof ***end, (void *)*end, error));
-    (**end)->node = node;
-    *end = &(**end)->next;
-    for (size_t i = 0; i < node->input_count; i++) {
-        const exint_view *view = exint_input(node, i) ? plan->values[node->inputs[i].value->id] : NULL;
-        if (view) view->buffer->outlives_run = true;
-    }
-    return EXINT_OK;
 }
 
 /* Known tensors are freed as soon as their last reader has been prepared, unless a step will read them. */
@@ -53,10 +33,11 @@ static void collect(exint_plan *plan, const exint_node *node, const exint_buffer
     for (exint_buffer *buffer = plan->builder.buffers; buffer != older; buffer = buffer->next)
         exint_builder_collect(&plan->builder, buffer);
     for (size_t i = 0; i < node->input_count; i++) {
-        const exint_view *view = exint_input(node, i) ? plan->values[node->inputs[i].value->id] : NULL;
-        if (!view) continue;
-        view->buffer->uses_left--;
-        exint_builder_collect(&plan->builder, view->buffer);
+        exint_planned_value *entry = exint_input(node, i) ? &plan->values[node->inputs[i].value->id] : NULL;
+        if (!entry || !entry->view) continue;
+        entry->reads++;
+        entry->view->buffer->uses_left--;
+        exint_builder_collect(&plan->builder, entry->view->buffer);
     }
 }
 
@@ -73,17 +54,23 @@ static exint_status limit_to_plan(exint_plan *plan, const exint_view *in, size_t
     return EXINT_OK;
 }
 
-static exint_status add_node(exint_plan *plan, const exint_node *node, exint_node_link ***deferred_end,
-                             exint_error *error) {
+static exint_status add_node(exint_planner *planner, const exint_node *node) {
+    exint_plan *plan = planner->plan;
+    exint_error *error = planner->error;
+    bool is_put_off, is_pinned;
+    EXINT_TRY(exint_put_off(planner, node, &is_put_off));
+    if (is_put_off) return EXINT_OK;
     const exint_buffer *older = plan->builder.buffers;
     exint_view *in;
     EXINT_TRY(take(plan, node->input_count + node->output_count, sizeof *in, (void *)&in, error));
     exint_view *out = in + node->input_count;
-    bool deferred = false;
     for (size_t i = 0; i < node->input_count; i++)
-        if (exint_input(node, i)) EXINT_TRY(find_value(plan, node->inputs[i].value, &in[i], &deferred, error));
-    if (!deferred) EXINT_TRY(exint_prepare_node(&plan->builder, node, in, out, &deferred, error));
-    if (deferred) return defer(plan, node, deferred_end, error);
+        if (exint_input(node, i)) EXINT_TRY(find_value(planner, node->inputs[i].value, &in[i]));
+    EXINT_TRY(exint_prepare_node(&plan->builder, node, in, out, &is_put_off, error));
+    if (is_put_off) {
+        EXINT_TRY(exint_meet_need(planner, node, &is_pinned));
+        return is_pinned ? add_node(planner, node) : EXINT_OK;
+    }
     for (size_t i = 0; i < node->output_count; i++) {
         EXINT_TRY(limit_to_plan(plan, in, node->input_count, &out[i], error));
         set_value(plan, node->outputs[i].value, &out[i]);
@@ -92,14 +79,17 @@ static exint_status add_node(exint_plan *plan, const exint_node *node, exint_nod
     return EXINT_OK;
 }
 
-static exint_status add_outputs(exint_plan *plan, exint_error *error) {
+/* The last stage delivers them all. */
+static exint_status add_outputs(exint_planner *planner) {
+    exint_plan *plan = planner->plan;
+    exint_error *error = planner->error;
     const exint_graph *graph = plan->graph;
-    EXINT_TRY(take(plan, graph->output_count, sizeof *plan->outputs, (void *)&plan->outputs, error));
-    for (size_t i = 0; i < graph->output_count; i++) {
+    if (!plan->deferred || !planner->stages)
+        EXINT_TRY(take(plan, graph->output_count, sizeof *plan->outputs, (void *)&plan->outputs, error));
+    for (size_t i = 0; !plan->deferred && i < graph->output_count; i++) {
         const exint_port *port = &graph->outputs[i];
-        bool elsewhere = plan->early && plan->early->outputs[i].buffer;
-        if (!elsewhere) EXINT_TRY(find_value(plan, port->operand.value, &plan->outputs[i], &elsewhere, error));
-        if (elsewhere) continue;
+        EXINT_TRY(find_value(planner, port->operand.value, &plan->outputs[i]));
+        plan->values[port->operand.value->id].reads++;
         exint_status status = exint_prepare_delivery(&plan->builder, &port->operand, &plan->outputs[i], error);
         if (status != EXINT_OK) return exint_fail_in(error, status, "output '%s'", port->info.name);
         plan->outputs[i].buffer->outlives_run = true;
@@ -107,7 +97,12 @@ static exint_status add_outputs(exint_plan *plan, exint_error *error) {
     return EXINT_OK;
 }
 
-static exint_status add_inputs(exint_plan *plan, const exint_shape *shapes, exint_error *error) {
+static bool may_be_condition(const exint_view *input) {
+    return input->form.type == EXINT_BOOL && exint_view_count(input) == 1;
+}
+
+static exint_status add_inputs(exint_plan *plan, const exint_shape *shapes, const void *const *contents,
+                               exint_error *error) {
     const exint_graph *graph = plan->graph;
     EXINT_TRY(take(plan, graph->input_count, sizeof *plan->inputs, (void *)&plan->inputs, error));
     for (size_t i = 0; i < graph->input_count; i++) {
@@ -116,10 +111,17 @@ static exint_status add_inputs(exint_plan *plan, const exint_shape *shapes, exin
         *view = (exint_view){.form = exint_plain(value->type), .shape = shapes[i]};
         exint_view_pack(view, exint_row_major());
         size_t bytes = exint_view_count(view) * exint_type_size(value->type);
-        EXINT_TRY(exint_builder_add_buffer(&plan->builder, EXINT_BUFFER_INPUT, NULL, bytes, &view->buffer, error));
+        const void *data = contents && may_be_condition(view) ? contents[i] : NULL;
+        plan->is_provisional |= !contents && may_be_condition(view);
+        EXINT_TRY(exint_builder_add_buffer(&plan->builder, EXINT_BUFFER_INPUT, data, bytes, &view->buffer, error));
         view->buffer->borrowed = true;
         set_value(plan, value, view);
     }
+    return EXINT_OK;
+}
+
+static exint_status export_outputs(exint_planner *planner, const exint_node *node) {
+    for (size_t i = 0; i < node->output_count; i++) EXINT_TRY(exint_export(planner, node->outputs[i].value));
     return EXINT_OK;
 }
 
@@ -128,22 +130,12 @@ static exint_status list_steps(exint_plan *plan, exint_error *error) {
     EXINT_TRY(take(plan, plan->step_count, sizeof(exint_step *), (void *)&plan->steps, error));
     exint_step **next = plan->steps;
     for (exint_step *step = plan->builder.first; step; step = step->next) *next++ = step;
-    plan->info_count = plan->step_count;
-    for (const exint_node_link *link = plan->deferred; link; link = link->next) plan->info_count++;
     return EXINT_OK;
 }
 
-static exint_status build(exint_plan *plan, const exint_shape *inputs, exint_error *error) {
+static exint_status finish(exint_plan *plan, exint_error *error) {
     exint_builder *builder = &plan->builder;
     const exint_context *context = builder->options.context;
-    exint_node_link **deferred_end = &plan->deferred;
-    EXINT_TRY(add_inputs(plan, inputs, error));
-    size_t done = 0;
-    for (const exint_node *node = plan->graph->first; node; node = node->next) {
-        EXINT_TRY(exint_report_progress(context, "planning", done++, plan->graph->node_count, error));
-        EXINT_TRY(add_node(plan, node, &deferred_end, error));
-    }
-    EXINT_TRY(add_outputs(plan, error));
     EXINT_TRY(exint_fuse_steps(builder, error));
     EXINT_TRY(list_steps(plan, error));
     for (size_t i = 0; i < plan->step_count; i++) {
@@ -154,54 +146,143 @@ static exint_status build(exint_plan *plan, const exint_shape *inputs, exint_err
         exint_status status = (offloads ? context->backend->steps->prepare : step->class->finish)(step, builder, error);
         if (status != EXINT_OK) return step->node ? exint_fail_at(step->node, error, status) : status;
     }
+    /* On the host an export lies in a parcel, and needs no place. */
+    for (const exint_crossing *export = plan->exports; export && !builder->options.queue; export = export->next)
+        if (export->is_written) export->view->buffer->kind = EXINT_BUFFER_INPUT;
     exint_plan_lay_out(plan);
     return builder->options.queue ? exint_device_plan_create(plan, error) : EXINT_OK;
 }
 
-static exint_status build_late(exint_plan *plan, exint_error *error) {
-    const exint_plan *early = plan->early;
-    exint_node_link **deferred_end = &plan->deferred;
-    size_t done = early->step_count;
-    plan->builder.lists_known_steps = true;
-    for (const exint_node_link *link = early->deferred; link; link = link->next) {
-        EXINT_TRY(exint_report_progress(plan->builder.options.context, "running", done++, early->info_count, error));
-        EXINT_TRY(add_node(plan, link->node, &deferred_end, error));
-    }
-    EXINT_TRY(add_outputs(plan, error));
-    return list_steps(plan, error);
+static exint_status add_stages(exint_planner *planner) {
+    exint_plan *plan = planner->plan;
+    exint_error *error = planner->error;
+    const exint_graph *graph = plan->graph;
+    for (size_t i = 0; i < graph->input_count; i++) EXINT_TRY(exint_export(planner, graph->inputs[i].operand.value));
+    for (const exint_node *node = graph->first; node; node = node->next) EXINT_TRY(export_outputs(planner, node));
+    EXINT_TRY(take(plan, 1, sizeof *plan->stages, (void *)&plan->stages, error));
+    exint_stages *stages = plan->stages;
+    *stages = (exint_stages){
+        .first = plan, .options = plan->builder.options, .listing_arena = {.heap = plan->builder.arena.heap}};
+    stages->options.queue = NULL;
+    EXINT_TRY(take(plan, graph->value_count, sizeof *stages->shelves, (void *)&stages->shelves, error));
+    return take(plan, graph->value_count, sizeof *stages->values, (void *)&stages->values, error);
 }
 
-static exint_status create(const exint_graph *graph, const exint_build_options *options, const exint_shape *inputs,
-                           const exint_plan *early, exint_plan **result, exint_error *error) {
-    exint_plan *plan;
-    EXINT_TRY(exint_allocate_zeroed(&options->context->heap, 1, sizeof *plan, (void *)&plan, error));
-    exint_builder_init(&plan->builder, options);
-    plan->graph = graph;
-    plan->early = early;
-    exint_status status = take(plan, graph->value_count, sizeof(exint_view *), (void *)&plan->values, error);
-    if (status == EXINT_OK) status = early ? build_late(plan, error) : build(plan, inputs, error);
+static exint_status build(exint_plan *plan, const exint_shape *inputs, const void *const *contents,
+                          exint_error *error) {
+    const exint_graph *graph = plan->graph;
+    exint_planner planner = exint_planner_of(plan, NULL, error);
+    EXINT_TRY(take(plan, graph->value_count, sizeof *plan->values, (void *)&plan->values, error));
+    EXINT_TRY(add_inputs(plan, inputs, contents, error));
+    size_t done = 0;
+    for (const exint_node *node = graph->first; node; node = node->next) {
+        EXINT_TRY(exint_report_progress(plan->builder.options.context, "planning", done++, graph->node_count, error));
+        EXINT_TRY(add_node(&planner, node));
+    }
+    plan->deferred = plan->waiting || plan->lone;
+    plan->is_provisional &= plan->deferred;
+    EXINT_TRY(add_outputs(&planner));
+    if (plan->deferred) EXINT_TRY(add_stages(&planner));
+    return finish(plan, error);
+}
+
+/* Leaves the shared `values` all zeros again. */
+static void hand_values_back(exint_plan *plan, const exint_node_link *nodes, const exint_node_link *end) {
+    for (exint_crossing *import = plan->imports; import; import = import->next) {
+        import->uses = plan->values[import->value->id].reads;
+        plan->values[import->value->id] = (exint_planned_value){0};
+    }
+    for (; nodes != end; nodes = nodes->next)
+        for (size_t i = 0; i < nodes->node->output_count; i++)
+            plan->values[nodes->node->outputs[i].value->id] = (exint_planned_value){0};
+    plan->values = NULL;
+}
+
+/* Once it has put off so many nodes, a stage leaves the rest unseen. That keeps planning linear, however many stages
+ * there are. */
+static exint_status build_late(exint_plan *plan, exint_stages *stages, exint_node_link *nodes) {
+    enum { PATIENCE = 256 };
+    const exint_context *context = stages->options.context;
+    exint_planner planner = exint_planner_of(plan, stages, stages->error);
+    exint_node_link *rest = nodes;
+    plan->values = stages->values;
+    for (size_t done = 0; rest && (planner.put_off < PATIENCE || planner.turn); rest = rest->next) {
+        EXINT_TRY(exint_report_progress(context, "planning", done++, plan->graph->node_count, stages->error));
+        EXINT_TRY(add_node(&planner, rest->node));
+    }
+    *planner.waiting_end = rest;
+    bool is_body = stages->depth > 0;
+    plan->deferred = plan->waiting || (plan->lone && !is_body);
+    if (!is_body) EXINT_TRY(add_outputs(&planner));
+    for (const exint_node_link *link = nodes; (plan->deferred || is_body) && link != rest; link = link->next)
+        EXINT_TRY(export_outputs(&planner, link->node));
+    hand_values_back(plan, nodes, rest);
+    return finish(plan, stages->error);
+}
+
+static exint_status begin(const exint_graph *graph, const exint_build_options *options, exint_plan **plan,
+                          exint_error *error) {
+    EXINT_TRY(exint_allocate_zeroed(&options->context->heap, 1, sizeof **plan, (void *)plan, error));
+    exint_builder_init(&(*plan)->builder, options);
+    (*plan)->graph = graph;
+    return EXINT_OK;
+}
+
+static exint_status conclude(exint_plan *made, exint_status status, exint_plan **plan) {
     if (status == EXINT_OK)
-        *result = plan;
+        *plan = made;
     else
-        exint_plan_destroy(plan);
+        exint_plan_destroy(made);
     return status;
 }
 
 exint_status exint_plan_create(const exint_graph *graph, const exint_build_options *options, const exint_shape *inputs,
-                               exint_plan **plan, exint_error *error) {
-    return create(graph, options, inputs, NULL, plan, error);
+                               const void *const *contents, exint_plan **plan, exint_error *error) {
+    exint_plan *made;
+    EXINT_TRY(begin(graph, options, &made, error));
+    return conclude(made, build(made, inputs, contents, error), plan);
 }
 
-exint_status exint_plan_create_late(exint_plan *early, exint_error *error) {
-    return create(early->graph, &early->builder.options, NULL, early, &early->late, error);
+exint_status exint_plan_create_late(exint_stages *stages, exint_node_link *nodes, exint_plan **plan) {
+    const exint_graph *graph = stages->first->graph;
+    exint_plan *made;
+    EXINT_TRY(begin(graph, &stages->options, &made, stages->error));
+    exint_status status = build_late(made, stages, nodes);
+    if (made->values) memset(made->values, 0, graph->value_count * sizeof *made->values);
+    return conclude(made, status, plan);
 }
 
+bool exint_plan_fits_contents(const exint_plan *plan, const void *const *contents) {
+    for (size_t i = 0; i < plan->graph->input_count; i++) {
+        const exint_buffer *buffer = plan->inputs[i].buffer;
+        if (!exint_is_known(&plan->inputs[i])) continue;
+        if (!contents || !contents[i] || memcmp(buffer->data, contents[i], buffer->bytes) != 0) return false;
+    }
+    return !contents || !plan->is_provisional;
+}
+
+bool exint_plan_fits(const exint_plan *plan, const exint_shape *inputs, const void *const *contents) {
+    for (size_t i = 0; i < plan->graph->input_count; i++)
+        if (!exint_shape_equal(&plan->inputs[i].shape, &inputs[i])) return false;
+    return exint_plan_fits_contents(plan, contents);
+}
+
+/* Puts a list of plans before another. */
+static exint_plan *joined(exint_plan *first, exint_plan *rest) {
+    exint_plan **end = &first;
+    while (*end) end = &(*end)->sibling;
+    *end = rest;
+    return first;
+}
+
+/* Stages may follow one another too deep for recursion. */
 void exint_plan_destroy(exint_plan *plan) {
-    while (plan) {
-        exint_plan *late = plan->late;
+    for (exint_plan *rest = NULL; plan; plan = rest, rest = rest ? rest->sibling : NULL) {
+        rest = joined(plan->late, rest);
+        for (const exint_lone_node *lone = plan->lone; lone; lone = lone->next) rest = joined(lone->plans, rest);
+        if (plan->stages) exint_arena_free(&plan->stages->listing_arena);
         if (plan->builder.options.queue) exint_device_plan_destroy(plan);
         exint_builder_free(&plan->builder);
         exint_free(&plan->builder.options.context->heap, plan);
-        plan = late;
     }
 }

@@ -1,5 +1,16 @@
 #include "base/clock.h"
+#include "base/limits.h"
 #include "runtime/device.h"
+#include "runtime/stages.h"
+
+/* What grows once is likely to go on, as a decoder's cache does, so it gets room for that unless memory is capped. */
+exint_status exint_grow(exint_heap *heap, exint_growing_buffer *block, size_t bytes, exint_error *error) {
+    if (block->data && block->bytes >= bytes) return EXINT_OK;
+    if (block->data && !heap->limit && bytes < EXINT_MAX_TENSOR_BYTES / 2) bytes += bytes / 8;
+    exint_free(heap, block->data);
+    block->bytes = bytes;
+    return exint_allocate(heap, 1, bytes, (void *)&block->data, error);
+}
 
 exint_status exint_plan_run_step(const exint_plan *plan, size_t index, exint_error *error) {
     const exint_step *step = plan->steps[index];
@@ -9,41 +20,34 @@ exint_status exint_plan_run_step(const exint_plan *plan, size_t index, exint_err
     return status == EXINT_OK || !step->node ? status : exint_fail_at(step->node, error, status);
 }
 
-exint_status exint_plan_run(exint_plan *plan, bool timed, exint_error *error) {
+exint_status exint_plan_run_steps(exint_plan *plan, uint64_t origin, bool adds, exint_error *error) {
     const exint_context *context = plan->builder.options.context;
-    exint_plan_destroy(plan->late);
-    plan->late = NULL;
-    if (timed) EXINT_TRY(exint_plan_describe(plan, error));
-    uint64_t origin = timed ? exint_now_ns() : 0, start = 0;
+    if (origin) EXINT_TRY(exint_plan_describe_steps(plan, error));
+    uint64_t start = origin ? exint_now_ns() - origin : 0;
     for (size_t i = 0; i < plan->step_count; i++) {
-        if (context->progress) EXINT_TRY(exint_report_progress(context, "running", i, plan->info_count, error));
-        EXINT_TRY(plan->on_device ? exint_device_plan_advance(plan, i, timed, error)
+        if (context->progress) EXINT_TRY(exint_report_progress(context, "running", i, plan->step_count, error));
+        EXINT_TRY(plan->on_device ? exint_device_plan_advance(plan, i, origin != 0, error)
                                   : exint_plan_run_step(plan, i, error));
         if (!plan->infos) continue;
-        uint64_t end = timed ? exint_now_ns() - origin : 0;
-        plan->infos[i].start_ns = start;
-        plan->infos[i].duration_ns = end - start;
+        exint_step_info *info = &plan->infos[i];
+        uint64_t end = origin ? exint_now_ns() - origin : 0;
+        if (!adds) info->start_ns = start, info->duration_ns = 0;
+        info->duration_ns += end - start;
         start = end;
-    }
-    if (!plan->deferred) return EXINT_OK;
-    if (plan->on_device) EXINT_TRY(exint_device_plan_fetch(plan, error));
-    EXINT_TRY(exint_plan_create_late(plan, error));
-    if (timed) EXINT_TRY(exint_plan_describe(plan, error));
-    for (size_t i = 0; timed && i < plan->late->step_count; i++) {
-        plan->late->infos[i].start_ns = plan->late->steps[i]->start_ns - origin;
-        plan->late->infos[i].duration_ns = plan->late->steps[i]->duration_ns;
     }
     return EXINT_OK;
 }
 
+exint_status exint_plan_run(exint_plan *plan, exint_growing_buffer *memory, bool timed, exint_error *error) {
+    if (timed) EXINT_TRY(exint_plan_describe_steps(plan, error));
+    uint64_t origin = timed ? exint_now_ns() : 0;
+    if (!plan->deferred) return exint_plan_run_steps(plan, origin, false, error);
+    plan->stages->memory = memory;
+    plan->stages->origin = origin;
+    plan->stages->error = error;
+    return exint_run_stages(plan->stages);
+}
+
 const exint_view *exint_plan_output(const exint_plan *plan, size_t index) {
-    return plan->outputs[index].buffer ? &plan->outputs[index] : &plan->late->outputs[index];
-}
-
-size_t exint_plan_info_count(const exint_plan *plan) {
-    return plan->late ? plan->step_count + plan->late->info_count : plan->info_count;
-}
-
-const exint_step_info *exint_plan_info(const exint_plan *plan, size_t index) {
-    return plan->late && index >= plan->step_count ? &plan->late->infos[index - plan->step_count] : &plan->infos[index];
+    return &(plan->deferred ? plan->stages->last : plan)->outputs[index];
 }

@@ -18,8 +18,9 @@ static exint_status leave_untaken(exint_call *call, exint_view *view) {
 
 static exint_status prepare_gate(exint_call *call) {
     bool holds;
-    EXINT_TRY(read_condition(call, &call->in[1], &holds));
     *call->out = *call->in;
+    if (!exint_attribute_find(call->node, "when")) return EXINT_OK;
+    EXINT_TRY(read_condition(call, &call->in[1], &holds));
     return holds == exint_int_attribute(call->node, "when", 0) ? EXINT_OK : leave_untaken(call, call->out);
 }
 
@@ -37,3 +38,4 @@ static exint_status prepare_if(exint_call *call) {
 const exint_node_kind exint_gate_kind = {
     .prepare = prepare_gate, .prepare_codes = prepare_gate, .takes_stored_forms = true};
 const exint_node_kind exint_if_kind = {.prepare = prepare_if, .prepare_codes = prepare_if, .takes_stored_forms = true};
+const exint_node_kind exint_alone_kind = {0};

@@ -31,9 +31,7 @@ static exint_status draw(exint_call *call, const exint_shape *shape, exint_view 
     if (exint_view_count(y) > EXINT_STREAM_LENGTH)
         return exint_fail(call->error, EXINT_LIMIT, "it draws %zu numbers; the limit is %llu", exint_view_count(y),
                           EXINT_STREAM_LENGTH);
-    /* A step without inputs would run at once, which is right only in a plan that is made anew for each run. */
-    if (!call->builder->lists_known_steps && y->buffer->kind == EXINT_BUFFER_NEW)
-        y->buffer->kind = EXINT_BUFFER_PLANNED;
+    if (y->buffer->kind == EXINT_BUFFER_NEW) y->buffer->kind = EXINT_BUFFER_PLANNED; /* or it would run at once */
     return exint_add_step(call, &(exint_step){.class = &class, .out = y, .out_count = 1}, 0);
 }
 
