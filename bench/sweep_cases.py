@@ -109,7 +109,7 @@ def _unary() -> Iterator[Case]:
     for name in ("Asin", "Acos", "Atanh"):
         yield case(f"y = {name}(x)", x=floats(*TOKENS, low=-0.99, high=0.99))
     yield case("y = Acosh(x)", x=floats(*TOKENS, low=1, high=9))
-    yield case("y = Swish(x)", opset=24, peer="a = Sigmoid(x) y = Mul(x, a)", x=floats(*TOKENS))
+    yield case("y = Swish(x)", opset=24, x=floats(*TOKENS))
     yield case("y = Log1p(x)", opset=29, peer="a = Add(x, one) y = Log(a)", x=positive(*TOKENS), one=1.0)
     yield case("y = Expm1(x)", opset=29, peer="a = Exp(x) y = Sub(a, one)", x=floats(*TOKENS), one=1.0)
     yield case('y = Gelu<approximate="tanh">(x)', "tanh", x=floats(*TOKENS))

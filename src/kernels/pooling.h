@@ -26,7 +26,7 @@ enum { EXINT_POOLING_MOST_PIXELS = 1 << 23 };
 
 typedef void exint_pooling_fn(const exint_pooling_run *run);
 
-/* The most elements of a line. */
+/* The most elements in the lines of one call. */
 enum { EXINT_POOLING_LINE = 2048 };
 
 /* Pooling an output row in two stages: each column of its windows, into a line, and then along that line. Vectors run
@@ -34,9 +34,10 @@ enum { EXINT_POOLING_LINE = 2048 };
  * but its `input` is the line's first pixel within the image, and its `width` is not cut. */
 typedef struct {
     exint_pooling_run run;
-    size_t before, inside, after; /* pixels of the line: padding, image, padding */
-    size_t input_stride;          /* in bytes, from pixel to pixel */
-    size_t dilation, stride;      /* in pixels */
+    size_t before, inside, after;               /* pixels of the line: padding, image, padding */
+    size_t input_stride;                        /* in bytes, from pixel to pixel */
+    size_t rows, row_stride, output_row_stride; /* that are alike, and the bytes from one to the next */
+    size_t dilation, stride;                    /* in pixels */
 
     /* For averages: what multiplies run.divisor, for each channel of each output pixel, and EXINT_WIDEST more. */
     const int32_t *counted;

@@ -59,17 +59,23 @@ SPECIALIZED void copy_elements(const exint_tile *tile, size_t first_row, size_t 
                    at[1] + o * outer.strides[1] + i * inner.strides[1], size);
 }
 
-SPECIALIZED void fill_rows(const exint_tile *tile, size_t size) {
-    size_t bytes = tile->columns.size * size;
-    for (ptrdiff_t r = 0; r < (ptrdiff_t)tile->rows.size; r++) {
-        uint64_t word = 0;
-        memcpy(&word, tile->data[1] + r * tile->rows.strides[1], size);
-        word *= UINT64_MAX / (UINT64_MAX >> (64 - 8 * size));
-        const uint64_t pattern[2] = {word, word};
-        char *to = tile->data[0] + r * tile->rows.strides[0];
+SPECIALIZED void fill(char *to, size_t bytes, const void *element, size_t size) {
+    uint64_t word = 0;
+    memcpy(&word, element, size);
+    word *= UINT64_MAX / (UINT64_MAX >> (64 - 8 * size));
+    const uint64_t pattern[2] = {word, word};
 #pragma GCC unroll 4
-        for (size_t i = 0; i < bytes - sizeof pattern; i += sizeof pattern) memcpy(to + i, pattern, sizeof pattern);
-        memcpy(to + bytes - sizeof pattern, pattern, sizeof pattern);
+    for (size_t i = 0; i < bytes - sizeof pattern; i += sizeof pattern) memcpy(to + i, pattern, sizeof pattern);
+    memcpy(to + bytes - sizeof pattern, pattern, sizeof pattern);
+}
+
+void exint_fill(void *to, size_t count, const void *element, size_t size) {
+    assert(count * size >= 16);
+    switch (size) {
+    case 1: fill(to, count, element, 1); break;
+    case 2: fill(to, count * 2, element, 2); break;
+    case 4: fill(to, count * 4, element, 4); break;
+    default: fill(to, count * 8, element, 8);
     }
 }
 
@@ -105,7 +111,8 @@ SPECIALIZED void copy_strided(const exint_tile *tile, size_t size) {
     size_t n = 16 / size, whole_rows = 0, whole_columns = 0;
     bool writes_rows = columns.strides[0] == (ptrdiff_t)size && columns.size >= n;
     if (writes_rows && columns.strides[1] == 0) {
-        fill_rows(tile, size);
+        for (ptrdiff_t r = 0; r < (ptrdiff_t)rows.size; r++)
+            fill(tile->data[0] + r * rows.strides[0], columns.size * size, tile->data[1] + r * rows.strides[1], size);
         return;
     }
     if (writes_rows && rows.strides[1] == (ptrdiff_t)size && (size == 1 || size == 4)) {
@@ -156,7 +163,7 @@ static void run_tile(const exint_tile *tile, const exint_loop *loop, const void 
 }
 
 void exint_copy(const exint_context *context, const exint_loop *loop, void *to, const void *from) {
-    enum { TRANSPOSED_COLUMNS = 64 };
+    enum { TRANSPOSED_COLUMNS = 64, COLUMNS_OF_FEW_ROWS = 512 };
     exint_loop ordered = *loop;
     size_t columns = SIZE_MAX;
     int last = loop->rank - 1;
@@ -165,8 +172,8 @@ void exint_copy(const exint_context *context, const exint_loop *loop, void *to, 
         if (loop->axes[axis].strides[1] != (ptrdiff_t)loop->element_sizes[1]) continue;
         ordered.axes[axis] = loop->axes[last - 1];
         ordered.axes[last - 1] = loop->axes[axis];
-        if (loop->axes[axis].size >= 16 && loop->axes[last].size >= 2 * (size_t)TRANSPOSED_COLUMNS)
-            columns = TRANSPOSED_COLUMNS;
+        if (loop->axes[last].size >= 2 * (size_t)TRANSPOSED_COLUMNS)
+            columns = loop->axes[axis].size >= 16 ? TRANSPOSED_COLUMNS : COLUMNS_OF_FEW_ROWS;
         break;
     }
     exint_loop_run(context, &ordered, columns, (char *[]){to, (char *)from}, run_tile,

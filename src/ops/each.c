@@ -32,12 +32,6 @@ static void transfer(const exint_tile *chunk, size_t operand, size_t size, stagi
     exint_copy_tile(&copy, size);
 }
 
-/* Whether the input's chunk is the start of what is staged. */
-static bool holds(const staging *stage, const exint_tile *chunk, size_t operand) {
-    if (stage->source != chunk->data[operand] || stage->rows < chunk->rows.size) return false;
-    return chunk->rows.size == 1 ? stage->columns >= chunk->columns.size : stage->columns == chunk->columns.size;
-}
-
 static void run_chunk(const exint_tile *chunk, const exint_loop *loop, const function *f, staging *stages) {
     const void *x[EXINT_LOOP_OPERANDS - 1];
     for (size_t i = 1; i < loop->operands; i++) {
@@ -45,7 +39,8 @@ static void run_chunk(const exint_tile *chunk, const exint_loop *loop, const fun
         x[i - 1] = chunk->data[i];
         if (is_dense(chunk, i, loop->element_sizes[i])) continue;
         x[i - 1] = stage->bytes;
-        if (holds(stage, chunk, i)) continue;
+        if (stage->source == chunk->data[i] && stage->rows >= chunk->rows.size && stage->columns == chunk->columns.size)
+            continue;
         transfer(chunk, i, loop->element_sizes[i], stage);
         stage->source = chunk->data[i], stage->rows = chunk->rows.size, stage->columns = chunk->columns.size;
     }
@@ -54,17 +49,48 @@ static void run_chunk(const exint_tile *chunk, const exint_loop *loop, const fun
     if (!direct) transfer(chunk, 0, loop->element_sizes[0], &stages[0]);
 }
 
+/* For long rows along which each operand is dense or does not change. A short stretch of the latter serves all along.
+ */
+static void run_long_rows(const exint_tile *tile, const exint_loop *loop, const function *f, staging *stages) {
+    enum { STRETCH = 128 };
+    const size_t columns = tile->columns.size;
+    size_t piece = columns;
+    for (size_t i = 1; i < loop->operands; i++)
+        if (!tile->columns.strides[i])
+            piece =
+                exint_min(piece, tile->rows.strides[i] && columns < 4 * (size_t)EXINT_CHUNK ? STRETCH : EXINT_CHUNK);
+    for (ptrdiff_t r = 0; r < (ptrdiff_t)tile->rows.size; r++) {
+        char *y = tile->data[0] + r * tile->rows.strides[0];
+        const void *x[EXINT_LOOP_OPERANDS - 1];
+        for (size_t i = 1; i < loop->operands; i++) {
+            x[i - 1] = tile->data[i] + r * tile->rows.strides[i];
+            if (tile->columns.strides[i]) continue;
+            if (!r || tile->rows.strides[i]) exint_fill(stages[i].bytes, piece, x[i - 1], loop->element_sizes[i]);
+            x[i - 1] = stages[i].bytes;
+        }
+        for (size_t c = 0; c < columns; c += piece) {
+            f->row(exint_min(piece, columns - c), y + c * loop->element_sizes[0], x, f->params);
+            for (size_t i = 1; i < loop->operands && columns - c > piece; i++)
+                x[i - 1] = (const char *)x[i - 1] + (ptrdiff_t)piece * tile->columns.strides[i];
+        }
+    }
+}
+
 static void run_tile(const exint_tile *tile, const exint_loop *loop, const void *job) {
     enum { LONG_ROW = 128 }; /* worth a call of its own, if that saves a copy */
     staging stages[EXINT_LOOP_OPERANDS];
-    bool dense_rows = tile->columns.size >= LONG_ROW;
+    bool has_long_rows = tile->columns.size >= LONG_ROW;
     for (size_t i = 0; i < loop->operands; i++) {
         stages[i].source = NULL;
         stages[i].rows = stages[i].columns = 0;
-        dense_rows &= tile->columns.strides[i] == (ptrdiff_t)loop->element_sizes[i];
+        has_long_rows &=
+            tile->columns.strides[i] == (ptrdiff_t)loop->element_sizes[i] || (i && !tile->columns.strides[i]);
     }
-    size_t columns = dense_rows ? tile->columns.size : exint_min(tile->columns.size, EXINT_CHUNK);
-    size_t rows = dense_rows ? 1 : EXINT_CHUNK / columns;
+    if (has_long_rows) {
+        run_long_rows(tile, loop, job, stages);
+        return;
+    }
+    size_t columns = exint_min(tile->columns.size, EXINT_CHUNK), rows = EXINT_CHUNK / columns;
     exint_tile chunk = *tile;
     for (size_t r = 0; r < tile->rows.size; r += rows)
         for (size_t c = 0; c < tile->columns.size; c += columns) {

@@ -70,156 +70,134 @@ exint_status exint_gather_blocks(const exint_context *context, const exint_block
     return gather(context, &job, error);
 }
 
-static size_t slice_elements(const exint_addressing *a) { return exint_shape_span(&a->data, a->rank, a->data.rank); }
+static size_t slice_bytes(const exint_addressing *a) {
+    return exint_shape_span(&a->data, a->rank, a->data.rank) * a->element_size;
+}
 
-enum { BATCH = 256 };
+#define SPECIALIZED static inline __attribute__((always_inline))
+
+/* What an entry does with its own slice, and the one that it names. */
+typedef enum { GATHER, SCATTER, MERGE } action;
 
 /* Goes through the entries in order. */
 typedef struct {
     int64_t own[EXINT_MAX_RANK];       /* the next entry's coordinates */
-    ptrdiff_t strides[EXINT_MAX_RANK]; /* what a step along each adds to the place in the data */
+    ptrdiff_t strides[EXINT_MAX_RANK]; /* what a step along each adds to the place in the data, in bytes */
     ptrdiff_t place;
-    const int64_t *listed;
 } cursor;
 
-static exint_status start_at(const exint_addressing *a, const int64_t *indices, size_t entry, cursor *c,
-                             exint_error *error) {
-    *c = (cursor){.listed = indices + entry * (size_t)a->listed};
+static exint_status start_at(const exint_addressing *a, size_t entry, cursor *c, exint_error *error) {
+    *c = (cursor){0};
     int64_t rest = (int64_t)entry;
     for (int axis = a->entries.rank - 1; axis >= 0; rest /= a->entries.dims[axis--]) {
         c->own[axis] = rest % a->entries.dims[axis];
         if (axis >= a->rank || (axis >= a->first_listed && axis < a->first_listed + a->listed)) continue;
         if (a->entries.dims[axis] > a->data.dims[axis])
             return check_index(a->data.dims[axis], (size_t)a->data.dims[axis], error);
-        c->strides[axis] = a->strides[axis];
-        c->place += c->own[axis] * a->strides[axis];
+        c->strides[axis] = a->strides[axis] * (ptrdiff_t)a->element_size;
+        c->place += c->own[axis] * c->strides[axis];
     }
     return EXINT_OK;
 }
 
-/* The part of the next entries' places that comes from their own coordinates. */
-static void advance(const exint_shape *entries, cursor *c, size_t count, ptrdiff_t *places) {
-    int last = entries->rank ? entries->rank - 1 : 0;
-    for (size_t done = 0, run; done < count; done += run) {
-        run = entries->rank ? exint_min(count - done, (size_t)(entries->dims[last] - c->own[last])) : 1;
-        ptrdiff_t place = c->place, stride = c->strides[last];
-        for (size_t i = 0; i < run; i++, place += stride) places[done + i] = place;
-        c->place = place, c->own[last] += (int64_t)run;
-        for (int axis = last; axis > 0 && c->own[axis] == entries->dims[axis]; axis--) {
-            c->place += c->strides[axis - 1] - c->own[axis] * c->strides[axis];
-            c->own[axis] = 0, c->own[axis - 1]++;
-        }
+/* Along the last axis, and on to the next row if that ends there. */
+static void advance(const exint_shape *entries, int last, size_t count, cursor *c) {
+    c->place += (ptrdiff_t)count * c->strides[last];
+    c->own[last] += (int64_t)count;
+    for (int axis = last; axis > 0 && c->own[axis] == entries->dims[axis]; axis--) {
+        c->place += c->strides[axis - 1] - c->own[axis] * c->strides[axis];
+        c->own[axis] = 0, c->own[axis - 1]++;
     }
 }
 
-/* Where the next entries' slices start in the data, in elements. */
-static exint_status locate(const exint_addressing *a, cursor *c, size_t count, ptrdiff_t *places, exint_error *error) {
-    const size_t listed = (size_t)a->listed;
-    const int64_t *indices = c->listed, *sizes = a->data.dims + a->first_listed;
-    advance(&a->entries, c, count, places);
-    c->listed += count * listed;
-    for (size_t k = 0; k < listed; k++) {
-        size_t size = (size_t)sizes[k], i = 0;
-        ptrdiff_t stride = a->strides[(size_t)a->first_listed + k];
-        for (size_t at; i < count && (at = resolve(indices[i * listed + k], size)) < size; i++)
-            places[i] += (ptrdiff_t)at * stride;
-        if (i == count) continue;
-        for (i = 0;; i++) EXINT_TRY(check_index(indices[i], (size_t)sizes[i % listed], error)); /* finds the first */
-    }
-    return EXINT_OK;
-}
-
-static inline __attribute__((always_inline)) void move_sized(bool scatters, size_t count, const ptrdiff_t *places,
-                                                             size_t size, size_t bytes, char *to, const char *from) {
-    for (size_t i = 0; i < count; i++) {
-        ptrdiff_t place = places[i] * (ptrdiff_t)size, own = (ptrdiff_t)(i * bytes);
-        memcpy(to + (scatters ? place : own), from + (scatters ? own : place), bytes);
-    }
-}
-
-/* Slices of `bytes`, between a dense list of them and their places, which count elements of `size`. */
-static inline __attribute__((always_inline)) void move(bool scatters, size_t count, const ptrdiff_t *places,
-                                                       size_t size, size_t bytes, char *to, const char *from) {
-    switch (bytes) {
-    case 1: move_sized(scatters, count, places, 1, 1, to, from); break;
-    case 4: move_sized(scatters, count, places, size, 4, to, from); break;
-    case 8: move_sized(scatters, count, places, size, 8, to, from); break;
-    default: move_sized(scatters, count, places, size, bytes, to, from);
-    }
+SPECIALIZED void merge(exint_joiner joiner, size_t size, size_t bytes, char *place, const char *update) {
+    enum { SHORT = 32 };
+    if (bytes >= SHORT)
+        joiner.row(bytes / size, place, (const void *[]){place, update}, NULL);
+    else
+        for (size_t at = 0; at < bytes; at += size) exint_join(joiner, place + at, place + at, update + at);
 }
 
 typedef struct {
     const exint_addressing *addressing;
-    size_t slice_bytes;
-    const char *data;
     const int64_t *indices;
-    char *y;
+    const char *from; /* the data, or the updates */
+    char *to;
     atomic_bool *failed;
 } places_job;
 
-static exint_status gather_entries(const places_job *j, size_t first, size_t count, exint_error *error) {
+/* An entry has `listed` indices, and a slice has `bytes`. */
+SPECIALIZED exint_status visit_sized(action what, size_t listed, size_t bytes, const places_job *j, size_t entry,
+                                     size_t end, exint_error *error) {
+    const exint_addressing a = *j->addressing;
+    const int64_t *indices = j->indices + entry * listed;
+    const char *from = j->from;
+    char *to = j->to;
+    const int last = a.entries.rank ? a.entries.rank - 1 : 0;
+    size_t sizes[EXINT_MAX_RANK];
+    ptrdiff_t strides[EXINT_MAX_RANK];
+    for (size_t k = 0; k < listed; k++) {
+        sizes[k] = (size_t)a.data.dims[(size_t)a.first_listed + k];
+        strides[k] = a.strides[(size_t)a.first_listed + k] * (ptrdiff_t)a.element_size;
+    }
     cursor c;
-    EXINT_TRY(start_at(j->addressing, j->indices, first, &c, error));
-    for (size_t done = 0; done < count; done += BATCH) {
-        ptrdiff_t places[BATCH];
-        size_t n = exint_min(BATCH, count - done);
-        EXINT_TRY(locate(j->addressing, &c, n, places, error));
-        move(false, n, places, j->addressing->element_size, j->slice_bytes, j->y + (first + done) * j->slice_bytes,
-             j->data);
+    EXINT_TRY(start_at(&a, entry, &c, error));
+    while (entry < end) {
+        size_t run = a.entries.rank ? exint_min(end - entry, (size_t)(a.entries.dims[last] - c.own[last])) : 1;
+        const ptrdiff_t step = c.strides[last];
+        ptrdiff_t start = c.place;
+        for (size_t stop = entry + run; entry < stop; entry++, start += step) {
+            ptrdiff_t place = start;
+            for (size_t k = 0; k < listed; k++, indices++) {
+                size_t at = (size_t)*indices;
+                if (__builtin_expect(at >= sizes[k], 0) && (at += sizes[k], *indices >= 0 || at >= sizes[k]))
+                    return check_index(*indices, sizes[k], error);
+                place += (ptrdiff_t)at * strides[k];
+            }
+            if (what == GATHER) memcpy(to + entry * bytes, from + place, bytes);
+            if (what == SCATTER) memcpy(to + place, from + entry * bytes, bytes);
+            if (what == MERGE) merge(a.joiner, a.element_size, bytes, to + place, from + entry * bytes);
+        }
+        advance(&a.entries, last, run, &c);
     }
     return EXINT_OK;
 }
 
+/* The entries from `first` up to `end`, of which there is one at least. */
+SPECIALIZED exint_status visit(action what, const places_job *j, size_t first, size_t end, exint_error *error) {
+    size_t listed = (size_t)j->addressing->listed, bytes = slice_bytes(j->addressing);
+    if (listed == 1 && bytes == 4) return visit_sized(what, 1, 4, j, first, end, error);
+    if (listed == 1 && bytes == 8) return visit_sized(what, 1, 8, j, first, end, error);
+    return visit_sized(what, listed, bytes, j, first, end, error);
+}
+
+static exint_status gather_entries(const places_job *j, size_t first, size_t end, exint_error *error) {
+    return visit(GATHER, j, first, end, error);
+}
+
 static void gather_range(const void *job, size_t first, size_t count) {
     const places_job *j = job;
-    if (gather_entries(j, first, count, NULL) != EXINT_OK) atomic_store(j->failed, true);
+    if (gather_entries(j, first, first + count, NULL) != EXINT_OK) atomic_store(j->failed, true);
 }
 
 exint_status exint_gather_places(const exint_context *context, const exint_addressing *addressing, const void *data,
                                  const int64_t *indices, void *y, exint_error *error) {
     atomic_bool failed = false;
-    size_t entries = exint_shape_count(&addressing->entries),
-           bytes = slice_elements(addressing) * addressing->element_size;
-    places_job job = {
-        .addressing = addressing, .slice_bytes = bytes, .data = data, .indices = indices, .y = y, .failed = &failed};
-    exint_for_ranges(context, gather_range, &job, entries, 2 * (sizeof *indices + bytes));
+    size_t entries = exint_shape_count(&addressing->entries);
+    places_job job = {.addressing = addressing, .indices = indices, .from = data, .to = y, .failed = &failed};
+    exint_for_ranges(context, gather_range, &job, entries, 2 * (sizeof *indices + slice_bytes(addressing)));
     /* Again on this thread, so that the message is about the first bad index whatever the number of threads. */
     return atomic_load(&failed) ? gather_entries(&job, 0, entries, error) : EXINT_OK;
 }
 
-static void merge(const exint_addressing *a, size_t count, const ptrdiff_t *places, char *y, const char *updates) {
-    enum { SHORT = 8 };
-    const exint_joiner joiner = a->joiner;
-    const size_t elements = slice_elements(a), size = a->element_size;
-    for (size_t i = 0; i < count; i++, updates += elements * size) {
-        char *place = y + (size_t)places[i] * size;
-        if (elements >= SHORT)
-            joiner.row(elements, place, (const void *[]){place, updates}, NULL);
-        else
-            for (size_t at = 0; at < elements * size; at += size)
-                exint_join(joiner, place + at, place + at, updates + at);
-    }
-}
-
 exint_status exint_scatter_places(const exint_addressing *addressing, const void *data, const int64_t *indices,
                                   const void *updates, void *y, exint_error *error) {
-    const exint_addressing *a = addressing;
-    size_t entries = exint_shape_count(&a->entries), bytes = slice_elements(a) * a->element_size;
-    if (y != data) memcpy(y, data, exint_shape_count(&a->data) * a->element_size);
+    size_t entries = exint_shape_count(&addressing->entries);
+    if (y != data) memcpy(y, data, exint_shape_count(&addressing->data) * addressing->element_size);
     if (!entries) return EXINT_OK;
-    cursor c;
-    EXINT_TRY(start_at(a, indices, 0, &c, error));
-    for (size_t done = 0; done < entries; done += BATCH) {
-        ptrdiff_t places[BATCH];
-        size_t n = exint_min(BATCH, entries - done);
-        const char *from = (const char *)updates + done * bytes;
-        EXINT_TRY(locate(a, &c, n, places, error));
-        if (a->joiner.function)
-            merge(a, n, places, y, from);
-        else
-            move(true, n, places, a->element_size, bytes, y, from);
-    }
-    return EXINT_OK;
+    places_job job = {.addressing = addressing, .indices = indices, .from = updates, .to = y};
+    return addressing->joiner.function ? visit(MERGE, &job, 0, entries, error)
+                                       : visit(SCATTER, &job, 0, entries, error);
 }
 
 size_t exint_count_non_zero(size_t count, const uint8_t *x) {
@@ -229,11 +207,16 @@ size_t exint_count_non_zero(size_t count, const uint8_t *x) {
 }
 
 void exint_list_non_zero(const exint_shape *shape, const uint8_t *x, size_t found, int64_t *coordinates) {
-    for (size_t at = 0, i = 0; i < found; at++) {
-        if (!x[at]) continue;
-        int64_t rest = (int64_t)at;
-        for (int axis = shape->rank - 1; axis >= 0; rest /= shape->dims[axis--])
-            coordinates[(size_t)axis * found + i] = rest % shape->dims[axis];
-        i++;
+    if (!shape->rank || !found) return;
+    const int last = shape->rank - 1;
+    const size_t length = (size_t)shape->dims[last];
+    int64_t *columns = coordinates + (size_t)last * found, row[EXINT_MAX_RANK] = {0};
+    for (size_t i = 0; i < found; x += length) {
+        size_t first = i;
+        for (size_t at = 0; at < length && i < found; i += x[at++] != 0)
+            columns[i] = (int64_t)at; /* no branch to miss */
+        for (int axis = 0; axis < last; axis++)
+            for (size_t k = first; k < i; k++) coordinates[(size_t)axis * found + k] = row[axis];
+        for (int axis = last - 1; axis >= 0 && ++row[axis] == shape->dims[axis]; axis--) row[axis] = 0;
     }
 }

@@ -75,7 +75,7 @@ static size_t tile_elements(const exint_context *context, const exint_loop *loop
 
 /* If the last two axes would make tiny tiles, the nearest axis that is long takes the place of the first of them. */
 static exint_loop with_enough_rows(const exint_loop *given) {
-    enum { TINY = 32 };
+    enum { TINY = 128 };
     exint_loop loop = *given;
     int rows = loop.rank - 2, longer = rows;
     for (int axis = rows - 1; axis >= 0 && loop.axes[longer].size * loop.axes[rows + 1].size < TINY; axis--)

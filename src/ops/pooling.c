@@ -104,12 +104,14 @@ static void pool_segment(const pooling_job *j, exint_pooling_line *line, size_t 
     }
     for (size_t i = 0; i < EXINT_WIDEST; i++) counted[count + i] = 1;
     line->counted = counted;
-    for (size_t image = first_row / w->y.output, oy = first_row % w->y.output; rows; rows--) {
+    size_t most_rows = EXINT_POOLING_LINE / (span * run->channels);
+    for (size_t image = first_row / w->y.output, oy = first_row % w->y.output; rows; rows -= line->rows) {
         cut_window y = cut(&w->y, oy, p->count_pads, p->trailing_pad_y);
+        line->rows = y.taps == w->y.kernel ? exint_min(whole_windows(&w->y, oy), exint_min(rows, most_rows)) : 1;
         run->divisor = exint_max(y.counted, 1);
         aim(j, image, oy, y, ox, x, channel, run);
         j->kernels.line(line);
-        if (++oy == w->y.output) oy = 0, image++;
+        if ((oy += line->rows) == w->y.output) oy = 0, image++;
     }
     line->counted = NULL;
 }
@@ -124,6 +126,8 @@ static void pool_lines(const void *job, size_t first, size_t count) {
                                .dilation = x->dilation,
                                .stride = x->stride};
     line.run.width = x->kernel;
+    line.row_stride = p->window.y.stride * x->input * line.input_stride;
+    line.output_row_stride = x->output * line.run.output_stride;
     size_t most = (EXINT_POOLING_LINE / j->block_channels - exint_axis_reach(x)) / x->stride + 1;
     for (size_t item = first, rows; item < first + count; item += rows) {
         size_t channel = item / j->rows * j->block_channels, row = item % j->rows;

@@ -1,6 +1,8 @@
-/* The right side of each product is surveyed and packed as weights are, but on every run. */
+/* The right side of each product is surveyed and packed as weights are, but on every run. Floats that only a row or
+ * two will meet are read where they lie. */
 #include "ops/product.h"
 
+#include "kernels/row_product.h"
 #include "ops/gemm/blocking.h"
 #include "ops/gemm/matrix.h"
 #include "ops/gemm/planes.h"
@@ -177,6 +179,53 @@ void exint_product_multiply(exint_product *product, const exint_product_io *io, 
         multiply(&one, a, p->a_pitch * exint_type_size(p->a_type), &result);
 }
 
+static bool is_worth_packing(const exint_product_problem *p) {
+    enum { FEW_ROWS = 2, NARROW = 16 };
+    return p->rows > FEW_ROWS || p->b.type != EXINT_FLOAT32 || p->b.half || p->b.output_stride != 1 ||
+           p->b.outputs < NARROW || p->b.inputs == 0;
+}
+
+typedef struct {
+    const exint_product *product;
+    const float *a, *b;
+    const exint_result *result;
+    size_t width; /* of a task's columns */
+} unpacked_job;
+
+enum { MOST_UNPACKED_COLUMNS = 1024 };
+
+static void multiply_columns(const void *argument, size_t task, size_t thread) {
+    (void)thread;
+    const unpacked_job *job = argument;
+    const exint_product_problem *p = &job->product->problem;
+    _Alignas(EXINT_CACHE_LINE) float sums[MOST_UNPACKED_COLUMNS];
+    exint_gemm_tile tile = {.rows = 1, .first_column = task * job->width, .sums = sums};
+    tile.columns = exint_min(job->width, p->b.outputs - tile.first_column);
+    for (; tile.first_row < p->rows; tile.first_row++) {
+        exint_row_product_kernels_for(job->product->context->isa)
+            ->multiply(p->b.inputs, tile.columns, job->a + tile.first_row * p->a_pitch, job->b + tile.first_column,
+                       p->b.input_stride, sums);
+        exint_apply_epilogue(job->result, &tile);
+    }
+}
+
+static void multiply_unpacked(exint_product *product, const exint_product_io *io, size_t index, size_t thread) {
+    const exint_product_offsets at = io->offsets[index];
+    const one_product one = of_thread(product, io, thread);
+    exint_pack_epilogue(&one.workspace->epilogue, one.workspace->filter, (exint_sums_kind){.are_floats = true},
+                        EXINT_FLOAT32, io->epilogue);
+    const size_t size = exint_type_size(io->epilogue->output_type);
+    const exint_result result = {.epilogue = &one.workspace->epilogue,
+                                 .data = (char *)io->c + at.c * (ptrdiff_t)size,
+                                 .pitch = product->problem.c_pitch * size,
+                                 .row_scales = io->row_scales};
+    size_t columns = product->problem.b.outputs;
+    size_t share = exint_round_up(exint_divide_up(columns, product->gemm.partition.threads), EXINT_WIDEST);
+    unpacked_job job = {product, (const float *)io->a + at.a, (const float *)io->b + at.b, &result,
+                        exint_min(share, MOST_UNPACKED_COLUMNS)};
+    exint_run_tasks(one.pool, multiply_columns, &job, exint_divide_up(columns, job.width));
+}
+
 typedef struct {
     exint_product *product;
     const exint_product_io *io;
@@ -188,6 +237,10 @@ static void run_product(const void *argument, size_t index, size_t thread) {
     exint_product_io io = *job->io;
     exint_product_offsets at = io.offsets[index];
     if (io.row_scales) io.row_scales += index * p->rows;
+    if (!is_worth_packing(p)) {
+        multiply_unpacked(job->product, &io, index, thread);
+        return;
+    }
     exint_product_take_right(job->product, &io, index, thread);
     exint_product_multiply(job->product, &io, thread, (const char *)io.a + at.a * (ptrdiff_t)exint_type_size(p->a_type),
                            (char *)io.c + at.c * (ptrdiff_t)exint_type_size(io.epilogue->output_type));

@@ -2,6 +2,7 @@
 
 #include "base/lock.h"
 #include "kernels/recurrent.h"
+#include "ops/functions.h"
 #include "ops/gemm/blocking.h"
 #include "ops/gemm/matrix.h"
 #include "ops/gemm/planes.h"
@@ -119,9 +120,31 @@ static void multiply(const exint_projection *p, const exint_projection_io *io, e
     exint_run_tasks(g->partition.threads > 1 && tasks > 1 ? p->filter->context->pool : NULL, run_task, &job, tasks);
 }
 
+/* One row, on one thread, with no panel left over. Its epilogue is only a product, and tables for the general one would
+ * take half as long as the row does. */
+static bool project_row_of_codes(const exint_projection *p, const exint_projection_io *io, float *scales) {
+    const exint_context *context = p->filter->context;
+    const exint_panels *panels = &p->gemm.panels;
+    const size_t width = EXINT_PANELS_A_ROW * panels->kernel->nr, columns = panels->columns;
+    if (!is_single_row(&p->gemm) || exint_partition_tasks(&p->gemm.partition) > 1 || columns % width != 0) return false;
+    for (size_t i = 0; i < columns; i += width) {
+        size_t first = io->goes_backward ? columns - width - i : i;
+        exint_recurrent_kernels_for(panels->isa)
+            ->multiply_codes(panels->segment_depth, io->rows.data, io->rows.zero,
+                             (const void *)(p->packed + first / panels->kernel->nr * panels->panel_bytes),
+                             (void *)(io->sums + first));
+    }
+    for (size_t c = io->weight_scale_count; c < columns; c++) scales[c] = scales[0];
+    exint_cast_row_for(context, EXINT_INT32, EXINT_FLOAT32)(columns, io->sums, (const void *[]){io->sums}, NULL);
+    exint_function_row(context, EXINT_FN_MUL, EXINT_FLOAT32)(columns, io->sums, (const void *[]){io->sums, scales},
+                                                             NULL);
+    return true;
+}
+
 static void project_codes(const exint_projection *p, const exint_projection_io *io) {
     float *scales = (float *)((char *)io->scratch + p->scales_at);
     for (size_t c = 0; c < io->weight_scale_count; c++) scales[c] = io->rows.scale * io->weight_scales[c];
+    if (project_row_of_codes(p, io, scales)) return;
     exint_epilogue epilogue = exint_plain_epilogue(EXINT_FLOAT32);
     epilogue.input_zero = io->rows.zero;
     epilogue.scale = scales[0];

@@ -43,9 +43,10 @@ exint_status exint_average_codes(exint_call *call, exint_view *x, exint_element_
 /* Whether to take each channel as an image of its own, because x lies so. Where planes are narrow and many, it pays to
  * put the channels last after all. */
 static bool stays_planar(const exint_call *call, const exint_view *x, const exint_window *window) {
-    enum { NARROW = 24, FEW = 8 };
+    enum { NARROW_BYTES = 96, FEW = 8 };
     if (call->builder->options.context->backend || exint_view_pitch(x, 1) >= 0) return false;
-    return exint_view_is_packed(x, exint_row_major()) && (window->x.input > NARROW || x->shape.dims[1] < FEW);
+    return exint_view_is_packed(x, exint_row_major()) &&
+           (window->x.input * exint_type_size(x->form.type) > NARROW_BYTES || x->shape.dims[1] < FEW);
 }
 
 static exint_status pool_images(exint_call *call, exint_operation operation, const exint_geometry *geometry,

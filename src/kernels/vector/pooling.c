@@ -1,5 +1,6 @@
 #include "kernels/pooling.h"
 
+#include "kernels/lanes_simd.h"
 #include "kernels/wide_simd.h"
 
 /* A vector of partial results holds bytes, floats, int32 or doubles. */
@@ -115,7 +116,7 @@ INLINE void pool_windows(reduction kind, const exint_pooling_run *run) {
 
 /* Partial results, with room for whole vectors to pass their end. */
 typedef struct {
-    _Alignas(VEC_BYTES) uint8_t bytes[EXINT_POOLING_LINE * sizeof(double) + 2 * (size_t)VEC_BYTES];
+    _Alignas(VEC_BYTES) uint8_t bytes[EXINT_POOLING_LINE * sizeof(double) + 3 * (size_t)VEC_BYTES];
 } partials;
 
 INLINE void columns_of_vectors(reduction kind, const exint_pooling_run *r, size_t count, const uint8_t *from, size_t n,
@@ -148,14 +149,14 @@ INLINE uint8_t *pad(reduction kind, uint8_t *to, size_t bytes) {
     return to + bytes;
 }
 
-INLINE void fill_line(reduction kind, const exint_pooling_line *l, uint8_t *to) {
+INLINE void fill_line(reduction kind, const exint_pooling_line *l, const uint8_t *from, uint8_t *to) {
     const exint_pooling_run *r = &l->run;
     size_t pixel = r->channels * partial_size(kind);
     size_t together = l->input_stride == r->channels * element_size(kind) ? l->inside : 1;
     to = pad(kind, to, l->before * pixel);
     for (size_t p = 0; p < l->inside; p += together, to += together * pixel)
-        reduce_columns(kind, r, together * r->channels, (const uint8_t *)r->input + p * l->input_stride, to);
-    pad(kind, to, l->after * pixel + VEC_BYTES);
+        reduce_columns(kind, r, together * r->channels, from + p * l->input_stride, to);
+    pad(kind, to, l->after * pixel);
 }
 
 INLINE void slide_vectors(reduction kind, size_t count, size_t taps, size_t tap_stride, const uint8_t *from,
@@ -176,6 +177,32 @@ INLINE void slide(reduction kind, const exint_pooling_line *l, size_t count, con
     for (; i < count; i++) slide_vectors(kind, 1, taps, tap_stride, from + i * stride, 0, to + i * output_stride, 0);
 }
 
+#define EVEN_WORD(i, n) (2 * (i))
+#define EVEN_PAIR(i, n) (2 * (i) - (i) % 2)
+
+/* One channel of floats with a stride of 2: the windows at every place, of which every other is kept. */
+INLINE void slide_by_two(reduction kind, const exint_pooling_line *l, const uint8_t *from, uint8_t *to) {
+    for (size_t done = 0; done < l->run.pixels * partial_size(kind); done += VEC_BYTES) {
+        vi32 all[2];
+        slide_vectors(kind, 2, l->run.width, l->dilation * partial_size(kind), from + 2 * done, VEC_BYTES,
+                      (uint8_t *)all, VEC_BYTES);
+        vec_store(to + done, kind == AVERAGE_F32 ? __builtin_shufflevector(all[0], all[1], ALL_LANES(EVEN_PAIR, 0))
+                                                 : __builtin_shufflevector(all[0], all[1], ALL_LANES(EVEN_WORD, 0)));
+    }
+}
+
+INLINE void slide_line(reduction kind, const exint_pooling_line *l, const uint8_t *from, uint8_t *to) {
+    size_t pixel = l->run.channels * partial_size(kind);
+    if (l->stride == 1) {
+        slide(kind, l, (l->run.pixels * pixel - 1) / VEC_BYTES + 1, from, VEC_BYTES, to, VEC_BYTES);
+    } else if (l->stride == 2 && l->run.channels == 1 && kind != MAX_U8) {
+        slide_by_two(kind, l, from, to);
+    } else { /* the last channels first, as their vectors pass into the next pixel */
+        for (size_t v = (pixel - 1) / VEC_BYTES + 1; v-- > 0;)
+            slide(kind, l, l->run.pixels, from + v * VEC_BYTES, l->stride * pixel, to + v * VEC_BYTES, pixel);
+    }
+}
+
 INLINE void store_counted(reduction kind, const exint_pooling_run *r, const uint8_t *from, const int32_t *counted,
                           uint8_t *to, size_t n) {
     vi32 divisors = {0};
@@ -184,12 +211,12 @@ INLINE void store_counted(reduction kind, const exint_pooling_run *r, const uint
     store(kind, r, vec_load(from), divisors, to, n);
 }
 
-INLINE void store_line(reduction kind, const exint_pooling_line *l, const uint8_t *from) {
+INLINE void store_line(reduction kind, const exint_pooling_line *l, const uint8_t *from, uint8_t *row) {
     const exint_pooling_run *r = &l->run;
     const size_t size = element_size(kind), wide = partial_size(kind), lanes = lanes_of(kind);
     size_t together = r->output_stride == r->channels * size ? r->pixels : 1, count = together * r->channels;
     for (size_t p = 0, first = 0; p < r->pixels; p += together, first += count) {
-        uint8_t *to = (uint8_t *)r->output + p * r->output_stride;
+        uint8_t *to = row + p * r->output_stride;
         if (count < lanes) store_counted(kind, r, from + first * wide, l->counted + first, to, count);
         for (size_t i = 0; i < count && count >= lanes; i += lanes) {
             size_t at = count - i < lanes ? count - lanes : i;
@@ -198,20 +225,21 @@ INLINE void store_line(reduction kind, const exint_pooling_line *l, const uint8_
     }
 }
 
+/* All the rows go through a stage together, or a short row's loads would wait for the stores of the stage before. */
 INLINE void pool_line(reduction kind, const exint_pooling_line *line) {
     const exint_pooling_line l = *line;
-    assert((l.before + l.inside + l.after) * l.run.channels <= EXINT_POOLING_LINE);
-    assert(l.before + l.inside + l.after == (l.run.pixels - 1) * l.stride + (l.run.width - 1) * l.dilation + 1);
+    const size_t span = l.before + l.inside + l.after, pixel = l.run.channels * partial_size(kind);
+    assert(l.rows * span * l.run.channels <= EXINT_POOLING_LINE);
+    assert(span == (l.run.pixels - 1) * l.stride + (l.run.width - 1) * l.dilation + 1);
     partials columns, windows;
-    size_t pixel = l.run.channels * partial_size(kind);
-    fill_line(kind, &l, columns.bytes);
-    if (l.stride == 1)
-        slide(kind, &l, (l.run.pixels * pixel - 1) / VEC_BYTES + 1, columns.bytes, VEC_BYTES, windows.bytes, VEC_BYTES);
-    else /* the last channels first, as their vectors pass into the next pixel */
-        for (size_t v = (pixel - 1) / VEC_BYTES + 1; v-- > 0;)
-            slide(kind, &l, l.run.pixels, columns.bytes + v * VEC_BYTES, l.stride * pixel,
-                  windows.bytes + v * VEC_BYTES, pixel);
-    store_line(kind, &l, windows.bytes);
+    for (size_t r = 0; r < l.rows; r++)
+        fill_line(kind, &l, (const uint8_t *)l.run.input + r * l.row_stride, columns.bytes + r * span * pixel);
+    pad(kind, columns.bytes + l.rows * span * pixel, 2 * (size_t)VEC_BYTES);
+    for (size_t r = 0; r < l.rows; r++)
+        slide_line(kind, &l, columns.bytes + r * span * pixel, windows.bytes + r * l.run.pixels * pixel);
+    for (size_t r = 0; r < l.rows; r++)
+        store_line(kind, &l, windows.bytes + r * l.run.pixels * pixel,
+                   (uint8_t *)l.run.output + r * l.output_row_stride);
 }
 
 #define POOLER(name, kind)                                                                                             \

@@ -12,9 +12,7 @@
 #define ROUNDER 0x1.8p52 /* adding it rounds to an integer, which is then in the low bits */
 #define QUARTER_TURN 0x1.921FB54442D18p0
 
-INLINE vf64 choose(vi64 mask, vf64 chosen, vf64 other) {
-    return (vf64)vec_select((vi32)mask, (vi32)chosen, (vi32)other);
-}
+INLINE vf64 choose(vi64 mask, vf64 chosen, vf64 other) { return (vf64)((mask & (vi64)chosen) | (~mask & (vi64)other)); }
 INLINE vf64 keep_if(vi64 mask, vf64 x) { return (vf64)((vi64)x & mask); }
 INLINE vf64 nan_unless(vi64 mask, vf64 x) { return (vf64)((vi64)x | ~mask); }
 INLINE vf64 magnitude(vf64 x) { return (vf64)((vi64)x & INT64_MAX); }
@@ -25,11 +23,23 @@ INLINE vf64 square_root(vf64 x) {
     return x;
 }
 
+/* a b + c. Fused or not, it changes only the estimate, and so no result. */
+INLINE vf64 multiply_add(vf64 a, vf64 b, vf64 c) {
+#if defined(__FMA__) || defined(__aarch64__)
+    EXINT_UNROLLED (i, WIDE_LANES) c[i] = fma(a[i], b[i], c[i]);
+    return c;
+#else
+    return a * b + c;
+#endif
+}
+
+INLINE vf64 linear(const double *terms, vf64 x) { return multiply_add(f64_splat(terms[1]), x, f64_splat(terms[0])); }
+
 /* The terms start with the constant one. Taking them in pairs halves the chain of dependent steps. */
 INLINE vf64 polynomial(const double *terms, size_t count, vf64 x) {
     size_t top = (count - 1) / 2 * 2;
-    vf64 sum = count % 2 ? f64_splat(terms[top]) : terms[top] + terms[top + 1] * x;
-    EXINT_UNROLLED (i, top / 2) sum = sum * (x * x) + (terms[top - 2 * i - 2] + terms[top - 2 * i - 1] * x);
+    vf64 sum = count % 2 ? f64_splat(terms[top]) : linear(terms + top, x);
+    EXINT_UNROLLED (i, top / 2) sum = multiply_add(sum, x * x, linear(terms + top - 2 * i - 2, x));
     return sum;
 }
 
@@ -41,19 +51,20 @@ INLINE vf64 split_exp(vf64 x, vf64 *scale) {
     static const double terms[] = {0x1.FFFFFFFFF61E8p-1,  0x1.FFFFFFFFFE07Fp-2, 0x1.5555557E7594Cp-3,
                                    0x1.55555565C404Dp-5,  0x1.1110A61A5CC3Cp-7, 0x1.6C166BE6FFE32p-10,
                                    0x1.A17E0016D77C0p-13, 0x1.A136B45F10EEDp-16}; /* of expm1(r) / r; 2^-37.5 */
-    vf64 rounded = x * (1 / EXINT_LN2) + (ROUNDER + 1023), r = x - (rounded - (ROUNDER + 1023)) * EXINT_LN2;
+    vf64 rounded = linear((const double[]){ROUNDER + 1023, 1 / EXINT_LN2}, x);
+    vf64 r = multiply_add(rounded - (ROUNDER + 1023), f64_splat(-EXINT_LN2), x);
     *scale = nan_unless(magnitude(x) < 700, (vf64)((vu64)rounded << 52));
     return r * POLYNOMIAL(terms, r);
 }
 
 INLINE vf64 exponential(vf64 x) {
     vf64 scale, rest = split_exp(x, &scale);
-    return scale * rest + scale;
+    return multiply_add(scale, rest, scale);
 }
 
 INLINE vf64 exp_less_one(vf64 x) {
     vf64 scale, rest = split_exp(x, &scale);
-    return times_sign_of(x, magnitude(scale * rest + (scale - 1)));
+    return times_sign_of(x, magnitude(multiply_add(scale, rest, scale - 1)));
 }
 
 /* x is no denormal. Moving the bits by those of sqrt(1/2) leaves a mantissa from that to sqrt(2). */
@@ -106,9 +117,9 @@ INLINE vf64 small_arc(vf64 x, vi64 *is_small) {
     static const double terms[] = {0x1.0000000000E7Ep+0, 0x1.5555554300E9Ep-3,  0x1.3333425FD8545p-4,
                                    0x1.6DB20D254AD77p-5, 0x1.F288B9D1035D2p-6,  0x1.6616183BB70D1p-6,
                                    0x1.52D59532867A7p-6, 0x1.F680C480AE6D8p-10, 0x1.0DFA615F189C5p-5}; /* 2^-39.8 */
-    vf64 a = magnitude(x), half_rest = 0.5 - 0.5 * a;
+    vf64 a = magnitude(x), half_rest = linear((const double[]){0.5, -0.5}, a);
     *is_small = a <= 0.5;
-    return choose(*is_small, a, 2 * square_root(half_rest)) * POLYNOMIAL(terms, choose(*is_small, a * a, half_rest));
+    return choose(*is_small, a, square_root(4 * half_rest)) * POLYNOMIAL(terms, choose(*is_small, a * a, half_rest));
 }
 
 INLINE vf64 arcsine(vf64 x) {
@@ -133,6 +144,8 @@ INLINE vf64 hyperbolic_cosine(vf64 x) {
     return 0.5 * (e + 1 / e);
 }
 
+enum { TOGETHER = 2 };
+
 typedef vf64 estimate_fn(vf64 a, vf64 b);
 typedef double exact_fn(float a, float b);
 
@@ -141,17 +154,31 @@ static __attribute__((noinline, cold)) void settle(exact_fn *exact, size_t n, co
     for (size_t i = 0; i < n; i++) y[i] = (float)exact(a[i], b[i]);
 }
 
-/* The lanes past n hold zeros. If those are in doubt, that only costs time. */
-INLINE void apply_to_lanes(estimate_fn *estimate, exact_fn *exact, size_t n, const float *a, const float *b, float *y) {
-    vf64 near = estimate(f64_load_floats(a, n), f64_load_floats(b, n)), low = near * (1 - DOUBT);
-    vi32_half in_doubt = f64_narrow(low) != f64_narrow(near * (1 + DOUBT));
+/* `vectors` of n lanes each. The lanes past n hold zeros; if those are in doubt, that only costs time. */
+INLINE void apply_to_lanes(estimate_fn *estimate, exact_fn *exact, size_t vectors, size_t n, const float *a,
+                           const float *b, float *y) {
+    vf64 low[TOGETHER];
+    vi32_half in_doubt = {0};
+    EXINT_UNROLLED (v, vectors) {
+        vf64 near = estimate(f64_load_floats(a + v * n, n), f64_load_floats(b + v * n, n));
+        low[v] = near * (1 - DOUBT);
+        in_doubt |= f64_narrow(low[v]) != f64_narrow(near * (1 + DOUBT));
+    }
     uint64_t words[VEC_BYTES / 16], any = 0;
     memcpy(words, &in_doubt, sizeof words);
     EXINT_UNROLLED (i, VEC_BYTES / 16) any |= words[i];
     if (any)
-        settle(exact, n, a, b, y);
+        settle(exact, vectors * n, a, b, y);
     else
-        f64_store_floats(y, low, n);
+        EXINT_UNROLLED (v, vectors) f64_store_floats(y + v * n, low[v], n);
+}
+
+INLINE void apply(estimate_fn *estimate, exact_fn *exact, size_t count, const float *a, const float *b, float *y) {
+    size_t i = 0;
+    for (; count - i >= TOGETHER * WIDE_LANES; i += TOGETHER * WIDE_LANES)
+        apply_to_lanes(estimate, exact, TOGETHER, WIDE_LANES, a + i, b + i, y + i);
+    for (; i < count; i += WIDE_LANES)
+        apply_to_lanes(estimate, exact, 1, vec_left(i, count, WIDE_LANES), a + i, b + i, y + i);
 }
 
 #define ROW(name, inputs, estimate, exact)                                                                             \
@@ -159,11 +186,7 @@ INLINE void apply_to_lanes(estimate_fn *estimate, exact_fn *exact, size_t n, con
     static double name##_exact(float a, float b) { return (void)b, (exact); }                                          \
     static void name##_row(size_t count, void *y, const void *const *x, const void *params) {                          \
         (void)params;                                                                                                  \
-        const float *a = x[0], *b = x[(inputs) - 1];                                                                   \
-        size_t i = 0;                                                                                                  \
-        for (; count - i >= WIDE_LANES; i += WIDE_LANES)                                                               \
-            apply_to_lanes(name##_estimate, name##_exact, WIDE_LANES, a + i, b + i, (float *)y + i);                   \
-        if (i < count) apply_to_lanes(name##_estimate, name##_exact, count - i, a + i, b + i, (float *)y + i);         \
+        apply(name##_estimate, name##_exact, count, x[0], x[(inputs) - 1], y);                                         \
     }
 
 ROW(pow, 2, power(a, b), exint_pow(a, b))

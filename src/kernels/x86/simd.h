@@ -69,7 +69,10 @@ INLINE vi32 load_whole_words(const void *from, size_t bytes) {
 
 /* A load from bytes that were just copied would wait for them, so the last few come from a word that overlaps. */
 static __attribute__((noinline, cold, unused)) vi32 load_odd_part(const void *from, size_t bytes) {
-    if (bytes < 4 || passes_page(from, bytes)) return vec_load_slowly(from, bytes);
+    const uint8_t *few = from;
+    if (bytes > 0 && bytes < 4)
+        return (vi32){few[0] | few[bytes / 2] << bytes / 2 * 8 | few[bytes - 1] << (bytes - 1) * 8};
+    if (bytes == 0 || passes_page(from, bytes)) return vec_load_slowly(from, bytes);
     vu32 last = (vu32)vec_splat_word((const char *)from + bytes - 4) >> 8 >> (uint32_t)(24 - bytes % 4 * 8);
     return load_whole_words(from, bytes) | ((vi32)last & ((vi32){0, 1, 2, 3, 4, 5, 6, 7} == (int32_t)(bytes / 4)));
 }
@@ -79,10 +82,22 @@ INLINE vi32 vec_load_part(const void *from, size_t bytes) {
     return bytes % 4 != 0 || passes_page(from, bytes) ? load_odd_part(from, bytes) : load_whole_words(from, bytes);
 }
 
+/* Fewer than 32 bytes, in powers of two. A masked store is slower on some CPUs, and a copy of any length on all. */
+static __attribute__((noinline, cold, unused)) void store_tail(char *to, __m128i low, __m128i high, size_t bytes) {
+    if (bytes & 16) _mm_storeu_si128((void *)to, low), to += 16, low = high;
+    if (bytes & 8) _mm_storel_epi64((void *)to, low), to += 8, low = _mm_unpackhi_epi64(low, low);
+    uint64_t rest = (uint64_t)_mm_cvtsi128_si64(low);
+    EXINT_UNROLLED (i, 3) {
+        size_t size = (size_t)4 >> i;
+        if (bytes & size) memcpy(to, &rest, size), to += size, rest >>= 8 * size;
+    }
+}
+
 INLINE void vec_store_piece(void *to, vi32 v, size_t index, size_t pieces, size_t bytes) {
     __m128i half = index * 2 < pieces ? _mm256_castsi256_si128((native)v) : _mm256_extracti128_si256((native)v, 1);
     if (bytes != VEC_BYTES / pieces)
-        vec_store_slowly(to, v, index * (VEC_BYTES / pieces), bytes);
+        store_tail(to, pieces == 4 && index % 2 ? _mm_unpackhi_epi64(half, half) : half,
+                   pieces == 1 ? _mm256_extracti128_si256((native)v, 1) : half, bytes);
     else if (pieces == 1)
         vec_store(to, v);
     else if (pieces == 2)

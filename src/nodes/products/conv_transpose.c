@@ -1,14 +1,18 @@
 /* ConvTranspose, as ordinary convolutions. The outputs that lie a stride apart, a phase, all see the same taps, on
  * neighbouring inputs: so a phase is a convolution with stride 1 and a part of the kernel, and no zero is multiplied.
+ * Where the output has few channels, all the phases are the channels of one convolution.
  * The first of three spatial axes has no phases, but is unfolded as nodes/depth.h says. */
 #include "base/limits.h"
+#include "base/size.h"
 #include "nodes/depth.h"
 #include "nodes/kinds.h"
 #include "nodes/window.h"
+#include "plan/store.h"
 #include "steps/copy.h"
 #include "steps/product.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 /* One phase along one axis. */
 typedef struct {
@@ -81,6 +85,20 @@ static exint_status turn_weights(exint_call *call, const exint_geometry *geometr
     return follow_scales(call, w, &given, (size_t)w->shape.dims[0]);
 }
 
+static exint_weights describe_weights(const exint_product_terms *terms, size_t groups, size_t inputs,
+                                      const exint_window *window) {
+    const ptrdiff_t *strides = terms->w.strides;
+    return (exint_weights){.groups = groups,
+                           .outputs = terms->channels,
+                           .inputs = inputs,
+                           .height = window->y.kernel,
+                           .width = window->x.kernel,
+                           .output_stride = strides[0],
+                           .input_stride = strides[1],
+                           .y_stride = strides[2],
+                           .x_stride = strides[3]};
+}
+
 /* `place` is the phase's part of the output. */
 static exint_status add_phase(exint_call *call, exint_product_terms terms, size_t groups, exint_window window,
                               phase rows, phase columns, const exint_view *place) {
@@ -93,16 +111,7 @@ static exint_status add_phase(exint_call *call, exint_product_terms terms, size_
         groups = rows.window.kernel = columns.window.kernel = 1;
     }
     window.y = rows.window, window.x = columns.window;
-    const ptrdiff_t *strides = terms.w.strides;
-    exint_weights weights = {.groups = groups,
-                             .outputs = terms.channels,
-                             .inputs = inputs,
-                             .height = window.y.kernel,
-                             .width = window.x.kernel,
-                             .output_stride = strides[0],
-                             .input_stride = strides[1],
-                             .y_stride = strides[2],
-                             .x_stride = strides[3]};
+    const exint_weights weights = describe_weights(&terms, groups, inputs, &window);
     ptrdiff_t pitch = rows.skip || columns.skip ? -1 : exint_view_pitch(place, 1);
     window.output_pitch = pitch < 0 ? terms.channels : (size_t)pitch;
     terms.y = *place;
@@ -117,7 +126,124 @@ static exint_status add_phase(exint_call *call, exint_product_terms terms, size_
     return exint_copy_into(call, &kept, place);
 }
 
+/* Whether every phase has as many taps, on the same inputs. */
+static bool has_like_phases(const exint_axis *axis) {
+    return axis->kernel % axis->stride == 0 && (axis->dilation == 1 || axis->kernel == 1) &&
+           axis->pad <= EXINT_MAX_WINDOW;
+}
+
+/* The window that all the phases share. Its outputs cover those that are wanted, after *skip others. */
+static exint_axis shared_window(const exint_axis *axis, int64_t *skip) {
+    size_t taps = axis->kernel / axis->stride, first = exint_min(axis->pad / axis->stride, taps - 1);
+    *skip = (int64_t)(axis->pad - first * axis->stride);
+    return (exint_axis){.input = axis->input,
+                        .output = exint_divide_up((size_t)*skip + axis->output, axis->stride),
+                        .kernel = taps,
+                        .stride = 1,
+                        .dilation = 1,
+                        .pad = taps - 1 - first};
+}
+
+/* `list` is the address of a pointer to a word for each channel, or to NULL. */
+static exint_status repeat_list(exint_call *call, size_t channels, size_t times, void *list) {
+    char *once, *repeated;
+    memcpy((void *)&once, list, sizeof once);
+    if (!once) return EXINT_OK;
+    EXINT_TRY(exint_take(call, times, channels * sizeof(int32_t), (void *)&repeated));
+    for (size_t i = 0; i < times; i++)
+        memcpy(repeated + i * channels * sizeof(int32_t), once, channels * sizeof(int32_t));
+    memcpy(list, (const void *)&repeated, sizeof repeated);
+    return EXINT_OK;
+}
+
+static exint_status repeat_channels(exint_call *call, size_t times, exint_product_terms *terms) {
+    exint_epilogue *e = &terms->epilogue;
+    void *lists[] = {(void *)&e->bias, (void *)&e->scales, (void *)&e->offsets, (void *)&e->lows, (void *)&e->highs};
+    for (size_t i = 0; i < EXINT_COUNT(lists); i++) EXINT_TRY(repeat_list(call, terms->channels, times, lists[i]));
+    if (terms->weight_zero_count > 1) {
+        EXINT_TRY(repeat_list(call, terms->channels, times, (void *)&terms->weight_zeros));
+        terms->weight_zero_count *= times;
+    }
+    terms->channels *= times;
+    terms->lasts = false;
+    return EXINT_OK;
+}
+
+/* From [outputs, inputs, height, width] to [phases * outputs, inputs, taps, taps], once for the model if it can be. */
+static exint_status gather_phases(exint_call *call, const exint_window *given, exint_view *w) {
+    const int64_t outputs = w->shape.dims[0], inputs = w->shape.dims[1];
+    const int64_t down = (int64_t)given->y.stride, across = (int64_t)given->x.stride;
+    const int64_t height = w->shape.dims[2] / down, width = w->shape.dims[3] / across;
+    w->form.quant = NULL;
+    EXINT_TRY(exint_reshape(call, w, &(exint_shape){6, {outputs, inputs, height, down, width, across}}));
+    const exint_view source = exint_view_permute(w, (exint_order){{1, 0, 2, 3, 4, 5}});
+    const exint_view turned = exint_view_permute(w, (exint_order){{3, 5, 0, 1, 2, 4}});
+    exint_store *store = call->builder->options.store;
+    bool lasts = store && w->buffer->kind == EXINT_BUFFER_LASTING && exint_view_is_packed(&source, exint_row_major());
+    char *kept = lasts ? exint_store_find(store, &source) : NULL;
+    if (kept) {
+        *w = (exint_view){.form = turned.form, .shape = turned.shape};
+        exint_view_pack(w, exint_row_major());
+        EXINT_TRY(exint_builder_add_buffer(call->builder, EXINT_BUFFER_LASTING, kept,
+                                           exint_view_count(w) * exint_type_size(w->form.type), &w->buffer,
+                                           call->error));
+    } else {
+        EXINT_TRY(exint_new_view(call, &turned.shape, exint_row_major(), w));
+        EXINT_TRY(exint_copy_into(call, &turned, w));
+        if (lasts) EXINT_TRY(exint_store_keep(store, &source, w->buffer, call->error));
+    }
+    EXINT_TRY(exint_reshape(call, w, &(exint_shape){4, {down * across * outputs, inputs, height, width}}));
+    for (int axis = 2; axis < 4; axis++)
+        *w = exint_view_slice(w, axis, w->shape.dims[axis] - 1, w->shape.dims[axis], -1);
+    return EXINT_OK;
+}
+
+/* One convolution in the place of one for each phase, so that few channels fill the microkernel's vectors together. */
+static exint_status add_all_phases(exint_call *call, exint_product_terms terms, const exint_window *given,
+                                   exint_view *y) {
+    const int64_t batch = (int64_t)given->batch, channels = (int64_t)terms.channels;
+    const int64_t down = (int64_t)given->y.stride, across = (int64_t)given->x.stride;
+    int64_t top, left;
+    exint_window window = *given;
+    window.y = shared_window(&given->y, &top), window.x = shared_window(&given->x, &left);
+    const int64_t rows = (int64_t)window.y.output, columns = (int64_t)window.x.output;
+    const exint_quant *quant = terms.w.form.quant;
+    EXINT_TRY(gather_phases(call, given, &terms.w));
+    terms.w.form.quant = quant;
+    EXINT_TRY(repeat_channels(call, (size_t)(down * across), &terms));
+    window.output_pitch = terms.channels;
+    const exint_weights weights = describe_weights(&terms, 1, (size_t)terms.w.shape.dims[1], &window);
+    EXINT_TRY(exint_new_view(call, &(exint_shape){4, {batch, (int64_t)terms.channels, rows, columns}},
+                             exint_order_with_last(4, 1), &terms.y));
+    EXINT_TRY(exint_add_product(call, &terms, &weights, &window, 1));
+
+    *y = terms.y;
+    EXINT_TRY(exint_reshape(call, y, &(exint_shape){6, {batch, down, across, channels, rows, columns}}));
+    *y = exint_view_permute(y, (exint_order){{0, 4, 1, 5, 2, 3}});
+    EXINT_TRY(exint_reshape(call, y, &(exint_shape){4, {batch, rows * down, columns * across, channels}}));
+    *y = exint_view_permute(y, (exint_order){{0, 3, 1, 2}});
+    *y = exint_view_slice(y, 2, top, (int64_t)given->y.output, 1);
+    *y = exint_view_slice(y, 3, left, (int64_t)given->x.output, 1);
+    return EXINT_OK;
+}
+
+static exint_status add_each_phase(exint_call *call, exint_product_terms terms, size_t groups, exint_window window,
+                                   const exint_shape *shape, exint_view *result) {
+    EXINT_TRY(exint_new_view(call, shape, exint_order_with_last(4, 1), &terms.y));
+    exint_share_output(call, &terms.y);
+    for (size_t y = 0; y < window.y.stride && y < window.y.output && exint_view_count(&terms.y); y++)
+        for (size_t x = 0; x < window.x.stride && x < window.x.output; x++) {
+            phase rows = phase_of(&window.y, y), columns = phase_of(&window.x, x);
+            exint_view place = exint_view_slice(&terms.y, 2, (int64_t)y, rows.keep, (int64_t)window.y.stride);
+            place = exint_view_slice(&place, 3, (int64_t)x, columns.keep, (int64_t)window.x.stride);
+            EXINT_TRY(add_phase(call, terms, groups, window, rows, columns, &place));
+        }
+    *result = terms.y;
+    return EXINT_OK;
+}
+
 static exint_status prepare_conv_transpose(exint_call *call) {
+    enum { FEW_CHANNELS = 16 };
     exint_product_terms terms = {
         .x = call->in[0], .w = call->in[1], .bias = exint_given(call, 2), .alpha = 1, .beta = 1, .y = call->out[0]};
     exint_geometry geometry;
@@ -137,16 +263,12 @@ static exint_status prepare_conv_transpose(exint_call *call) {
 
     exint_shape shape = {
         4, {(int64_t)window.batch, (int64_t)terms.channels, (int64_t)window.y.output, (int64_t)window.x.output}};
-    EXINT_TRY(exint_new_view(call, &shape, exint_order_with_last(4, 1), &terms.y));
-    exint_share_output(call, &terms.y);
-    for (size_t y = 0; y < window.y.stride && y < window.y.output && exint_view_count(&terms.y); y++)
-        for (size_t x = 0; x < window.x.stride && x < window.x.output; x++) {
-            phase rows = phase_of(&window.y, y), columns = phase_of(&window.x, x);
-            exint_view place = exint_view_slice(&terms.y, 2, (int64_t)y, rows.keep, (int64_t)window.y.stride);
-            place = exint_view_slice(&place, 3, (int64_t)x, columns.keep, (int64_t)window.x.stride);
-            EXINT_TRY(add_phase(call, terms, (size_t)groups, window, rows, columns, &place));
-        }
-    *call->out = terms.y;
+    EXINT_TRY(exint_shape_check(&shape, call->error));
+    bool joins_phases = groups == 1 && terms.channels < FEW_CHANNELS && window.y.stride * window.x.stride > 1 &&
+                        has_like_phases(&window.y) && has_like_phases(&window.x) && exint_shape_count(&shape) &&
+                        !is_volume;
+    EXINT_TRY(joins_phases ? add_all_phases(call, terms, &window, call->out)
+                           : add_each_phase(call, terms, (size_t)groups, window, &shape, call->out));
     if (is_volume) return exint_stack_planes(call, call->in->shape.dims[0], (int64_t)geometry.depth.output, call->out);
     shape.rank = terms.x.shape.rank;
     shape.dims[shape.rank - 1] = (int64_t)window.x.output;

@@ -74,7 +74,7 @@ CHECK(pooling_by_lines, 150) {
                        .ratio = 1,
                        .codes = random_codes(EXINT_UINT8)};
     exint_axis x = {.kernel = check_size(1, 12), .stride = check_size(1, 3), .dilation = check_size(1, 2)};
-    exint_axis y = {.input = check_size(1, 7), .output = 2, .kernel = check_size(1, 7), .stride = 2, .dilation = 1};
+    exint_axis y = {.input = check_size(1, 12), .output = 4, .kernel = check_size(1, 7), .stride = 2, .dilation = 1};
     x.input = check_size(1, check_one_in(8) ? 2500 / p.channels : 40);
     x.pad = check_size(0, exint_axis_reach(&x));
     x.output = (x.input + x.pad) / x.stride + 1;
