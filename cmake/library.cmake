@@ -36,11 +36,12 @@ file(GLOB packing_sources src/ops/conv/*.c src/ops/gemm/*.c)
 set_source_files_properties(${packing_sources} PROPERTIES COMPILE_OPTIONS -O3)
 
 # A small product is over in a few hundred cycles. GCC clears the structs that describe it with `rep stos`, which takes
-# tens of cycles to start; libc's memset takes a few.
+# tens of cycles to start; libc's memset takes a few. Planning a node is as short, and mostly fills in structs.
 include(CheckCCompilerFlag)
 check_c_compiler_flag(-mstringop-strategy=libcall EXINT_CLEARS_BY_CALL)
 if(EXINT_CLEARS_BY_CALL)
   file(GLOB attention_sources src/ops/attention/*.c)
-  set_property(SOURCE ${packing_sources} ${attention_sources} src/ops/blocked.c src/ops/product.c
+  file(GLOB_RECURSE planning_sources src/plan/*.c src/steps/*.c src/nodes/*.c src/fuse/*.c src/runtime/*.c)
+  set_property(SOURCE ${packing_sources} ${attention_sources} ${planning_sources} src/ops/blocked.c src/ops/product.c
                APPEND PROPERTY COMPILE_OPTIONS $<$<CONFIG:Release>:-mstringop-strategy=libcall>)
 endif()

@@ -19,7 +19,7 @@ static bool is_read_once(const exint_port *past) {
     bool is_declared = info->rank == 4 && info->shape[1] >= 0 && info->shape[3] >= 0;
     size_t readers = 0;
     for (const exint_operand *use = past->operand.value->uses; use; use = use->next_use)
-        readers += !(is_declared && use->node && use->node->op == EXINT_OP_SHAPE);
+        readers += !(is_declared && exint_only_measures(use));
     return readers == 1 && info->type == EXINT_FLOAT32 && (info->rank == 4 || info->rank < 0);
 }
 

@@ -53,7 +53,7 @@ static size_t find_view(const exint_view *view, const exint_view *views, size_t 
 static bool is_read_only_by(const exint_value *value, const exint_node *node) {
     size_t readers = 0;
     for (const exint_operand *use = value->uses; use; use = use->next_use)
-        readers += use->node == node ? 1 : use->node && use->node->op == EXINT_OP_SHAPE ? 0 : 2;
+        if (!exint_only_measures(use)) readers += use->node == node ? 1 : 2;
     return readers == 1;
 }
 

@@ -1,48 +1,23 @@
 #include "base/arena.h"
 
-#include "base/size.h"
-
-#include <string.h>
-
 struct exint_arena_block {
     struct exint_arena_block *previous;
     _Alignas(EXINT_CACHE_LINE) char bytes[];
 };
 
-enum { BLOCK_BYTES = 32 << 10, ALIGNMENT = 16 };
-
-/* A piece of this size has a block to itself. Under a sanitizer each has, so that it sees their ends. */
-#ifdef EXINT_SANITIZED
-enum { LARGE_PIECE = 1 };
-#else
-enum { LARGE_PIECE = BLOCK_BYTES / 8 };
-#endif
-
-static exint_status add_block(exint_arena *arena, size_t bytes, char **start, exint_error *error) {
+exint_status exint_arena_grow(exint_arena *arena, size_t bytes, void **piece, exint_error *error) {
+    bool is_large = bytes >= EXINT_LARGE_PIECE;
     struct exint_arena_block *block;
-    EXINT_TRY(exint_allocate(arena->heap, 1, exint_checked_add(sizeof *block, bytes), (void *)&block, error));
+    *piece = NULL;
+    EXINT_TRY(exint_allocate(arena->heap, 1, exint_checked_add(sizeof *block, is_large ? bytes : EXINT_ARENA_BLOCK_BYTES),
+                             (void *)&block, error));
     block->previous = arena->blocks;
     arena->blocks = block;
-    *start = block->bytes;
-    return EXINT_OK;
-}
-
-exint_status exint_arena_take_raw(exint_arena *arena, size_t bytes, void *result, exint_error *error) {
-    char *piece = NULL;
-    memcpy(result, (const void *)&piece, sizeof piece);
-    if (bytes >= LARGE_PIECE) {
-        EXINT_TRY(add_block(arena, bytes, &piece, error));
-    } else {
-        size_t taken = exint_round_up(exint_max(bytes, 1), ALIGNMENT);
-        if (taken > arena->left) {
-            EXINT_TRY(add_block(arena, BLOCK_BYTES, &arena->next, error));
-            arena->left = BLOCK_BYTES;
-        }
-        piece = arena->next;
-        arena->next += taken;
-        arena->left -= taken;
-    }
-    memcpy(result, (const void *)&piece, sizeof piece);
+    *piece = block->bytes;
+    if (is_large) return EXINT_OK;
+    size_t taken = exint_round_up(exint_max(bytes, 1), EXINT_ARENA_ALIGNMENT);
+    arena->next = block->bytes + taken;
+    arena->left = EXINT_ARENA_BLOCK_BYTES - taken;
     return EXINT_OK;
 }
 

@@ -4,7 +4,6 @@
 #include "base/size.h"
 
 #include <inttypes.h>
-#include <string.h>
 
 exint_status exint_rank_check(int64_t rank, exint_error *error) {
     if (rank >= 0 && rank <= EXINT_MAX_RANK) return EXINT_OK;
@@ -21,16 +20,6 @@ exint_status exint_shape_check(const exint_shape *shape, exint_error *error) {
     if (count <= EXINT_MAX_TENSOR_BYTES) return EXINT_OK;
     return exint_fail(error, EXINT_LIMIT, "the shape %s is above the limit of %llu elements",
                       exint_shape_text(shape).text, (unsigned long long)EXINT_MAX_TENSOR_BYTES);
-}
-
-size_t exint_shape_span(const exint_shape *shape, int first, int end) {
-    size_t count = 1;
-    for (int i = first; i < end; i++) count *= (size_t)shape->dims[i];
-    return count;
-}
-
-bool exint_shape_equal(const exint_shape *a, const exint_shape *b) {
-    return a->rank == b->rank && memcmp(a->dims, b->dims, (size_t)a->rank * sizeof *a->dims) == 0;
 }
 
 exint_status exint_shape_broadcast(const exint_shape *a, const exint_shape *b, exint_shape *result,
@@ -64,7 +53,6 @@ static char *write_digits(char *at, uint64_t number) {
     return at + 1;
 }
 
-/* Every plan describes each operand of each step. With printf, that would be a third of the work of planning. */
 exint_shape_words exint_shape_text(const exint_shape *shape) {
     exint_shape_words words = {"["};
     char *at = words.text + 1;

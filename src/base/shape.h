@@ -18,10 +18,19 @@ exint_status exint_shape_check(const exint_shape *shape, exint_error *error);
 exint_status exint_rank_check(int64_t rank, exint_error *error);
 
 /* The product of the sizes of axes `first` to `end` - 1. */
-size_t exint_shape_span(const exint_shape *shape, int first, int end);
+static inline size_t exint_shape_span(const exint_shape *shape, int first, int end) {
+    size_t count = 1;
+    for (int i = first; i < end; i++) count *= (size_t)shape->dims[i];
+    return count;
+}
+
 static inline size_t exint_shape_count(const exint_shape *shape) { return exint_shape_span(shape, 0, shape->rank); }
 
-bool exint_shape_equal(const exint_shape *a, const exint_shape *b);
+static inline bool exint_shape_equal(const exint_shape *a, const exint_shape *b) {
+    bool equal = a->rank == b->rank;
+    for (int i = 0; equal && i < a->rank; i++) equal = a->dims[i] == b->dims[i];
+    return equal;
+}
 
 /* NumPy's rule. `result` may be `a` or `b`. */
 exint_status exint_shape_broadcast(const exint_shape *a, const exint_shape *b, exint_shape *result, exint_error *error);

@@ -10,7 +10,9 @@ exint_status exint_fuse_steps(exint_builder *builder, exint_error *error);
 
 /* A fusion is shown each step in turn. It may change or drop that step and those before it. A step that is left
  * without readers is dropped once the fusion has seen them all. Only then are readers counted again, so a fusion that
- * gives a buffer another reader cannot trust exint_sole_writer for that buffer. Finding nothing to fuse is EXINT_OK. */
+ * gives a buffer another reader cannot trust exint_sole_writer for that buffer. It changes what
+ * steps read only along with dropping or moving one, or giving its step another class or array of slots. Finding
+ * nothing to fuse is EXINT_OK. */
 typedef exint_status exint_fusion(exint_builder *builder, exint_step *step, exint_error *error);
 
 exint_fusion exint_fuse_rounding, exint_fuse_staged_attention;

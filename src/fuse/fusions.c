@@ -1,16 +1,19 @@
 #include "base/size.h"
 #include "fuse/fusion.h"
 
-static exint_fusion *const fusions[] = {
+static const struct {
+    exint_fusion *fuse;
+    exint_operation operation; /* of the steps that it is shown */
+} fusions[] = {
     /* clang-format off */
-    exint_fuse_clamp,
-    exint_fuse_residual,
-    exint_fuse_clamp,  /* now of the sum */
-    exint_fuse_concat, /* once a product's output is final */
-    exint_fuse_quantize_planes,
-    exint_fuse_rounding, /* after those that take a function but would not take its rounding */
-    exint_fuse_formula, /* of what no product took */
-    exint_fuse_staged_attention,
+    {exint_fuse_clamp, EXINT_STEP_EACH},
+    {exint_fuse_residual, EXINT_STEP_EACH},
+    {exint_fuse_clamp, EXINT_STEP_EACH},  /* now of the sum */
+    {exint_fuse_concat, EXINT_STEP_COPY}, /* once a product's output is final */
+    {exint_fuse_quantize_planes, EXINT_STEP_COPY},
+    {exint_fuse_rounding, EXINT_STEP_EACH}, /* after those that take a function but would not take its rounding */
+    {exint_fuse_formula, EXINT_STEP_EACH},  /* of what no product took */
+    {exint_fuse_staged_attention, EXINT_STEP_BATCH_PRODUCT},
     /* clang-format on */
 };
 
@@ -19,9 +22,13 @@ exint_status exint_fuse_steps(exint_builder *builder, exint_error *error) {
     for (size_t i = 0; i < EXINT_COUNT(fusions); i++) {
         for (exint_step *step = builder->first, *next; step; step = next) {
             next = step->next;
-            EXINT_TRY(fusions[i](builder, step, error));
+            if (!exint_step_is(step, fusions[i].operation)) continue;
+            const exint_step_class *class = step->class;
+            const exint_view *slots = step->in;
+            EXINT_TRY(fusions[i].fuse(builder, step, error));
+            builder->needs_sweep |= step->class != class || step->in != slots;
         }
-        exint_builder_sweep(builder);
+        if (builder->needs_sweep) exint_builder_sweep(builder);
     }
     return EXINT_OK;
 }

@@ -159,6 +159,12 @@ static inline exint_node *exint_turn_of(const exint_node *loop) {
     return loop->inputs[EXINT_LOOP_TURN].value->source->node;
 }
 
+/* Whether a use of a value takes nothing but its shape. */
+static inline bool exint_only_measures(const exint_operand *use) {
+    const exint_node *node = use->node;
+    return node && (node->op == EXINT_OP_SHAPE || node->op == EXINT_OP_SIZES || node->op == EXINT_OP_SIZE);
+}
+
 /* The type in which a node sees an operand. */
 static inline exint_type exint_operand_type(const exint_operand *operand) {
     return operand->quant ? EXINT_FLOAT32 : operand->value->type;

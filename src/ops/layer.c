@@ -59,9 +59,9 @@ static exint_status create_filter(exint_layer *layer, const exint_layer_spec *sp
     if (spec->zeros.rank > 0)
         exint_copy_strip(context->isa, spec->zeros.length, exint_strided_strip(&spec->zeros, 0, 0),
                          exint_dense_strip(zeros, EXINT_INT32));
-    exint_weights weights = {w.data,
-                             type,
-                             spec->groups,
+    exint_weights weights = {.data = w.data,
+                             .type = type,
+                             .groups = spec->groups,
                              .outputs = w.shape[0],
                              .inputs = w.length,
                              .height = spec->y.kernel,

@@ -20,7 +20,7 @@ static const exint_quant *common_quant(const exint_value *value) {
     for (const exint_operand *use = value->uses; use; use = use->next_use) {
         const exint_node *node = use->node;
         if (!node) return NULL;
-        if (node->op == EXINT_OP_SHAPE || node->op == EXINT_OP_SIZES || node->op == EXINT_OP_SIZE) continue;
+        if (exint_only_measures(use)) continue;
         bool only_quantizes = node->op == EXINT_OP_CONVERT || exint_op_is(node->op, EXINT_TRAIT_MOVES);
         const exint_quant *quant = node->outputs->quant;
         if (!only_quantizes || node->output_count != 1 || !suits_port(quant)) return NULL;

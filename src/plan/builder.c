@@ -6,7 +6,9 @@ void exint_builder_init(exint_builder *builder, const exint_build_options *optio
 }
 
 void exint_builder_free(exint_builder *builder) {
-    while (builder->first) exint_builder_drop(builder, builder->first);
+    for (exint_step *step = builder->first; step; step = step->next)
+        if (step->class && step->class->destroy) step->class->destroy(step);
+    builder->first = builder->last = NULL;
     for (exint_buffer *buffer = builder->owned; buffer; buffer = buffer->next_owned)
         if (buffer->owned) exint_free(builder->arena.heap, buffer->data);
     builder->buffers = builder->owned = NULL;
@@ -15,11 +17,8 @@ void exint_builder_free(exint_builder *builder) {
 
 exint_status exint_builder_add_buffer(exint_builder *builder, exint_buffer_kind kind, const void *data, size_t bytes,
                                       exint_buffer **buffer, exint_error *error) {
-    EXINT_TRY(exint_arena_take(&builder->arena, 1, sizeof **buffer, (void *)buffer, error));
-    (*buffer)->data = (char *)data;
-    (*buffer)->bytes = bytes;
-    (*buffer)->kind = kind;
-    (*buffer)->next = builder->buffers;
+    EXINT_TRY(exint_arena_take_raw(&builder->arena, sizeof **buffer, (void *)buffer, error));
+    **buffer = (exint_buffer){.data = (char *)data, .bytes = bytes, .kind = kind, .next = builder->buffers};
     builder->buffers = *buffer;
     return EXINT_OK;
 }
@@ -39,6 +38,7 @@ void exint_builder_append(exint_builder *builder, exint_step *step) {
 }
 
 static void unlink_step(exint_builder *builder, exint_step *step) {
+    builder->needs_sweep = true;
     *(step->previous ? &step->previous->next : &builder->first) = step->next;
     *(step->next ? &step->next->previous : &builder->last) = step->previous;
 }
@@ -67,4 +67,5 @@ void exint_builder_sweep(exint_builder *builder) {
         for (size_t i = 0; needed && i < step->in_count; i++)
             if (step->in[i].buffer) step->in[i].buffer->readers++;
     }
+    builder->needs_sweep = false;
 }

@@ -33,9 +33,13 @@ void exint_view_pack(exint_view *view, exint_order order) {
 }
 
 bool exint_view_is_packed(const exint_view *view, exint_order order) {
-    exint_view packed = *view;
-    exint_view_pack(&packed, order);
-    return exint_same_layout(view, &packed);
+    ptrdiff_t stride = 1;
+    for (int i = view->shape.rank - 1; i >= 0; i--) {
+        int64_t size = view->shape.dims[order.axes[i]];
+        if (size != 1 && view->strides[order.axes[i]] != stride) return false;
+        if (size) stride *= size;
+    }
+    return true;
 }
 
 bool exint_same_layout(const exint_view *a, const exint_view *b) {
@@ -78,7 +82,8 @@ bool exint_view_reshape(exint_view *view, const exint_shape *shape) {
     /* From the fastest axis up, each new axis is cut from a run of old axes that continue one another. */
     int64_t left = 1;
     ptrdiff_t stride = 1;
-    for (int axis = shape->rank - 1, old = view->shape.rank; axis >= 0 && exint_view_count(view); axis--) {
+    bool is_empty = exint_view_count(view) == 0;
+    for (int axis = shape->rank - 1, old = view->shape.rank; axis >= 0 && !is_empty; axis--) {
         int64_t size = shape->dims[axis];
         while (left % size != 0) {
             if (view->shape.dims[--old] == 1) continue;
@@ -97,7 +102,8 @@ bool exint_view_reshape(exint_view *view, const exint_shape *shape) {
 ptrdiff_t exint_view_pitch(const exint_view *view, int channel_axis) {
     int rank = view->shape.rank;
     int64_t channels = view->shape.dims[channel_axis];
-    if (!exint_view_count(view)) return channels;
+    if (!exint_view_count(view) || exint_view_is_packed(view, exint_order_with_last(rank, channel_axis)))
+        return channels;
     exint_view pixels = exint_view_permute(view, exint_order_with_last(rank, channel_axis));
     exint_shape matrix = {2, {(int64_t)exint_shape_span(&pixels.shape, 0, rank - 1), channels}};
     if (!exint_view_reshape(&pixels, &matrix) || (channels != 1 && pixels.strides[1] != 1)) return -1;

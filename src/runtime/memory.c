@@ -93,13 +93,15 @@ void exint_plan_lay_out(exint_plan *plan) {
         const exint_step *step = plan->steps[index];
         for (size_t i = 0; i < step->in_count + step->out_count; i++) {
             exint_buffer *buffer = (i < step->in_count ? &step->in[i] : &step->out[i - step->in_count])->buffer;
-            if (buffer) buffer->last_step = index;
+            if (buffer) buffer->last_step = buffer->outlives_run ? SIZE_MAX : index;
         }
         scratch_bytes = exint_max(scratch_bytes, step->scratch_bytes);
     }
-    for (exint_buffer *buffer = plan->builder.buffers; buffer; buffer = buffer->next)
-        if (buffer->outlives_run) buffer->last_step = SIZE_MAX;
-    free_space space = {.gaps = {{.start = 0, .end = SIZE_MAX}}, .count = 1};
+    size_t start = plan->memory_bytes;
+    free_space space; /* most of its gaps are never used */
+    space.gaps[0] = (span){.start = start, .end = SIZE_MAX};
+    space.count = 1;
+    space.peak = start;
     for (size_t index = 0; index < plan->step_count; index++) place_step(&space, plan->steps[index], index);
     plan->memory_bytes = space.peak;
     plan->scratch_offset = exint_reserve(&plan->memory_bytes, scratch_bytes);

@@ -203,6 +203,7 @@ exint_status exint_convert_to(exint_call *call, const exint_view *from, exint_vi
 }
 
 exint_status exint_convert(exint_call *call, exint_view *view, exint_element_form form) {
+    if (is_same(view->form, form)) return EXINT_OK;
     exint_view to = {.form = form};
     EXINT_TRY(exint_convert_to(call, view, &to));
     *view = to;

@@ -10,6 +10,7 @@ typedef struct {
     bool uses_band;
     exint_band band;
     exint_strides strides;
+    size_t only_offset; /* of a window that is one segment */
 } direct_plan;
 
 static const exint_gemm_kernel *kernel_for(const exint_filter *filter) {
@@ -67,6 +68,7 @@ static void cut_into_tasks(const exint_conv *conv, direct_plan *plan) {
 static exint_status list_segments(exint_conv *conv, size_t taps_a_segment, exint_error *error) {
     const direct_plan *plan = conv->plan;
     size_t segments = plan->gemm.panels.segments, width = conv->filter->weights.width;
+    if (segments == 1) return EXINT_OK;
     EXINT_TRY(exint_allocate(&conv->context->heap, segments, sizeof(size_t), (void *)&conv->owned, error));
     size_t *offsets = conv->owned;
     for (size_t s = 0; s < segments; s++) {
@@ -149,7 +151,7 @@ static exint_row_block find_windows(const void *self, const exint_task *task, co
                              .rows = {.count = (size_t)(next - starts),
                                       .starts = starts,
                                       .segments = plan->gemm.panels.segments,
-                                      .offsets = conv->owned,
+                                      .offsets = conv->owned ? conv->owned : &plan->only_offset,
                                       .depth = plan->gemm.panels.segment_pitch}};
 }
 
