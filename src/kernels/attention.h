@@ -100,8 +100,8 @@ typedef struct {
     /* Turns products into scores, and those into weights as the Softmax of kernels/along.h does. */
     void (*soften)(const exint_scoring *scoring, size_t count, const exint_score_row *rows);
 
-    /* y = x * factor + zero, where `zero` is 0 or -0. False if any of y is NaN. y may be x. */
-    bool (*scale)(size_t count, const float *x, float factor, float zero, float *y);
+    /* y[r] = x[r] * factor + zero for each row, where `zero` is 0 or -0. False if any of y is NaN. y may be x. */
+    bool (*scale)(size_t rows, size_t count, const float *const *x, float factor, float zero, float *const *y);
 
     /* (y0, y1) = (x0 cos - x1 sin, x1 cos + x0 sin) with each operation rounded, where a pair is elements i and
      * i + pairs, or 2 i and 2 i + 1. y may be x. */

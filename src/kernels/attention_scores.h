@@ -3,8 +3,7 @@
 #define EXINT_KERNELS_ATTENTION_SCORES_H
 
 #include "kernels/attention.h"
-#include "kernels/exp_simd.h"
-#include "kernels/lanes_simd.h"
+#include "kernels/softmax_simd.h"
 #include "kernels/tanh_simd.h"
 
 /* What the masks say of n keys. */
@@ -87,24 +86,12 @@ INLINE vf32 score_row(bool only_scales, const exint_scoring *s, const exint_scor
     return f32_max_of_lanes(most[0]);
 }
 
-typedef struct {
-    float *scores;
-    vf32 most;
-} exponents;
-
-INLINE vf32 exponential(const void *context, size_t i, size_t n) {
-    const exponents *row = context;
-    vf32 e = f32_exp_of_negative(f32_load(row->scores + i) - row->most);
-    f32_store(row->scores + i, e);
-    return (void)n, e;
-}
-
 /* Stores the exponentials, and gives their sum. A turn of the lanes does not change that, as folding in halves adds the
  * same pairs. So hidden keys at either end do not matter, and those between others are passed over here. */
 static vf32 exponentiate_over_gaps(const exponents *row, size_t count) {
     float sums[VIRTUAL_LANES] = {0};
     for (size_t i = 0, next = 0; i < count; i += LANES) {
-        vi32 visible = f32_load(row->scores + i) != -INFINITY;
+        vi32 visible = f32_load(row->x + i) != -INFINITY;
         vf32 e = exponential(row, i, LANES);
         for (size_t lane = 0; lane < LANES; lane++)
             if (visible[lane]) sums[next++ % VIRTUAL_LANES] += e[lane];
@@ -115,10 +102,10 @@ static vf32 exponentiate_over_gaps(const exponents *row, size_t count) {
 }
 
 INLINE vf32 exponentiate(const exint_score_row *row, vf32 most) {
-    const exponents e = {.scores = row->scores, .most = most};
-    vf32 sum = row->closes_gaps ? exponentiate_over_gaps(&(exponents){.scores = row->scores, .most = most}, row->count)
-                                : f32_sum_in_order(exponential, &e, exint_round_up(row->count, VIRTUAL_LANES));
-    return row->sink == -INFINITY ? sum : sum + f32_exp_of_negative(row->sink - most);
+    float *x = row->scores;
+    vf32 sum = row->closes_gaps ? exponentiate_over_gaps(&(exponents){.x = x, .y = x, .most = most}, row->count)
+                                : f32_exponentiate(x, most, exint_round_up(row->count, VIRTUAL_LANES), x);
+    return row->sink == -INFINITY ? sum : sum + exint_exp(row->sink - most[0]);
 }
 
 INLINE void share_out(const exint_scoring *s, float *weights, size_t count, vf32 sum) {

@@ -53,11 +53,9 @@ INLINE vf32 f32_max_of_lanes(vf32 v) {
 /* Gives the terms of the n elements from i on; its other lanes do not count. */
 typedef vf32 terms_fn(const void *context, size_t i, size_t n);
 
-/* Term i joins lane i % 16, and the lanes are then folded in halves. */
-INLINE vf32 f32_sum_in_order(terms_fn *terms, const void *context, size_t count) {
-    vf32 sums[VIRTUAL_VECTORS], nothing = f32_splat(-0.0F);
-    EXINT_UNROLLED (j, VIRTUAL_VECTORS) sums[j] = nothing;
-    size_t i = 0;
+/* The next function, where the terms before i, a multiple of 16, are in `sums` already. */
+INLINE vf32 f32_sum_on_from(vf32 *sums, size_t i, terms_fn *terms, const void *context, size_t count) {
+    const vf32 nothing = f32_splat(-0.0F);
     for (; count - i >= VIRTUAL_LANES; i += VIRTUAL_LANES)
         EXINT_UNROLLED (j, VIRTUAL_VECTORS) sums[j] += terms(context, i + j * LANES, LANES);
     for (; i < count; i += LANES) {
@@ -68,6 +66,13 @@ INLINE vf32 f32_sum_in_order(terms_fn *terms, const void *context, size_t count)
     EXINT_UNROLLED (fold, 2)
         EXINT_UNROLLED (j, (size_t)VIRTUAL_VECTORS / 2 >> fold) sums[j] += sums[j + (VIRTUAL_VECTORS / 2 >> fold)];
     return f32_sum_of_lanes(sums[0]);
+}
+
+/* Term i joins lane i % 16, and the lanes are then folded in halves. */
+INLINE vf32 f32_sum_in_order(terms_fn *terms, const void *context, size_t count) {
+    vf32 sums[VIRTUAL_VECTORS];
+    EXINT_UNROLLED (j, VIRTUAL_VECTORS) sums[j] = f32_splat(-0.0F);
+    return f32_sum_on_from(sums, 0, terms, context, count);
 }
 
 /* Stores the terms. */

@@ -127,6 +127,7 @@ static void multiply(const one_product *one, const void *rows, size_t pitch, con
                           .epilogue = exint_epilogue_of_result(result),
                           .prefetches = exint_partition_tasks(&g->partition) > 1};
     job.source.zero = result->epilogue->zero;
+    job.source.splits = one->product->problem.splits;
     exint_gemm_run(one->pool, &job, one->scratch + one->product->gemm_at, g->thread_bytes);
 }
 

@@ -13,6 +13,7 @@ typedef struct {
     size_t a_pitch, c_pitch; /* elements from one row to the next */
     exint_weights b;         /* one group, 1 x 1; its data and zero points come with each run */
     bool is_by_hand;         /* the caller divides the work among threads, by the last two functions below */
+    bool splits;             /* the left side's codes are mostly small, so outliers are worth splitting off */
 } exint_product_problem;
 
 typedef struct exint_product exint_product;

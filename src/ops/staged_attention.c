@@ -44,6 +44,7 @@ exint_status exint_finish_staged_attention(exint_context *context, const exint_p
         a->problems[i] = i ? *second : *first;
         a->problems[i].rows = a->block_rows;
         a->problems[i].is_by_hand = true;
+        a->problems[i].splits = i == 1; /* a row of weights adds up to 1 */
         EXINT_TRY(exint_product_create(context, &a->problems[i], &a->products[i], error));
         a->products_at[i] = exint_reserve(&a->scratch_bytes, exint_product_scratch_bytes(a->products[i]));
     }

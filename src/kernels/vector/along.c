@@ -1,8 +1,7 @@
 #include "kernels/along.h"
 
-#include "kernels/exp_simd.h"
 #include "kernels/half_simd.h"
-#include "kernels/lanes_simd.h"
+#include "kernels/softmax_simd.h"
 
 typedef struct {
     const float *x;
@@ -57,24 +56,18 @@ static exint_moments normalize(const exint_normalizer *normalizer, size_t count,
 }
 
 typedef struct {
-    const float *x;
-    float *y;
-    vf32 by; /* the maximum, and later the sum */
+    const float *y;
+    vf32 by;
 } softening;
 
 INLINE vf32 largest(size_t count, const float *x) {
     vf32 most = f32_splat(-INFINITY);
     size_t i = 0;
+    for (; count - i >= 2 * LANES; i += 2 * LANES)
+        most = f32_max(f32_max(f32_load(x + i), f32_load(x + i + LANES)), most);
     for (; count - i >= LANES; i += LANES) most = f32_max(f32_load(x + i), most);
     if (i < count) most = f32_max(f32_select(first_lanes(count - i), f32_load_part(x + i, count - i), most), most);
     return f32_max_of_lanes(most);
-}
-
-INLINE vf32 exponential(const void *context, size_t i, size_t n) {
-    const softening *row = context;
-    vf32 e = f32_exp_of_negative(f32_load_part(row->x + i, n) - row->by);
-    f32_store_part(row->y + i, e, n);
-    return e;
 }
 
 INLINE vf32 share(const void *context, size_t i, size_t n) {
@@ -91,9 +84,7 @@ static void softmax(size_t rows, size_t count, size_t pitch, const float *x, flo
         size_t together = vec_left(first, rows, most);
         vf32 by[TOGETHER];
         for (size_t r = 0; r < together; r++) by[r] = largest(count, x + r * pitch);
-        for (size_t r = 0; r < together; r++)
-            by[r] =
-                f32_sum_in_order(exponential, &(softening){.x = x + r * pitch, .y = y + r * pitch, .by = by[r]}, count);
+        for (size_t r = 0; r < together; r++) by[r] = f32_exponentiate(x + r * pitch, by[r], count, y + r * pitch);
         for (size_t r = 0; r < together; r++)
             f32_store_terms(share, &(softening){.y = y + r * pitch, .by = by[r]}, count, y + r * pitch);
     }

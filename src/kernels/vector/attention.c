@@ -55,11 +55,15 @@ INLINE vi32 scale_lanes(size_t n, const float *x, float factor, float zero, floa
     return n == LANES ? scaled != scaled : (scaled != scaled) & first_lanes(n); /* NOLINT(misc-redundant-expression) */
 }
 
-static bool scale(size_t count, const float *x, float factor, float zero, float *y) {
+static bool scale(size_t rows, size_t count, const float *const *x, float factor, float zero, float *const *y) {
     vi32 is_nan = {0};
-    size_t i = 0;
-    for (; count - i >= LANES; i += LANES) is_nan |= scale_lanes(LANES, x + i, factor, zero, y + i);
-    if (i < count) is_nan |= scale_lanes(count - i, x + i, factor, zero, y + i);
+    for (size_t r = 0; r < rows; r++) {
+        const float *from = x[r];
+        float *to = y[r];
+        size_t i = 0;
+        for (; count - i >= LANES; i += LANES) is_nan |= scale_lanes(LANES, from + i, factor, zero, to + i);
+        if (i < count) is_nan |= scale_lanes(count - i, from + i, factor, zero, to + i);
+    }
     return f32_max_of_lanes(f32_from_i32(-is_nan))[0] == 0;
 }
 

@@ -45,6 +45,8 @@ static size_t lay_out(const exint_context *context, const exint_attention *a, ex
         job->sight_heads = mask->head || condition->head ? a->heads : 1;
         job->sight_rows = mask->row || condition->row || a->rules.causality ? a->rows : 1;
     }
+    job->sees_alike = (!a->rules.causality || a->rows == 1) && job->sight_heads <= 1 && job->sight_rows <= 1 &&
+                      !exint_attention_has(a, EXINT_SINKS);
     size_t lines = exint_min(a->rows * job->group, EXINT_BLOCK_LINES), total = 0;
     job->score_floats = exint_max(lines * exint_score_pitch(exint_min(a->most_keys, WHOLE_BLOCK_KEYS)),
                                   exint_checked_mul(exint_min(lines, LEAST_LINES), exint_score_pitch(a->most_keys)));

@@ -66,15 +66,24 @@ static exint_lookahead look_ahead(const fetch_plan *plan, const exint_cache_rows
                              .gap = plan->stretch / EXINT_STREAMS};
 }
 
-static void gather_queries(const block *b) {
-    const exint_attention_job *job = b->job;
-    const exint_attention *a = job->a;
+/* Each line's row of the queries or of the result, and its row in scratch. */
+static void find_rows(const block *b, int operand, float *scratch, size_t pitch, float **outer, float **inner) {
+    const exint_attention_strides s = b->job->a->strides[operand];
+    float *first = exint_attention_row(b->job, operand, sizeof *first, b->entry, 0, 0);
     for (size_t line = 0; line < b->lines; line++) {
-        const float *x = exint_attention_row(job, EXINT_QUERIES, sizeof *x, b->entry, b->heads[line], b->tokens[line]);
-        float *y = b->queries + line * job->depth_pitch;
-        if (a->pairs) exint_rotate_token(job, b->entry, b->tokens[line], x, y);
-        job->kernels->scale(a->depth, a->pairs ? y : x, a->rules.query_factor, -0.0F, y);
+        outer[line] = first + (ptrdiff_t)b->heads[line] * s.head + (ptrdiff_t)b->tokens[line] * s.row;
+        inner[line] = scratch + line * pitch;
     }
+}
+
+static void gather_queries(const block *b) {
+    const exint_attention *a = b->job->a;
+    float *given[EXINT_BLOCK_LINES], *gathered[EXINT_BLOCK_LINES];
+    find_rows(b, EXINT_QUERIES, b->queries, b->job->depth_pitch, given, gathered);
+    for (size_t line = 0; a->pairs && line < b->lines; line++)
+        exint_rotate_token(b->job, b->entry, b->tokens[line], given[line], gathered[line]);
+    b->job->kernels->scale(b->lines, a->depth, (const float *const *)(a->pairs ? gathered : given),
+                           a->rules.query_factor, -0.0F, gathered);
 }
 
 /* Turns the keys and spreads the values that the block needs, unless an earlier one has. */
@@ -102,9 +111,9 @@ static void multiply_keys(block *b) {
                                    .a_pitch = (ptrdiff_t)job->depth_pitch,
                                    .b_pitch = (ptrdiff_t)job->kernels->panel_keys,
                                    .c_pitch = (ptrdiff_t)b->pitch};
+    size_t kernels = b->keys.copy ? 3 : 2;
     for (size_t key = b->first; key < b->end; key += product.columns) {
         exint_cache_rows piece = piece_of(&b->keys, key, b->end, job->kernels->panel_keys);
-        size_t kernels = b->keys.copy ? 3 : 2;
         if (!b->kept)
             job->kernels->turn(&piece, job->a->rules.key_factor, b->panel, look_ahead(&plan, &piece, 0, kernels));
         product.b = b->kept ? b->kept->keys + key * job->depth_pitch : b->panel;
@@ -114,6 +123,26 @@ static void multiply_keys(block *b) {
         job->kernels->multiply(&product);
         if (b->keys.copy) exint_copy_past(job, &b->keys, key + piece.count, look_ahead(&plan, &piece, 2, kernels));
     }
+}
+
+static void weigh_piece(const block *b, const fetch_plan *plan, size_t key, const exint_cache_rows *piece,
+                        exint_small_product *product) {
+    const exint_attention_job *job = b->job;
+    size_t copies = b->values.copy != NULL;
+    product->ahead = look_ahead(plan, piece, 0, 1 + copies);
+    product->b_pitch = (ptrdiff_t)job->width_pitch;
+    if (b->kept) {
+        product->b = b->kept->values + key * job->width_pitch;
+    } else if (piece->bits == 32 && piece->size % job->kernels->lanes == 0 &&
+               (product->rows <= FEW_LINES || is_dense(piece))) {
+        product->b = (const float *)piece->data;
+        product->b_pitch = piece->pitch / (ptrdiff_t)sizeof(float);
+    } else {
+        job->kernels->spread(piece, b->panel, job->width_pitch, look_ahead(plan, piece, 0, 2 + 2 * copies));
+        product->b = b->panel;
+        product->ahead = look_ahead(plan, piece, 1, 2 + 2 * copies);
+    }
+    job->kernels->multiply(product);
 }
 
 /* Adds the values from `first` to `end`, by their weights, to the results of some lines. */
@@ -128,21 +157,10 @@ static void weigh_values(block *b, size_t line, size_t lines, size_t first, size
                                    .resumes = resumes};
     for (size_t key = first; key < end; key += product.depth, product.resumes = true) {
         exint_cache_rows piece = piece_of(&b->values, key, end, job->chunk_values);
-        bool is_ready =
-            piece.bits == 32 && piece.size % job->kernels->lanes == 0 && (lines <= FEW_LINES || is_dense(&piece));
-        size_t kernels = 1 + !is_ready + (b->values.copy != NULL);
-        product.b = is_ready ? (const float *)piece.data : b->panel;
-        product.b_pitch = is_ready && !b->kept ? piece.pitch / (ptrdiff_t)sizeof(float) : (ptrdiff_t)job->width_pitch;
-        if (b->kept)
-            product.b = b->kept->values + key * job->width_pitch;
-        else if (!is_ready)
-            job->kernels->spread(&piece, b->panel, job->width_pitch, look_ahead(&plan, &piece, 0, kernels));
         product.depth = piece.count;
         product.a = b->scores + line * b->pitch + (key - b->first);
-        product.ahead = look_ahead(&plan, &piece, !is_ready, kernels);
-        job->kernels->multiply(&product);
-        if (b->values.copy)
-            exint_copy_past(job, &b->values, key + piece.count, look_ahead(&plan, &piece, kernels - 1, kernels));
+        weigh_piece(b, &plan, key, &piece, &product);
+        if (b->values.copy) exint_copy_past(job, &b->values, key + piece.count, look_ahead(&plan, &piece, 1, 2));
     }
 }
 
@@ -159,13 +177,12 @@ static void weigh_without_zeros(block *b, size_t line) {
 /* Adding 0 takes the sign from a sum of -0, as a hidden key's term might have. */
 static void deliver(block *b) {
     const exint_attention_job *job = b->job;
-    for (size_t line = 0; line < b->lines; line++) {
-        float *y = exint_attention_row(job, EXINT_ATTENDED, sizeof *y, b->entry, b->heads[line], b->tokens[line]);
-        const float *sums = b->results + line * job->width_pitch;
-        if (b->first < b->end && job->kernels->scale(job->a->width, sums, 1, 0, y)) continue;
-        weigh_without_zeros(b, line);
-        job->kernels->scale(job->a->width, sums, 1, 0, y);
-    }
+    float *y[EXINT_BLOCK_LINES], *results[EXINT_BLOCK_LINES];
+    find_rows(b, EXINT_ATTENDED, b->results, job->width_pitch, y, results);
+    const float *const *sums = (const float *const *)results;
+    if (b->first < b->end && job->kernels->scale(b->lines, job->a->width, sums, 1, 0, y)) return;
+    for (size_t line = 0; line < b->lines; line++) weigh_without_zeros(b, line);
+    job->kernels->scale(b->lines, job->a->width, sums, 1, 0, y);
 }
 
 static void find_weights(block *b) {
@@ -173,7 +190,12 @@ static void find_weights(block *b) {
     exint_score_row rows[EXINT_BLOCK_LINES];
     size_t firsts[EXINT_BLOCK_LINES], counts[EXINT_BLOCK_LINES], seeing = 0;
     for (size_t line = 0; line < b->lines; line++) {
-        firsts[line] = exint_find_visible_keys(job, b->entry, b->heads[line], b->tokens[line], &rows[seeing]);
+        if (seeing && job->sees_alike) {
+            firsts[line] = firsts[0];
+            rows[seeing] = rows[0];
+        } else {
+            firsts[line] = exint_find_visible_keys(job, b->entry, b->heads[line], b->tokens[line], &rows[seeing]);
+        }
         counts[line] = rows[seeing].count;
         if (!counts[line]) continue;
         b->first = seeing++ ? exint_min(b->first, firsts[line]) : firsts[line];

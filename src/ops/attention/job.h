@@ -19,6 +19,7 @@ typedef struct {
     size_t sight_heads, sight_rows;  /* 1 where all see the same; 0 without masks */
     size_t kept_keys;                /* the most that a thread can keep for all blocks of a head */
     exint_scoring scoring;           /* the same as the rules', but perhaps quicker */
+    bool sees_alike;                 /* all of a sequence's queries have the same keys, masks and sink */
     bool streams;                    /* the present is too large for the caches to keep */
 
     /* Offsets in the scratch, which begins with the sequences, and in each thread's part, which begins with scores. */

@@ -206,8 +206,8 @@ CHECK(products_of_activations, 120) {
         offsets[i] = (exint_product_offsets){(ptrdiff_t)(i / 2 * a_size), (ptrdiff_t)((count - 1 - i) * b_size),
                                              (ptrdiff_t)(i * c_size)};
     exint_product *product;
-    exint_product_problem problem = {count,     rows, c.problem.input_type, w->input_pitch, w->output_pitch,
-                                     c.weights, false};
+    exint_product_problem problem = {count,     rows,  c.problem.input_type, w->input_pitch, w->output_pitch,
+                                     c.weights, false, check_one_in(2)};
     if (exint_product_create(t->context, &problem, &product, NULL) != EXINT_OK) abort();
     exint_product_io io = {.offsets = offsets, .b_zeros = c.weights.zeros, .epilogue = &c.epilogue};
     io.a = check_filled(problem.a_type, count * a_size, CHECK_RANDOM, 0);
