@@ -41,10 +41,13 @@ def _text(count: int) -> Array:
 
 
 def _decoders(exports: Exports, threads: int, batch: int, capacity: int) -> dict[str, Decoder]:
+    import exint
+
     config = json.loads((checkpoint(SMOLLM2) / "config.json").read_bytes())
     heads, size = config["num_key_value_heads"], config["hidden_size"] // config["num_attention_heads"]
     genai, optimum = exports.smollm2_genai(), exports.smollm2_4bit()
-    own, own_optimum = (engines.open_session("exint", model, threads) for model in (genai, optimum))
+    own = exint.InferenceSession(genai, threads=threads)
+    own_optimum = exint.InferenceSession(optimum, threads=threads, math="fast")  # int8 activations, as the others have
     peer = engines.onnxruntime_session(genai, threads)
     weight_bytes = genai.with_suffix(".onnx.data").stat().st_size
     position_bytes = config["num_hidden_layers"] * 2 * heads * size * 4

@@ -25,8 +25,8 @@ def main() -> None:
     parser.add_argument("--temperature", type=float, default=0.2, help="0 takes the likeliest token; default: 0.2")
     arguments = parser.parse_args()
     tokenizer = Tokenizer.from_file(str(arguments.model.with_name("tokenizer.json")))
-    session, rng = exint.InferenceSession(arguments.model), np.random.default_rng()
-    state = session.create_state(max_length=POSITIONS)
+    session = exint.InferenceSession(arguments.model, math="fast")  # so that 4-bit weights meet int8 activations
+    state, rng = session.create_state(max_length=POSITIONS), np.random.default_rng()
 
     def token_after(tokens: list[int]) -> int:
         """Gumbel noise makes the largest logit a draw from the softmax."""
