@@ -73,14 +73,12 @@ exint_status exint_state_seize(exint_state *state, exint_error *error) {
     return exint_fail(error, EXINT_INVALID, "the state is in use, twice in one batch or by another thread");
 }
 
-/* Allocates `wanted` units, or if that fails `*count`, which it sets to the number that it got. */
+/* Allocates `wanted` units, or if those would pass a limit `*count`, which it sets to the number that it got. */
 static exint_status allocate_ahead(exint_heap *heap, size_t wanted, size_t unit, size_t *count, char **data,
                                    exint_error *error) {
-    if (wanted > *count && exint_allocate(heap, wanted, unit, (void *)data, NULL) == EXINT_OK) {
-        *count = wanted;
-        return EXINT_OK;
-    }
-    return exint_allocate(heap, *count, unit, (void *)data, error);
+    exint_status status = exint_allocate(heap, wanted, unit, (void *)data, error);
+    if (status == EXINT_OK) *count = wanted;
+    return status == EXINT_LIMIT ? exint_allocate(heap, *count, unit, (void *)data, error) : status;
 }
 
 /* Growing by a share keeps the time for all the moves in proportion to the length. Under a cap, the room that one

@@ -32,6 +32,7 @@ static const scenario *current;
 static exint_model *quantized;
 static exint_quantizer *quantizer;
 static exint_comparison *comparison;
+static exint_state *states[2];
 
 static bool on_progress(void *user, const char *stage, size_t done, size_t total) {
     (void)user;
@@ -106,6 +107,36 @@ static exint_status run(void) {
     return status == EXINT_OK ? exint_session_run(session, &error) : status;
 }
 
+static exint_status advance(size_t count, int64_t tokens) {
+    static int64_t words[100];
+    for (size_t i = 0; i < 100; i++) words[i] = (int64_t)i % 50;
+    exint_tensor input = {sizeof input, words, EXINT_INT64, .rank = 2, .shape = {(int64_t)count, tokens}};
+    EXPECT_OK(exint_session_set_input(session, "input_ids", &input, &error));
+    size_t before = exint_state_length(states[0]);
+    exint_advance_options options = {sizeof options, .last_only = true};
+    exint_status status = exint_session_advance(session, states, count, &options, &error);
+    EXPECT(exint_state_length(states[0]) == before + (status == EXINT_OK ? (size_t)tokens : 0));
+    return status;
+}
+
+/* A prompt, a fork, a longer prompt that outgrows the cache, and a batch. No fault may change the last logits. */
+static exint_status generate(void) {
+    static float expected[2 * 50];
+    static bool is_known;
+    exint_status status = states[0] ? EXINT_OK : exint_state_create(model, NULL, &states[0], &error);
+    if (status == EXINT_OK && exint_state_length(states[0]) == 0) status = advance(1, 3);
+    if (status == EXINT_OK && !states[1]) status = exint_state_fork(states[0], &states[1], &error);
+    if (status == EXINT_OK && exint_state_length(states[0]) == 3) status = advance(1, 100);
+    if (status == EXINT_OK && exint_state_length(states[0]) == 103) status = advance(2, 1);
+    if (status != EXINT_OK) return status;
+    exint_tensor logits = {.size = sizeof logits};
+    EXPECT_OK(exint_session_output(session, 0, &logits, &error));
+    if (!is_known) memcpy(expected, logits.data, sizeof expected);
+    is_known = true;
+    for (size_t i = 0; i < sizeof expected / sizeof *expected; i++) EXPECT(((float *)logits.data)[i] == expected[i]);
+    return save_output();
+}
+
 /* Goes on from wherever the last try failed. */
 static exint_status try_scenario(const scenario *s) {
     current = s;
@@ -114,7 +145,7 @@ static exint_status try_scenario(const scenario *s) {
     exint_status status = context ? EXINT_OK : exint_context_create(&options, &context, &error);
     if (status == EXINT_OK && !model) status = exint_model_load(context, s->model_path, &s->options, &model, &error);
     if (status == EXINT_OK && !session) status = exint_session_create(model, &session, &error);
-    if (status == EXINT_OK) status = run();
+    if (status == EXINT_OK && s->last_call != generate) status = run();
     return status == EXINT_OK ? s->last_call() : status;
 }
 
@@ -125,6 +156,7 @@ static void release_all(void) {
     exint_model_release(quantized);
     exint_quantizer_release(quantizer);
     exint_comparison_release(comparison);
+    for (size_t i = 0; i < 2; i++) exint_state_release(states[i]), states[i] = NULL;
     context = NULL, model = quantized = NULL, session = NULL, quantizer = NULL, comparison = NULL;
     EXPECT(memory.live_bytes == 0);
 }
@@ -193,6 +225,7 @@ int main(void) {
         {small, {.size = size}, quantize, {sizeof(exint_quantize_options), .scheme = EXINT_SCHEME_DYNAMIC}},
         {small, {.size = size}, quantize, {sizeof(exint_quantize_options), .scheme = EXINT_SCHEME_4BIT}},
         {small, {.size = size}, .last_call = compare},
+        {"tests/python/stored/decoder.onnx", {.size = size}, .last_call = generate},
     };
     EXPECT(mkdtemp(folder) && signal(SIGXFSZ, SIG_IGN) != SIG_ERR);
     snprintf(path, sizeof path, "%s/file", folder);

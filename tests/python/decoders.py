@@ -1,6 +1,6 @@
-"""Whole small decoders, as exporters spell them. `python decoders.py PATH` writes the one that the C tests load."""
+"""Whole small decoders, as exporters spell them. Run as a script, it rewrites stored/decoder.onnx."""
 
-import sys
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -176,4 +176,4 @@ def merged():
 
 
 if __name__ == "__main__":
-    onnx.save(grouped(counts_runs=True), sys.argv[1])
+    onnx.save(grouped(counts_runs=True), Path(__file__).parent / "stored/decoder.onnx")
