@@ -29,5 +29,11 @@ def test_the_quantizers_example_runs(tmp_path, monkeypatch):
     assert Path("report.html").exists()
 
 
+def test_the_example_of_generation_runs(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("model.onnx").symlink_to(ROOT / "tests/python/stored/decoder.onnx")
+    run_examples(ROOT / "docs/generation.md")
+
+
 def test_the_list_of_operators_is_current():
     assert list_operators.PAGE.read_text() == list_operators.page(), "run `python tools/list_operators.py`"
