@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+import decoders
 from tools import list_operators
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -31,7 +32,7 @@ def test_the_quantizers_example_runs(tmp_path, monkeypatch):
 
 def test_the_example_of_generation_runs(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    Path("model.onnx").symlink_to(ROOT / "tests/python/stored/decoder.onnx")
+    Path("model.onnx").write_bytes(decoders.grouped().SerializeToString())
     run_examples(ROOT / "docs/generation.md")
 
 
