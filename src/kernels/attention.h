@@ -104,8 +104,9 @@ typedef struct {
     bool (*scale)(size_t rows, size_t count, const float *const *x, float factor, float zero, float *const *y);
 
     /* (y0, y1) = (x0 cos - x1 sin, x1 cos + x0 sin) with each operation rounded, where a pair is elements i and
-     * i + pairs, or 2 i and 2 i + 1. y may be x. */
-    void (*rotate)(size_t pairs, bool interleaved, const float *cosines, const float *sines, const float *x, float *y);
+     * i + pairs, or 2 i and 2 i + 1. The cos and sin for y1 lie `apart` entries after those for y0. y may be x. */
+    void (*rotate)(size_t pairs, bool interleaved, size_t apart, const float *cosines, const float *sines,
+                   const float *x, float *y);
 
     /* Copies floats to memory that will not be read soon. Other threads may read them after `settle`. */
     void (*stream)(size_t count, const float *x, float *y, exint_lookahead ahead);

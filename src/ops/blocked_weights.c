@@ -3,6 +3,8 @@
 #include "ops/blocked.h"
 #include "ops/ranges.h"
 
+enum { SQUARE = 8 }; /* nibbles in a word */
+
 static size_t index_of(const exint_field_matrix *m, size_t row, size_t column) {
     return row * m->row_stride + column * m->column_stride;
 }
@@ -54,13 +56,46 @@ static uint32_t word_of_codes(const exint_blocked_weights *w, size_t k, size_t c
     return word;
 }
 
+/* The words of 8 columns at once, where nibbles lie along the rows; else false. Swapping ever smaller corners
+ * transposes the square. */
+static bool turn_nibbles(const exint_blocked_weights *w, size_t k, size_t column, uint32_t *words) {
+    const exint_field_matrix *codes = &w->codes;
+    if (w->bits != 4 || codes->fields.bits != 4 || codes->column_stride != 1 || codes->row_stride % 2 != 0 ||
+        k + SQUARE > w->depth || column + SQUARE > w->columns)
+        return false;
+    uint32_t rows[SQUARE], lifts = (uint32_t)lift(w) * 0x11111111;
+    for (size_t i = 0; i < SQUARE; i++)
+        memcpy(&rows[i], (const char *)codes->fields.data + index_of(codes, k + i, column) / 2, sizeof *rows);
+    static const uint32_t corners[] = {0x0000FFFF, 0x00FF00FF, 0x0F0F0F0F};
+#pragma GCC unroll 3
+    for (size_t round = 0; round < 3; round++)
+#pragma GCC unroll 8
+        for (size_t i = 0; i < SQUARE; i++) {
+            size_t apart = (size_t)SQUARE / 2 >> round;
+            if (i & apart) continue;
+            uint32_t swapped = (rows[i] >> 4 * apart ^ rows[i + apart]) & corners[round];
+            rows[i] ^= swapped << 4 * apart;
+            rows[i + apart] ^= swapped;
+        }
+    for (size_t i = 0; i < SQUARE; i++) words[i] = rows[i] ^ lifts;
+    return true;
+}
+
+static void pack_line(const exint_blocked_weights *w, size_t k, size_t first, size_t columns, uint32_t *line) {
+    size_t c = 0;
+    while (c + SQUARE <= columns && turn_nibbles(w, k, first + c, line + c)) c += SQUARE;
+    for (; c < columns; c++) line[c] = word_of_codes(w, k, first + c);
+}
+
 static void pack_panel(const packing *p, size_t first, size_t columns, char *panel) {
     const exint_blocked_weights *w = p->weights;
     const exint_panel_form *form = &p->blocked->form;
     size_t width = p->blocked->kernels->width, words = block_words(form), codes_a_word = 32 / w->bits;
     uint32_t *lines = (uint32_t *)(panel + form->blocks_at);
     if (columns < width) memset(panel, 0, p->blocked->form.panel_bytes);
-    for (size_t block = 0; block < form->blocks; block++, lines += (1 + words) * width)
+    for (size_t block = 0; block < form->blocks; block++, lines += (1 + words) * width) {
+        for (size_t i = 0; i < words; i++)
+            pack_line(w, block * w->block + i * codes_a_word, first, columns, lines + (1 + i) * width);
         for (size_t c = 0; c < columns; c++) {
             float scale = exint_field_at(&w->scales.fields, index_of(&w->scales, block, first + c)), zero = 0;
             if (form->zero_size) zero = exint_field_at(&w->zeros.fields, index_of(&w->zeros, block, first + c));
@@ -69,9 +104,8 @@ static void pack_panel(const packing *p, size_t first, size_t columns, char *pan
             if (form->zero_size == 1) ((uint8_t *)panel)[block * width + c] = (uint8_t)zero;
             if (form->zero_size == sizeof zero) ((float *)panel)[block * width + c] = zero;
             lines[c] = exint_bits_of(scale);
-            for (size_t i = 0; i < words; i++)
-                lines[(1 + i) * width + c] = word_of_codes(w, block * w->block + i * codes_a_word, first + c);
         }
+    }
 }
 
 static void pack_panels(const void *job, size_t first, size_t count) {

@@ -47,6 +47,7 @@ static const struct {
     {exint_fold_sizes, NOT_FOR_FILE},
     {exint_respell_attention, NOT_FOR_FILE},
     {exint_fuse_attention, NOT_FOR_FILE},
+    {exint_fuse_rotary, NOT_FOR_FILE},
     {exint_fuse_blocked, NOT_FOR_FILE},
     {exint_split_wide_weights, NOT_FOR_FILE},
     {exint_fuse_sizes, NOT_FOR_FILE}, /* once no pattern looks for its parts */

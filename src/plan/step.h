@@ -21,6 +21,7 @@ typedef enum {
     EXINT_STEP_BLOCKED_PRODUCT,  /* exint_blocked_step; steps/blocked.h */
     EXINT_STEP_ATTENTION,        /* exint_attention_step; steps/attention.h */
     EXINT_STEP_STAGED_ATTENTION, /* exint_staged_attention_step; steps/staged_attention.h */
+    EXINT_STEP_ROTATE,           /* exint_rotation; ops/rotation.h */
     EXINT_STEP_RECURRENT,        /* exint_recurrent_step; steps/recurrent.h */
 
     EXINT_STEP_MAX_POOL,     /* exint_pooling; ops/pooling.h */

@@ -186,6 +186,7 @@ static exint_status multiply_by_nibbles(rewriter *r, exint_node *node) {
     EXINT_TRY(read_nibbles(r, &node->inputs[1], &weights));
     exint_value *inputs[] = {node->inputs->value, weights->codes, weights->scales, weights->zeros, NULL, bias};
     EXINT_TRY(use_nibbles(r, node, EXINT_OP_MATMUL_N_BITS, inputs, bias ? 6 : 4));
+    EXINT_TRY(exint_int_attribute_set(&r->pass.graph->arena, node, "accuracy_level", 4, r->pass.error));
     EXINT_TRY(exint_int_attribute_set(&r->pass.graph->arena, node, "N", shape.dims[0], r->pass.error));
     return exint_int_attribute_set(&r->pass.graph->arena, node, "K", shape.dims[1], r->pass.error);
 }

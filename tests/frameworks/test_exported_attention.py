@@ -82,6 +82,6 @@ def test_each_attention_is_one_step(tmp_path, family, implementation, exporter):
     steps = [step.op for step in session.steps(feeds)]
     assert steps.count("ScaledAttention") == count and not {"Softmax", "IsNaN"} & set(steps)
     if front is Decoder:
-        assert steps[steps.index("ScaledAttention") - 1] == ("Add" if family == "llama" else "Gemm")
+        assert steps[steps.index("ScaledAttention") - 1] == ("RotateHalves" if family == "llama" else "Gemm")
     for got, want in zip(session.run(None, feeds), model(*inputs), strict=True):
         np.testing.assert_allclose(got, want.detach(), atol=1e-4)

@@ -122,6 +122,26 @@ def test_onnx_attention_after_concats(causal):
     assert_same(run(model, inputs), ReferenceEvaluator(model).run(None, inputs), 1e-5)
 
 
+@pytest.mark.parametrize(
+    ("shape", "table", "cut", "is_one_step"),
+    [
+        ((2, 5, 3, 20), (2, 1, 5, 20), "Div(size, n2)", True),
+        ((2, 5, 3, 8), (5, 8), "Identity(n4)", True),
+        ((2, 5, 3, 8), (5, 8), "Identity(n3)", False),
+        ((2, 5, 3, 7), (5, 7), "Div(size, n2)", False),
+        ((1, 5, 3, 8), (2, 1, 5, 1), "Identity(n4)", False),
+    ],
+)
+def test_rotary_embedding_that_is_spelt_out(shape, table, cut, is_one_step):
+    inputs = {"t": sample(shape), "cos": sample(table, seed=1), "sin": sample(table, seed=2)}
+    nodes = f"""x = Transpose<perm=[0,2,1,3]>(t) s = Shape(x) size = Gather(s, n3) cut = {cut}
+        low = Slice(x, n0, cut, n3) high = Slice(x, cut, end, n3, n1) minus = Neg(high) r = Concat<axis=-1>(minus, low)
+        a = Mul(x, cos) b = Mul(sin, r) z = Add(a, b) y = Transpose<perm=[0,2,1,3]>(z)"""
+    model = build(nodes, inputs, CONSTANTS)
+    assert (step_names(model, inputs) == ["RotateHalves"]) == is_one_step
+    assert_same(run(model, inputs, threads=2), run_peer(model, inputs))
+
+
 def multi_head(form, extras="", past=0, outputs=("y",), **attributes):
     """The model and its inputs; then the same with separate operands, which is all that ONNX Runtime's CPU takes."""
     rows, keys = 3, 3 if form == "qkv" or past else 5

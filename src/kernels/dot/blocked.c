@@ -142,39 +142,64 @@ INLINE void order_for_bits(uint8_t *codes, unsigned bits) {
     memcpy(codes, &v, sizeof v);
 }
 
-INLINE void quantize_block(size_t count, size_t block, const float *x, uint8_t *codes) {
+INLINE void find_scale(size_t count, size_t block, const float *x, uint8_t *codes) {
     vf32 most = {0};
     for (size_t i = 0; i < count; i += LANES) {
         vf32 size = (vf32)((vi32)f32_load_part(x + i, vec_left(i, count, LANES)) & INT32_MAX);
         most = f32_max(f32_min(size, f32_splat(INFINITY)), most); /* a NaN counts as infinite */
     }
-    vf32 scale = f32_max_of_lanes(most) / INT8_MAX;
-    vi32 sum = {0};
+    float scale = f32_max_of_lanes(most)[0] / INT8_MAX;
+    memcpy(codes + block + offsetof(exint_block_terms, scale), &scale, sizeof scale);
+}
+
+INLINE vi32 codes_of(const float *x, size_t count, vf32 scale) {
+    vf32 scaled = f32_load_part(x, count) / scale;
+    scaled = (vf32)((vi32)scaled & (scaled <= INFINITY)); /* 0 for NaN: the scale tells the rest */
+    return i32_clamp_and_round(scaled, f32_splat(-INT8_MAX), f32_splat(INT8_MAX), EXINT_TO_EVEN);
+}
+
+INLINE void find_codes(size_t count, size_t block, const float *x, uint8_t *codes) {
+    vf32 scale = (vf32)vec_splat_word(codes + block + offsetof(exint_block_terms, scale));
+    vi32 sums = {0}, four[4];
     if (count < block) memset(codes, 0, block);
-    for (size_t i = 0; i < count; i += LANES) {
-        size_t n = vec_left(i, count, LANES);
-        vf32 scaled = f32_load_part(x + i, n) / scale;
-        scaled = (vf32)((vi32)scaled & (scaled <= INFINITY)); /* 0 for NaN: the scale tells the rest */
-        vi32 rounded = i32_clamp_and_round(scaled, f32_splat(-INT8_MAX), f32_splat(INT8_MAX), EXINT_TO_EVEN);
-        sum += rounded;
-        i32_store_low(codes + i, rounded, 1, n);
+    size_t i = 0;
+    for (; count - i >= VEC_BYTES; i += VEC_BYTES) {
+        EXINT_UNROLLED (j, 4) sums += four[j] = codes_of(x + i + j * LANES, LANES, scale);
+        vec_store(codes + i, (vi32)(u8_from_four(four, i16_splat(128)) ^ 128));
     }
-    exint_block_terms terms = {.scale = scale[0], .sum = f32_sum_of_lanes(f32_from_i32(sum))[0]}; /* exact */
-    memcpy(codes + block, &terms, sizeof terms);
+    for (; i < count; i += LANES) {
+        sums += *four = codes_of(x + i, vec_left(i, count, LANES), scale);
+        i32_store_low(codes + i, *four, 1, vec_left(i, count, LANES));
+    }
+    float sum = f32_sum_of_lanes(f32_from_i32(sums))[0]; /* exact */
+    memcpy(codes + block + offsetof(exint_block_terms, sum), &sum, sizeof sum);
 }
 
 /* The usual block. Its sums of products by nibbles fit int16, in two lanes: 16 * 15 * 127 < 2^15. */
 enum { RUN = 32 };
 
+/* Each stage of a block waits for the one before, so all blocks go through a stage together. */
+INLINE void quantize_blocks(size_t blocks, size_t count, size_t block, unsigned bits, const float *x, uint8_t *row) {
+    size_t pitch = block + sizeof(exint_block_terms);
+    for (size_t b = 0; b < blocks; b++) find_scale(count, block, x + b * block, row + b * pitch);
+    for (size_t b = 0; b < blocks; b++) find_codes(count, block, x + b * block, row + b * pitch);
+    for (size_t b = 0; b < blocks; b++)
+        for (size_t i = 0; i < block; i += 16) order_for_bits(row + b * pitch + i, bits);
+}
+
+static void quantize_any(const exint_panel_form *f, size_t blocks, size_t count, const float *x, uint8_t *row) {
+    quantize_blocks(blocks, count, f->block, f->bits, x, row);
+}
+
 static void quantize(const exint_panel_form *form, const float *x, uint8_t *row) {
-    const exint_panel_form f = *form;
-    size_t pitch = f.block + sizeof(exint_block_terms), block = 0;
-    for (; f.block == RUN && block < f.depth / RUN; block++)
-        quantize_block(RUN, RUN, x + block * RUN, row + block * pitch);
-    for (; block < f.blocks; block++)
-        quantize_block(vec_left(block * f.block, f.depth, f.block), f.block, x + block * f.block, row + block * pitch);
-    for (block = 0; block < f.blocks; block++)
-        for (size_t i = 0; i < f.block; i += 16) order_for_bits(row + block * pitch + i, f.bits);
+    size_t block = form->block, whole = form->depth / block;
+    if (FAVOURS_NIBBLES && block == RUN && form->bits == 4)
+        quantize_blocks(whole, RUN, RUN, 4, x, row);
+    else
+        quantize_any(form, whole, block, x, row);
+    if (whole < form->blocks)
+        quantize_any(form, 1, form->depth % block, x + whole * block,
+                     row + whole * (block + sizeof(exint_block_terms)));
 }
 
 /* sum + the products of the four unsigned codes in each lane by the four int8 of x. */

@@ -67,18 +67,19 @@ static bool scale(size_t rows, size_t count, const float *const *x, float factor
     return f32_max_of_lanes(f32_from_i32(-is_nan))[0] == 0;
 }
 
-static void rotate(size_t pairs, bool interleaved, const float *cosines, const float *sines, const float *x, float *y) {
+static void rotate(size_t pairs, bool interleaved, size_t apart, const float *cosines, const float *sines,
+                   const float *x, float *y) {
     size_t i = 0;
     for (; !interleaved && pairs - i >= LANES; i += LANES) {
-        vf32 one = f32_load(x + i), other = f32_load(x + pairs + i), c = f32_load(cosines + i), s = f32_load(sines + i);
-        f32_store(y + i, one * c - other * s);
-        f32_store(y + pairs + i, other * c + one * s);
+        vf32 one = f32_load(x + i), other = f32_load(x + pairs + i);
+        f32_store(y + i, one * f32_load(cosines + i) - other * f32_load(sines + i));
+        f32_store(y + pairs + i, other * f32_load(cosines + apart + i) + one * f32_load(sines + apart + i));
     }
     for (; i < pairs; i++) {
         size_t first = interleaved ? 2 * i : i, second = interleaved ? 2 * i + 1 : pairs + i;
         float one = x[first], other = x[second];
         y[first] = one * cosines[i] - other * sines[i];
-        y[second] = other * cosines[i] + one * sines[i];
+        y[second] = other * cosines[apart + i] + one * sines[apart + i];
     }
 }
 

@@ -3,7 +3,7 @@
 #include "steps/compute.h"
 #include "steps/convert.h"
 #include "steps/copy.h"
-#include "steps/each.h"
+#include "steps/rotation.h"
 
 /* [batch, tokens, heads, size]. */
 static exint_status split_heads(exint_call *call, int64_t heads, exint_view *view) {
@@ -30,41 +30,11 @@ static exint_status read_angles(exint_call *call, const exint_shape *x, int64_t 
     return exint_reshape(call, table, &(exint_shape){4, {dims[0], dims[1], 1, pairs}});
 }
 
-/* Cuts the first elements of the last axis into pairs: [..., 2, pairs] for two halves, or else [..., pairs, 2]. A table
- * has a `size` of 1. */
-static exint_status pair_up(exint_call *call, int pair_axis, int64_t pairs, int64_t size, exint_view *view) {
-    *view = exint_view_slice(view, 3, 0, pairs * size, 1);
-    exint_shape shape = view->shape;
-    shape.rank = 5, shape.dims[3] = shape.dims[4] = pairs, shape.dims[pair_axis] = size;
-    return exint_reshape(call, view, &shape);
-}
-
-/* y = x cos + (x with each pair swapped) (-sin, sin). The tables are spread over both elements of a pair first, so that
- * the steps on x have long, dense rows. */
-static exint_status turn_pairs(exint_call *call, int64_t pairs, exint_view x, exint_view y) {
-    const int axis = exint_int_attribute(call->node, "interleaved", 0) ? 4 : 3;
-    exint_view terms[] = {call->in[1], call->in[2]}, factors[2];
-    for (int i = 0; i < 2; i++) {
-        const exint_shape shape = axis == 3 ? (exint_shape){2, {2, 1}} : (exint_shape){1, {2}};
-        EXINT_TRY(exint_known_view(call, EXINT_FLOAT32, &shape, (const float[]){i ? -1 : 1, 1}, &factors[i]));
-        EXINT_TRY(pair_up(call, axis, pairs, 1, &terms[i]));
-        EXINT_TRY(exint_compute(call, EXINT_FN_MUL, &terms[i], &factors[i], &terms[i]));
-    }
-    EXINT_TRY(pair_up(call, axis, pairs, 2, &x));
-    EXINT_TRY(pair_up(call, axis, pairs, 2, &y));
-    exint_view swapped = exint_view_slice(&x, axis, 1, 2, -1);
-    EXINT_TRY(exint_arrange(call, &swapped, exint_order_of(&y)));
-    EXINT_TRY(exint_compute(call, EXINT_FN_MUL, &swapped, &terms[1], &terms[1]));
-    EXINT_TRY(exint_compute(call, EXINT_FN_MUL, &x, &terms[0], &terms[0]));
-    return exint_apply(call, &(exint_each){.operation = EXINT_EACH_FUNCTION, .function = EXINT_FN_ADD}, terms, 2, &y);
-}
-
 /* The inputs are in the order of ONNX's own operator. */
 static exint_status rotate(exint_call *call, int64_t heads) {
     exint_view x = *call->in, *cosines = &call->in[1], *sines = &call->in[2];
     if (x.form.type != EXINT_FLOAT32) return exint_fail_type(call, x.form.type);
     EXINT_TRY(exint_new_view(call, &x.shape, exint_row_major(), call->out));
-    exint_share_output(call, call->out);
     exint_view y = *call->out;
     EXINT_TRY(split_heads(call, heads, &x));
     EXINT_TRY(split_heads(call, heads, &y));
@@ -75,10 +45,9 @@ static exint_status rotate(exint_call *call, int64_t heads) {
     int64_t pairs = turned / 2;
     EXINT_TRY(read_angles(call, &x.shape, pairs, cosines));
     EXINT_TRY(read_angles(call, &x.shape, pairs, sines));
-    EXINT_TRY(turn_pairs(call, pairs, x, y));
-    x = exint_view_slice(&x, 3, turned, size - turned, 1);
-    y = exint_view_slice(&y, 3, turned, size - turned, 1);
-    return exint_copy_into(call, &x, &y);
+    exint_rotation rotation = {.pairs = (size_t)pairs,
+                               .interleaves = exint_int_attribute(call->node, "interleaved", 0)};
+    return exint_add_rotation(call, rotation, (exint_view[]){x, *cosines, *sines, y});
 }
 
 static exint_status prepare_rotary(exint_call *call) {

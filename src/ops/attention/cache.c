@@ -82,7 +82,7 @@ exint_status exint_check_sequences(const exint_attention_job *job, exint_error *
 void exint_rotate_token(const exint_attention_job *job, size_t entry, size_t token, const float *x, float *y) {
     const exint_attention *a = job->a;
     size_t position = (size_t)position_of(job, entry, token), turned = 2 * a->pairs;
-    job->kernels->rotate(a->pairs, a->rules.interleaves,
+    job->kernels->rotate(a->pairs, a->rules.interleaves, 0,
                          exint_attention_row(job, EXINT_COSINES, sizeof(float), 0, 0, position),
                          exint_attention_row(job, EXINT_SINES, sizeof(float), 0, 0, position), x, y);
     if (a->depth > turned) memcpy(y + turned, x + turned, (a->depth - turned) * sizeof *y);
