@@ -37,14 +37,31 @@ static exint_node *attention_with_past(const exint_graph *graph, const exint_pai
     return node;
 }
 
+/* The order of a plain Transpose of 4 axes that writes the value; else NULL. */
+static const int64_t *transposition(const exint_value *value) {
+    const exint_node *node = value->source ? value->source->node : NULL;
+    if (!node || node->op != EXINT_OP_TRANSPOSE || node->inputs->quant || node->outputs->quant) return NULL;
+    const exint_attribute *order = exint_attribute_find(node, "perm");
+    return order && order->count == 4 ? order->ints : NULL;
+}
+
+/* Exporters often turn the keys for their product straight from the tensor that the present is made of. */
+static bool has_keys(const exint_node *node, const exint_value *present) {
+    const exint_operand *keys = exint_input(node, EXINT_KEYS);
+    if (!keys || keys->quant) return false;
+    if (exint_int_attribute(node, "transposes_keys", 0)) return keys->value == present;
+    const int64_t *own = transposition(keys->value), *other = transposition(present);
+    return own && other && keys->value->source->node->inputs->value == present->source->node->inputs->value &&
+           own[0] == other[0] && own[1] == other[1] && own[2] == other[3] && own[3] == other[2];
+}
+
 /* In a first run there may be no past: the presents are then an attention's keys and values as they come. */
 static exint_node *attention_without_past(const exint_graph *graph, const exint_pair *const pairs[2]) {
     const exint_operand *keys = &graph->outputs[pairs[0]->output].operand;
     const exint_operand *values = &graph->outputs[pairs[1]->output].operand;
-    for (const exint_operand *use = keys->value->uses; use && !keys->quant && !values->quant; use = use->next_use) {
+    for (const exint_operand *use = values->value->uses; use && !keys->quant && !values->quant; use = use->next_use) {
         const exint_node *node = use->node;
-        if (node && node->op == EXINT_OP_SCALED_ATTENTION && node->output_count == 1 &&
-            exint_int_attribute(node, "transposes_keys", 0) && is_plain_input(node, EXINT_KEYS, keys->value) &&
+        if (node && node->op == EXINT_OP_SCALED_ATTENTION && node->output_count == 1 && has_keys(node, keys->value) &&
             is_plain_input(node, EXINT_VALUES, values->value) && !exint_input(node, EXINT_PAST_KEYS) &&
             !exint_input(node, EXINT_LENGTHS) && !exint_input(node, EXINT_COSINES))
             return use->node;

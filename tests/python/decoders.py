@@ -43,7 +43,9 @@ class Text:
         return self.node(f"Transpose<perm=[0,2,1,3]>({rows})")
 
     def attend(self, q, k, v, mask=None):
-        k = self.node(f"Transpose<perm=[0,1,3,2]>({k})")
+        """Keys that come straight from a Transpose get one of their own, as from PyTorch's exporter."""
+        made = self.lines[int(k[1:])].split(" = ")[1] if k[1:].isdigit() else ""
+        k = self.node(made.replace("2,1,3", "2,3,1") if "2,1,3" in made else f"Transpose<perm=[0,1,3,2]>({k})")
         y = self.node(f"MatMul({self.node(f'Mul({q}, root)')}, {self.node(f'Mul({k}, root)')})")
         y = self.node(f"Softmax<axis=-1>({self.node(f'Add({y}, {mask})') if mask else y})")
         y = self.node(f"Transpose<perm=[0,2,1,3]>({self.node(f'MatMul({y}, {v})')})")

@@ -172,6 +172,14 @@ def test_an_encoder_s_cache_is_made_once(lowering):
         advance(session, states, TEXTS[:2, :1])
 
 
+def test_an_encoder_decoder_s_own_cache_may_be_codes():
+    session, heard = load(decoders.merged()), sample((1, 7, decoders.WIDTH))
+    whole, parts = (session.create_state(cache_bits=8) for _ in range(2))
+    (want,) = session.advance(whole, {"input_ids": TEXTS[:1, :5], "encoder_hidden_states": heard})
+    session.advance(parts, {"input_ids": TEXTS[:1, :4], "encoder_hidden_states": heard})
+    assert_same([advance(session, parts, TEXTS[0, 4:5])], [want[:, 4:]])
+
+
 def test_pairs_that_the_caller_names_and_that_have_no_length():
     x = {"x": sample((2, 1, 3)), "h": sample((2, 1, 3))}
     graph = build("next = Add(h, x) y = Neg(next)", x, outputs=("next", "y"))
