@@ -11,8 +11,16 @@ FLOATS = (0.0, -1.0, 1e-45, 3e38, math.inf, math.nan)
 LONGEST_LIST = 8
 
 
+def nodes_of(graph):
+    """With those of its branches and loops."""
+    for node in graph.node:
+        yield node
+        for attribute in node.attribute:
+            yield from nodes_of(attribute.g)
+
+
 def extreme_attributes(model):
-    for attribute in (attribute for node in model.graph.node for attribute in node.attribute):
+    for attribute in (attribute for node in nodes_of(model.graph) for attribute in node.attribute):
         if attribute.type in (attribute.INT, attribute.FLOAT):
             field, values = ("i", INTEGERS) if attribute.type == attribute.INT else ("f", FLOATS)
             old = getattr(attribute, field)
@@ -66,7 +74,7 @@ def misfit_constants(model):
 
 def misfit_operands(model):
     """Each input is left out, or is the node's first; each list is a number shorter or longer; a rank changes."""
-    for node in model.graph.node:
+    for node in nodes_of(model.graph):
         for index, old in enumerate(node.input):
             for name in ("", node.input[0]):
                 node.input[index] = name

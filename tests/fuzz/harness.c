@@ -22,7 +22,7 @@ fuzz_failure fuzz_last_failure;
 bool fuzz_check(exint_status status, const exint_error *error) {
     if (status == EXINT_OK) return true;
     FUZZ_EXPECT(*error->message && !strchr(error->message, '\n'), error->message);
-    fuzz_last_failure = (fuzz_failure){status, *error};
+    fuzz_last_failure = (fuzz_failure){status == EXINT_CANCELLED ? EXINT_LIMIT : status, *error};
     return false;
 }
 
@@ -34,10 +34,20 @@ static void *allocate_dirty(void *user, size_t bytes) {
     return memory ? memset(memory, fuzz_garbage, bytes) : NULL;
 }
 
+/* A loop may never end. Counting the reports of a run, and not its time, ends it at the same place whenever it is
+ * replayed. */
+enum { MOST_REPORTS = 4000 };
+static size_t reports_left = SIZE_MAX;
+
+static bool count_report(void *user, const char *stage, size_t done, size_t total) {
+    (void)user, (void)stage, (void)done, (void)total;
+    return reports_left && reports_left--;
+}
+
 exint_context *fuzz_context(void) {
     static exint_context *context;
     exint_allocator allocator = {allocate_dirty, ledger_release, &fuzz_memory};
-    exint_context_options options = {sizeof options, 1, .isa = "portable", MEMORY_CAP, &allocator};
+    exint_context_options options = {sizeof options, 1, .isa = "portable", MEMORY_CAP, &allocator, .progress = count_report};
     exint_error error;
     if (!context) FUZZ_EXPECT(exint_context_create(&options, &context, &error) == EXINT_OK, error.message);
     return context;
@@ -148,6 +158,14 @@ static uint64_t hash_outputs(const exint_session *session, size_t count) {
     return hash | 1;
 }
 
+static bool run_briefly(exint_session *session) {
+    exint_error error;
+    reports_left = MOST_REPORTS;
+    exint_status status = exint_session_run(session, &error);
+    reports_left = SIZE_MAX;
+    return fuzz_check(status, &error);
+}
+
 uint64_t fuzz_run(exint_model *model) {
     size_t count = exint_model_input_count(model);
     void *inputs[MOST_INPUTS] = {0};
@@ -155,8 +173,7 @@ uint64_t fuzz_run(exint_model *model) {
     exint_error error;
     bool ok = count <= MOST_INPUTS && fuzz_check(exint_session_create(model, &session, &error), &error);
     for (size_t i = 0; ok && i < count; i++) ok = set_input(session, exint_model_input(model, i), &inputs[i]);
-    ok = ok && fuzz_check(exint_session_plan(session, &error), &error) && is_quick(session) &&
-         fuzz_check(exint_session_run(session, &error), &error);
+    ok = ok && fuzz_check(exint_session_plan(session, &error), &error) && is_quick(session) && run_briefly(session);
     uint64_t hash = ok ? hash_outputs(session, exint_model_output_count(model)) : 0;
     exint_session_release(session);
     for (size_t i = 0; i < MOST_INPUTS; i++) free(inputs[i]);

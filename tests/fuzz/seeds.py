@@ -22,24 +22,41 @@ ROOT = Path(__file__).resolve().parents[2]
 LARGEST = 24_000
 MODEL_TESTS = (
     "graph_operators graph_layers graph_lowering graph_plans graph_functions lowering_steps lowering_forms "
-    "fused_operators transformer_operators blocked_weights dynamic_quantization"
+    "fused_operators transformer_operators blocked_weights dynamic_quantization "
+    "graph_scopes graph_stages graph_loops graph_sequences"
 )
 EACH_KIND = 3  # models with the same operators, attributes and types
 
 
+def kinds_of_nodes(graph):
+    return [
+        (node.op_type, len(node.input), *((a.name, kinds_of_nodes(a.g)) for a in node.attribute)) for node in graph.node
+    ]
+
+
 def kind_of(model):
-    nodes = [(node.op_type, len(node.input), *(a.name for a in node.attribute)) for node in model.graph.node]
-    return str((nodes, [port.type.tensor_type.elem_type for port in model.graph.input]))
+    return str((kinds_of_nodes(model.graph), [port.type.tensor_type.elem_type for port in model.graph.input]))
 
 
-def with_inputs(model, feed):
+def hide_constant(graph, name, array):
+    """Computes integers from an input, whatever that holds, so that what needs them is left for a later stage."""
+    graph.initializer.append(numpy_helper.from_array(array, f"{name} known"))
+    graph.input.append(helper.make_tensor_value_info(f"{name} fed", graph.initializer[-1].data_type, ()))
+    graph.node.append(helper.make_node("Sub", [f"{name} fed"] * 2, [f"{name} zero"]))
+    graph.node.append(helper.make_node("Add", [f"{name} known", f"{name} zero"], [name]))
+
+
+def with_inputs(model, feed, defers):
     """The fuzzer makes up the inputs' values, so their shapes are declared, and what may be a shape is a constant."""
     for index, port in reversed(list(enumerate(model.graph.input))):
         array = feed.get(port.name)
         if not isinstance(array, np.ndarray | np.generic) or array.dtype.kind in "OSU":
             continue
         if index > 0 and array.size <= 16:
-            model.graph.initializer.append(numpy_helper.from_array(np.asarray(array), port.name))
+            if defers and array.dtype.kind == "i":
+                hide_constant(model.graph, port.name, np.asarray(array))
+            else:
+                model.graph.initializer.append(numpy_helper.from_array(np.asarray(array), port.name))
             del model.graph.input[index]
         else:
             port.CopyFrom(helper.make_tensor_value_info(port.name, port.type.tensor_type.elem_type, array.shape))
@@ -52,25 +69,25 @@ class Recorder:
     def __init__(self):
         self.kinds = {}
 
-    def keep(self, model, feed):
+    def keep(self, model, feed, defers=False):
         if model.ByteSize() > LARGEST:
             return
         kept = self.kinds.setdefault(kind_of(model), set())
         if len(kept) < EACH_KIND:
-            kept.add(with_inputs(model, feed).SerializeToString())
+            kept.add(with_inputs(model, feed, defers).SerializeToString())
 
     @pytest.fixture(autouse=True)
-    def record(self, monkeypatch):
+    def record(self, monkeypatch, request):
         load, run = exint.InferenceSession.__init__, exint.InferenceSession.run
 
         def remember(session, source, *arguments, **options):
             load(session, source, *arguments, **options)
             session.seed = source
 
-        def run_and_keep(session, names, feed):
-            results = run(session, names, feed)
-            if isinstance(session.seed, bytes):
-                self.keep(onnx.load_from_string(session.seed), feed)
+        def run_and_keep(session, names, feed, *options):
+            results = run(session, names, feed, *options)
+            if isinstance(getattr(session, "seed", None), bytes):
+                self.keep(onnx.load_from_string(session.seed), feed, defers="stages" in request.path.name)
             return results
 
         monkeypatch.setattr(exint.InferenceSession, "__init__", remember)
