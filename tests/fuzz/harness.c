@@ -47,7 +47,8 @@ static bool count_report(void *user, const char *stage, size_t done, size_t tota
 exint_context *fuzz_context(void) {
     static exint_context *context;
     exint_allocator allocator = {allocate_dirty, ledger_release, &fuzz_memory};
-    exint_context_options options = {sizeof options, 1, .isa = "portable", MEMORY_CAP, &allocator, .progress = count_report};
+    exint_context_options options = {sizeof options, 1,          .isa = "portable",
+                                     MEMORY_CAP,     &allocator, .progress = count_report};
     exint_error error;
     if (!context) FUZZ_EXPECT(exint_context_create(&options, &context, &error) == EXINT_OK, error.message);
     return context;

@@ -100,6 +100,14 @@ def test_more_shapes_than_a_loop_keeps_plans_for():
         assert_same(session.run(None, inputs), run_peer(model, inputs))
 
 
+def test_a_turn_picks_its_slice_without_copying_the_whole():
+    nodes = "t = Transpose<perm=[2, 0, 1]>(x)" + loop("y", "n, yes", "", "go, r", "r = Gather(t, i)")
+    inputs = {"x": sample((2, 4, 3))}
+    session = load(build(nodes, inputs, CONSTANTS))
+    assert_same(session.run(None, inputs), [inputs["x"].transpose(2, 0, 1)])
+    assert [step.op for step in session.steps(inputs, timed=True)][:2] == ["Loop", "Gather"]
+
+
 QUANTIZED = (
     "k = DQ<axis=1>(w, sw) q = Q(x, s, z) d = DQ(q, s, z)"
     + loop(

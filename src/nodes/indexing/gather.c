@@ -25,16 +25,25 @@ static exint_status prepare_gather(exint_call *call) {
             return exint_reshape(call, call->out, &shape);
         }
     }
-    EXINT_TRY(exint_arrange(call, data, exint_row_major()));
+    /* One slice is taken from the data in the order that it has, as a loop does that in each turn. */
+    bool takes_one = exint_view_count(indices) == 1;
+    exint_order order = takes_one ? exint_order_of(data) : exint_row_major();
+    exint_shape slice = data->shape;
+    slice.dims[axis] = 1;
+    EXINT_TRY(exint_arrange(call, data, order));
     call->out->form = data->form;
-    EXINT_TRY(exint_new_view(call, &shape, exint_row_major(), call->out));
-    exint_gathering g = {.outer = exint_shape_span(&data->shape, 0, axis),
+    EXINT_TRY(exint_new_view(call, takes_one ? &slice : &shape, order, call->out));
+    const exint_shape stored = exint_view_permute(data, order).shape;
+    int place = 0;
+    while (order.axes[place] != axis) place++;
+    exint_gathering g = {.outer = exint_shape_span(&stored, 0, place),
                          .size = (size_t)size,
-                         .inner = exint_shape_span(&data->shape, axis + 1, rank),
+                         .inner = exint_shape_span(&stored, place + 1, rank),
                          .count = exint_view_count(indices),
                          .element_size = exint_type_size(data->form.type)};
     exint_step step = {.class = &class, .params = &g, .in = call->in, .out = call->out, .in_count = 2, .out_count = 1};
-    return exint_add_step(call, &step, sizeof g);
+    EXINT_TRY(exint_add_step(call, &step, sizeof g));
+    return exint_reshape(call, call->out, &shape);
 }
 
 const exint_node_kind exint_gather_kind = {.prepare = prepare_gather, .takes_stored_forms = true};
