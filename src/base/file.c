@@ -133,6 +133,17 @@ exint_status exint_file_map_copy(const exint_context *context, const char *path,
     return map(context, path, file, error);
 }
 
+bool exint_file_map_bytes(exint_bytes bytes, exint_bytes *file) {
+    int target = create_unnamed(bytes.count);
+    if (target < 0) return false;
+    size_t done = 0;
+    for (ssize_t written = 1; done < bytes.count && written > 0; done += written > 0 ? (size_t)written : 0)
+        written = write(target, bytes.data + done, bytes.count - done);
+    bool is_mapped = done == bytes.count && map_open_file(target, bytes.count, file, NULL) == EXINT_OK;
+    (void)close(target);
+    return is_mapped;
+}
+
 void exint_file_unmap(exint_bytes file) {
     guard_end(file, false);
     if (file.count) (void)munmap((void *)file.data, file.count);

@@ -21,6 +21,9 @@ exint_status exint_file_map(const char *path, exint_bytes *file, exint_error *er
  * progress is the stage "copying". */
 exint_status exint_file_map_copy(const exint_context *context, const char *path, exint_bytes *file, exint_error *error);
 
+/* Maps a copy of some bytes, in a file without a name. False if no such file can be made. */
+bool exint_file_map_bytes(exint_bytes bytes, exint_bytes *file);
+
 void exint_file_unmap(exint_bytes file);
 
 /* Gives back the memory behind a part of a mapped file. It stays readable: the system fetches it again. */

@@ -5,6 +5,7 @@
 void exint_graph_free(exint_graph *graph) {
     for (const exint_mapped_file *file = graph->files; file; file = file->next)
         if (!file->is_alias) exint_file_unmap(file->bytes);
+    for (const exint_mapped_file *copy = graph->aligned_copies; copy; copy = copy->next) exint_file_unmap(copy->bytes);
     exint_arena_free(&graph->arena);
     *graph = (exint_graph){.arena = graph->arena};
 }

@@ -82,9 +82,10 @@ typedef struct {
     size_t node_count, value_count;
     exint_port *inputs, *outputs;
     size_t input_count, output_count;
-    int64_t opset;            /* of the file that it was read from */
-    size_t source_bytes;      /* in that file and its external data */
-    exint_mapped_file *files; /* that constants point into */
+    int64_t opset;                     /* of the file that it was read from */
+    size_t source_bytes;               /* in that file and its external data */
+    exint_mapped_file *files;          /* that constants point into */
+    exint_mapped_file *aligned_copies; /* of single tensors of those */
 } exint_graph;
 
 void exint_graph_free(exint_graph *graph);

@@ -31,6 +31,21 @@ exint_status exint_external_map_file(exint_external *external, const char *path,
     return exint_map_add(&external->identities, &made->identity, sizeof made->identity, made, error);
 }
 
+exint_status exint_external_align(exint_external *external, exint_bytes data, const void **copy, exint_error *error) {
+    enum { MOST_COPIES = 4096 }; /* each is one of the process's mappings */
+    exint_graph *graph = external->graph;
+    exint_mapped_file *file;
+    *copy = NULL;
+    if (external->map_originals || external->aligned_copies == MOST_COPIES) return EXINT_OK;
+    EXINT_TRY(exint_arena_take(&graph->arena, 1, sizeof *file, (void *)&file, error));
+    if (!exint_file_map_bytes(data, &file->bytes)) return EXINT_OK;
+    file->next = graph->aligned_copies;
+    graph->aligned_copies = file;
+    external->aligned_copies++;
+    *copy = file->bytes.data;
+    return EXINT_OK;
+}
+
 exint_status exint_external_offer(exint_external *external, const exint_part *parts, size_t count, exint_error *error) {
     for (size_t i = 0; i < count; i++) {
         const char *name = parts[i].name;

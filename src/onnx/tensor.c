@@ -58,6 +58,22 @@ static exint_status widen_float8(exint_arena *arena, exint_bytes codes, exint_co
     return EXINT_OK;
 }
 
+static exint_status align(exint_arena *arena, exint_external *external, exint_bytes data, exint_constant *tensor,
+                          exint_error *error) {
+    enum { WORTH_A_SYSTEM_CALL = 64 << 10, WORTH_A_FILE = 256 << 10 };
+    bool was_mapped = tensor->mapped;
+    tensor->data = NULL;
+    if (was_mapped && data.count >= WORTH_A_FILE) EXINT_TRY(exint_external_align(external, data, &tensor->data, error));
+    if (!tensor->data) {
+        void *aligned;
+        EXINT_TRY(exint_arena_take(arena, 1, data.count, (void *)&aligned, error));
+        tensor->data = memcpy(aligned, data.data, data.count);
+        tensor->mapped = false;
+    }
+    if (was_mapped && data.count >= WORTH_A_SYSTEM_CALL) exint_file_release_pages(data);
+    return EXINT_OK;
+}
+
 exint_status exint_onnx_read_tensor(exint_arena *arena, exint_external *external, exint_bytes message,
                                     exint_constant *tensor, exint_error *error) {
     *tensor = (exint_constant){0};
@@ -80,15 +96,8 @@ exint_status exint_onnx_read_tensor(exint_arena *arena, exint_external *external
                           exint_type_name(tensor->type), exint_shape_text(&tensor->shape).text, bytes);
     if (tensor->float8) return widen_float8(arena, data, tensor, error);
     tensor->data = data.data;
-    if ((uintptr_t)data.data % exint_type_size(exint_unpacked_type(tensor->type)) == 0) return EXINT_OK;
-
-    void *aligned;
-    EXINT_TRY(exint_arena_take(arena, 1, bytes, (void *)&aligned, error));
-    tensor->data = memcpy(aligned, data.data, bytes);
-    enum { WORTH_A_SYSTEM_CALL = 64 << 10 };
-    if (tensor->mapped && bytes >= WORTH_A_SYSTEM_CALL) exint_file_release_pages(data);
-    tensor->mapped = false;
-    return EXINT_OK;
+    bool is_aligned = (uintptr_t)data.data % exint_type_size(exint_unpacked_type(tensor->type)) == 0;
+    return is_aligned ? EXINT_OK : align(arena, external, data, tensor, error);
 }
 
 size_t exint_onnx_tensor_header(const exint_constant *tensor, uint8_t header[EXINT_ONNX_TENSOR_HEADER]) {
