@@ -274,21 +274,22 @@ exint_status exint_add_attention(exint_call *call, exint_view views[EXINT_ATTENT
     views[EXINT_TOTAL_LENGTH] = (exint_view){0};
     bool makes_present = !o->caches && (o->wants_present || views[EXINT_COSINES].buffer);
     bool has_cache = o->caches || makes_present || views[EXINT_PAST_KEYS].buffer || views[EXINT_PAST_VALUES].buffer;
-    exint_shape scores;
+    exint_shape scores = {0};
     bool fits = is_regular(call, views, o, &scores);
     for (int i = EXINT_PAST_KEYS; o->caches && i <= EXINT_LENGTHS; i++) views[i] = (exint_view){0};
     bool has_queries = fits && exint_shape_span(&scores, 0, scores.rank - 1);
     if (has_queries && (!has_cache || has_regular_cache(views, &scores)))
         return add_fused(call, views, o, &scores, makes_present);
 
-    if (!has_parts(views, o)) {
+    bool may_part = has_parts(views, o);
+    if (!may_part) {
         if (!fits) return fail_shapes(call, views, "each other, or the masks", EXINT_MASK, EXINT_CONDITION);
         if (has_queries) return fail_shapes(call, views, "a past of", EXINT_PAST_KEYS, EXINT_PAST_VALUES);
         if (makes_present && (views[EXINT_COSINES].buffer || o->least_present_rows))
             return exint_fail(call->error, EXINT_INVALID, "it has no queries");
     }
     EXINT_TRY(exint_join_past(call, views));
-    if (!has_parts(views, o)) return make_result(call, &scores, views);
+    if (!may_part) return make_result(call, &scores, views);
     if (is_regular(call, views, o, &scores) && exint_shape_count(&scores))
         return add_fused(call, views, o, &scores, false);
     return exint_attend_in_parts(call, views, &o->rules);

@@ -234,3 +234,32 @@ def test_other_steps_between_two_products_keep_their_bits(middle, dtype):
     inputs = {name: sample((2, 2, 70, 8), dtype, seed) / 2 for seed, name in enumerate("qkv")}
     nodes = f"t = Transpose<perm=[0,1,3,2]>(k) s = MatMul(q, t) {middle} y = MatMul(p, v)"
     assert_same(run(build(nodes, inputs), inputs), run(build(nodes, inputs, outputs=["y", "p"]), inputs)[:1])
+
+
+@pytest.mark.parametrize(
+    ("q", "k", "v", "mask"),
+    [
+        ((5, 8), (8, 9), (9, 4), (9,)),
+        ((3, 50, 8), (8, 9), (3, 9, 4), (3, 1, 1)),
+        ((2, 3, 4, 5, 8), (2, 1, 4, 8, 9), (3, 1, 9, 4), (2, 1, 1, 5, 9)),
+        ((5, 8), (2, 3, 8, 9), (9, 4), (4, 1, 1, 1, 9)),
+        ((2, 5, 8), (2, 8, 0), (2, 0, 4), (0,)),
+    ],
+)
+def test_operands_of_any_rank_broadcast(q, k, v, mask):
+    inputs = {"q": sample(q), "k": sample(k), "v": sample(v), "mask": sample(mask)}
+    model = build("s = MatMul(q, k) t = Add(s, mask) p = Softmax(t) y = MatMul(p, v)", inputs)
+    assert_same(run(model, inputs, threads=2), run(model, inputs, lowering=False))
+
+
+def test_a_long_prompt_does_not_keep_its_scores():
+    inputs = {name: sample((1, 1, 3000, 8), seed=seed) for seed, name in enumerate("qkv")}
+    nodes = "t = Transpose<perm=[0,1,3,2]>(k) s = MatMul(q, t) p = Softmax(s) y = MatMul(p, v)"
+    assert run(build(nodes, inputs), inputs, threads=1, memory_limit=3 << 20)[0].shape == (1, 1, 3000, 8)
+
+
+def test_a_layer_that_shares_a_cache_has_no_new_keys():
+    inputs = step_inputs(3, 20, [20])
+    inputs |= {"k": inputs["k"][:, :0], "v": inputs["v"][:, :0]}
+    model = group_query(inputs, "do_rotary=1")
+    assert_same(run(model, inputs), run_peer(model, inputs), 1e-4)

@@ -8,9 +8,9 @@
 
 enum {
     WHOLE_BLOCK_KEYS = 8192, /* with more keys than this blocks get shorter, so that the scratch stops growing */
-    LEAST_LINES = 6,
-    KEPT_BYTES = 4 << 20,
-    CHUNK_BYTES = 16 << 10, /* half the first level of cache */
+    TILE_LINES = 6,          /* whole tiles on every instruction set */
+    KEPT_BYTES = 4 << 20,    /* for each thread; a longer head is turned again for each block */
+    CHUNK_BYTES = 16 << 10,  /* half the first level of cache */
     /* A model has tens of layers, so presents of this size do not last in the caches until the next token. */
     STREAMED_BYTES = 512 << 10,
     OWN_TASK_CYCLES = 30000 /* blocks that take this long are shared out one by one, as causal ones differ in size */
@@ -49,7 +49,7 @@ static size_t lay_out(const exint_context *context, const exint_attention *a, ex
                       !exint_attention_has(a, EXINT_SINKS);
     size_t lines = exint_min(a->rows * job->group, EXINT_BLOCK_LINES), total = 0;
     job->score_floats = exint_max(lines * exint_score_pitch(exint_min(a->most_keys, WHOLE_BLOCK_KEYS)),
-                                  exint_checked_mul(exint_min(lines, LEAST_LINES), exint_score_pitch(a->most_keys)));
+                                  exint_checked_mul(exint_min(lines, TILE_LINES), exint_score_pitch(a->most_keys)));
     reserve_floats(&job->thread_bytes, 1, job->score_floats);
     job->queries_at = reserve_floats(&job->thread_bytes, lines, job->depth_pitch);
     job->results_at = reserve_floats(&job->thread_bytes, lines, job->width_pitch);
@@ -104,7 +104,7 @@ static void cut_into_blocks(const exint_context *context, exint_attention_job *j
         keys += (double)exint_sequence_keys(&job->sequences[entry]);
     }
     /* Fetching a key takes as long as multiplying it with a few lines. */
-    double cycles = keys * (double)(a->key_heads * (lines + LEAST_LINES)) * (double)(a->depth + a->width) /
+    double cycles = keys * (double)(a->key_heads * (lines + TILE_LINES)) * (double)(a->depth + a->width) /
                     (double)(2 * job->kernels->lanes);
     size_t worth = exint_task_count(context->threads, cycles, heads * lines);
     size_t most = exint_min(job->score_floats / exint_score_pitch(longest), exint_min(lines, EXINT_BLOCK_LINES));
@@ -112,8 +112,8 @@ static void cut_into_blocks(const exint_context *context, exint_attention_job *j
     if (lines > most) blocks = exint_max(blocks, exint_divide_up(lines, most));
     if (lines > most && worth > 1 && heads < worth)
         blocks = exint_round_up(blocks, exint_parts_for_balance(heads, context->threads));
-    job->block_lines = exint_divide_up(lines, blocks);
-    if (job->block_lines > LEAST_LINES) job->block_lines = exint_min(exint_round_up(job->block_lines, 6), most);
+    job->block_lines = exint_divide_up(lines, exint_max(blocks, 1));
+    if (job->block_lines > TILE_LINES) job->block_lines = exint_min(exint_round_up(job->block_lines, TILE_LINES), most);
     job->blocks = exint_divide_up(lines, job->block_lines);
     size_t all = heads * job->blocks;
     job->tasks = worth > 1 && cycles >= (double)all * OWN_TASK_CYCLES ? all : exint_min(worth, all);

@@ -90,6 +90,6 @@ typedef struct {
     float *keys, *values;
 } exint_kept_head;
 
-void exint_attend_block(const exint_attention_job *job, size_t head, size_t block, size_t thread);
+void exint_attend_block(const exint_attention_job *job, size_t head, size_t index, size_t thread);
 
 #endif
