@@ -107,4 +107,8 @@ EXINT_API size_t exint_model_output_count(const exint_model *model);
 EXINT_API const exint_value_info *exint_model_input(const exint_model *model, size_t index);
 EXINT_API const exint_value_info *exint_model_output(const exint_model *model, size_t index);
 
+/* The file's further inputs, which have an initializer and so need not be set. Each is a constant in runs that do not
+ * set it. The first run that sets another choice of them lowers the model again. NULL past the last. */
+EXINT_API const exint_value_info *exint_model_overridable(const exint_model *model, size_t index);
+
 #endif

@@ -145,7 +145,8 @@ class InferenceSession:
         for warning in _native.list_warnings(self._model):
             warnings.warn(warning, stacklevel=3)
         self._inputs, self._outputs = _native.describe_model(self._model)
-        self._by_input = {name: Input(name, code, shape) for name, code, shape, *_ in self._inputs}
+        self._overridable = _native.list_overridable(self._model)
+        self._by_input = {name: Input(name, code, shape) for name, code, shape, *_ in self._inputs + self._overridable}
         self._output_index = {name: index for index, (name, *_) in enumerate(self._outputs)}
         self._all_outputs = list(range(len(self._outputs)))
         self._idle: list[_native.Session] = []  # each caller takes one for a call; pop and append are atomic
@@ -183,6 +184,10 @@ class InferenceSession:
 
     def get_inputs(self) -> list[NodeArg]:
         return [_node_arg(*value) for value in self._inputs]
+
+    def get_overridable_initializers(self) -> list[NodeArg]:
+        """Further inputs, which the file gives a value. A feed may have them too."""
+        return [_node_arg(*value) for value in self._overridable]
 
     def get_outputs(self) -> list[NodeArg]:
         return [_node_arg(*value) for value in self._outputs]
@@ -372,7 +377,7 @@ class InferenceSession:
 
     def _input(self, name: str) -> Input:
         if not isinstance(name, str) or name not in self._by_input:
-            raise InvalidError(f"the model has no input {name!r}; its inputs are {list(self._by_input)}")
+            raise InvalidError(f"the model has no input {name!r}; its inputs are {[arg.name for arg in self.get_inputs()]}")
         return self._by_input[name]
 
     def _indexes(self, output_names: Sequence[str]) -> list[int]:

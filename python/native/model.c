@@ -100,6 +100,12 @@ static PyObject *describe_model(PyObject *module, PyObject *capsule) {
     return inputs ? Py_BuildValue("NN", inputs, list_values(model, exint_model_output)) : NULL;
 }
 
+static PyObject *list_overridable(PyObject *module, PyObject *capsule) {
+    (void)module;
+    exint_model *model;
+    return native_to_model(capsule, (void *)&model) ? list_values(model, exint_model_overridable) : NULL;
+}
+
 /* The fields of exint.ModelMetadata, in order, but with the entries as a list of pairs. */
 static PyObject *describe_metadata(PyObject *module, PyObject *capsule) {
     (void)module;
@@ -161,6 +167,7 @@ PyMethodDef native_model_functions[] = {
     {"describe_model", describe_model, METH_O, NULL},
     {"describe_metadata", describe_metadata, METH_O, NULL},
     {"list_changes", list_changes, METH_O, NULL},
+    {"list_overridable", list_overridable, METH_O, NULL},
     {"list_parts", list_parts, METH_O, NULL},
     {"save_model", save_model, METH_VARARGS, NULL},
     {"list_warnings", list_warnings, METH_O, NULL},

@@ -1,5 +1,5 @@
 /* Checking the caller's tensors against a model's inputs and outputs. */
-#include "api/session.h"
+#include "api/overrides.h"
 
 #include "base/text.h"
 
@@ -65,15 +65,20 @@ static exint_status read_tensor(const exint_context *context, const exint_value_
     return EXINT_OK;
 }
 
-exint_status exint_bind(const exint_session *session, bool is_input, size_t index, const exint_tensor *tensor,
-                        exint_binding *binding, exint_error *error) {
-    const exint_graph *graph = &session->model->graph;
-    const exint_value_info *info = is_input ? &graph->inputs[index].info : &graph->outputs[index].info;
+exint_status exint_bind_to(const exint_session *session, const exint_value_info *info, bool is_input,
+                           const exint_tensor *tensor, exint_binding *binding, exint_error *error) {
     exint_status status =
         tensor ? read_tensor(session->build.context, info, is_input, tensor, &binding->tensor, error) : EXINT_OK;
     binding->is_set = tensor && status == EXINT_OK;
     return status == EXINT_OK ? status
                               : exint_fail_in(error, status, "%s '%s'", is_input ? "input" : "output", info->name);
+}
+
+exint_status exint_bind(const exint_session *session, bool is_input, size_t index, const exint_tensor *tensor,
+                        exint_binding *binding, exint_error *error) {
+    const exint_graph *graph = &session->model->graph;
+    const exint_value_info *info = is_input ? &graph->inputs[index].info : &graph->outputs[index].info;
+    return exint_bind_to(session, info, is_input, tensor, binding, error);
 }
 
 static exint_status bind(exint_session *session, bool is_input, const char *name, const exint_tensor *tensor,
@@ -85,6 +90,8 @@ static exint_status bind(exint_session *session, bool is_input, const char *name
 
 exint_status exint_session_set_input(exint_session *session, const char *name, const exint_tensor *tensor,
                                      exint_error *error) {
+    const exint_port *port = session && name ? exint_map_find(&session->model->defaults, name, strlen(name)) : NULL;
+    if (port) return exint_override(session, (size_t)(port - session->model->graph.defaults), tensor, error);
     return bind(session, true, name, tensor, error);
 }
 

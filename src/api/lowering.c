@@ -40,6 +40,11 @@ exint_status exint_model_lower(exint_model *model, const exint_onnx_source *sour
     return lower(lowering, &(exint_pass){model->build.context, graph, error, .changes = &lowering->changes});
 }
 
+exint_status exint_model_lower_again(const exint_model *model, exint_graph *graph, exint_error *error) {
+    exint_changes changes = {0};
+    return lower(&model->lowering, &(exint_pass){model->build.context, graph, error, .changes = &changes});
+}
+
 exint_status exint_model_check_plan(const exint_model *model, exint_plan *plan, exint_error *error) {
     if (!model->lowering.strict) return EXINT_OK;
     EXINT_TRY(exint_plan_describe(plan, error));

@@ -19,6 +19,9 @@ exint_status exint_lowering_check(const exint_model_options *options, exint_erro
 exint_status exint_model_lower(exint_model *model, const exint_onnx_source *source, const exint_model_options *options,
                                exint_error *error);
 
+/* Lowers another graph of the model's file in the same way. */
+exint_status exint_model_lower_again(const exint_model *model, exint_graph *graph, exint_error *error);
+
 /* Fails if the model is strict and the plan has a product in float. */
 exint_status exint_model_check_plan(const exint_model *model, exint_plan *plan, exint_error *error);
 

@@ -1,6 +1,7 @@
 #include "api/model.h"
 
 #include "api/decoder.h"
+#include "api/overrides.h"
 #include "base/float_mode.h"
 #include "numerics/random.h"
 #include "onnx/metadata.h"
@@ -67,6 +68,16 @@ static exint_status seed_nodes(exint_graph *graph, uint64_t seed, exint_error *e
     return EXINT_OK;
 }
 
+exint_status exint_model_read_again(const exint_model *model, const size_t *overridden, size_t count, exint_graph *graph,
+                                    exint_error *error) {
+    exint_onnx_source source = model->lowering.source;
+    source.overridden = overridden;
+    source.overridden_count = count;
+    EXINT_TRY(exint_onnx_read(model->build.context, &source, graph, error));
+    if (model->seed) EXINT_TRY(seed_nodes(graph, model->seed, error));
+    return exint_model_lower_again(model, graph, error);
+}
+
 static exint_status fill(exint_model *model, const exint_onnx_source *source, const exint_model_options *options,
                          exint_error *error) {
     exint_context *context = model->build.context;
@@ -84,6 +95,7 @@ static exint_status fill(exint_model *model, const exint_onnx_source *source, co
     EXINT_TRY(exint_model_lower(model, source, options, error));
     EXINT_TRY(index_ports(graph, graph->inputs, graph->input_count, &model->inputs, error));
     EXINT_TRY(index_ports(graph, graph->outputs, graph->output_count, &model->outputs, error));
+    EXINT_TRY(index_ports(graph, graph->defaults, graph->default_count, &model->defaults, error));
     return exint_store_create(context, &model->build.store, error);
 }
 
@@ -104,6 +116,8 @@ static exint_status load(exint_context *context, exint_onnx_source source, const
     EXINT_TRY(exint_allocate_zeroed(&context->heap, 1, sizeof *made, (void *)&made, error));
     made->build = (exint_build_options){exint_context_retain(context), .fast_math = given.math == EXINT_MATH_FAST};
     made->graph.arena.heap = &context->heap;
+    made->seed = given.seed;
+    (void)pthread_mutex_init(&made->variants_lock, NULL);
     atomic_init(&made->references, 1);
     exint_float_mode mode = exint_float_mode_enter();
     exint_status status = fill(made, &source, &given, error);
@@ -140,6 +154,8 @@ void exint_model_release(exint_model *model) {
     exint_context *context = model->build.context;
     exint_store_destroy(model->build.store);
     exint_decoders_destroy(model->decoders);
+    exint_variants_destroy(model->variants);
+    (void)pthread_mutex_destroy(&model->variants_lock);
     exint_graph_free(&model->graph);
     exint_free(&context->heap, model);
     exint_context_release(context);
@@ -164,4 +180,8 @@ const exint_value_info *exint_model_input(const exint_model *model, size_t index
 
 const exint_value_info *exint_model_output(const exint_model *model, size_t index) {
     return index < exint_model_output_count(model) ? &model->graph.outputs[index].info : NULL;
+}
+
+const exint_value_info *exint_model_overridable(const exint_model *model, size_t index) {
+    return model && index < model->graph.default_count ? &model->graph.defaults[index].info : NULL;
 }

@@ -36,6 +36,9 @@ exint_status exint_take_sample(const exint_model *model, const exint_session *se
                                void *taker, exint_error *error) {
     if (!session || session->model != model)
         return exint_fail(error, EXINT_INVALID, "the session is NULL, or not one of the float model");
+    if (session->overridden_count)
+        return exint_fail(error, EXINT_UNSUPPORTED, "input '%s': a sample cannot override an initializer",
+                          model->graph.defaults[*session->overridden].info.name);
     exint_float_mode mode = exint_float_mode_enter();
     exint_arena arena = {.heap = model->graph.arena.heap};
     exint_constant *inputs;

@@ -1,5 +1,6 @@
 #include "api/session.h"
 
+#include "api/overrides.h"
 #include "base/float_mode.h"
 
 static exint_heap *heap_of(const exint_session *session) { return &session->build.context->heap; }
@@ -8,10 +9,11 @@ exint_status exint_session_create(exint_model *model, exint_session **session, e
     if (!session) return exint_fail(error, EXINT_INVALID, "session is NULL");
     *session = NULL;
     if (!model) return exint_fail(error, EXINT_INVALID, "model is NULL");
-    size_t inputs = model->graph.input_count, outputs = model->graph.output_count;
+    size_t defaults = model->graph.default_count, inputs = model->graph.input_count + defaults;
+    size_t outputs = model->graph.output_count;
     exint_session *made;
     size_t bytes =
-        sizeof *made + (inputs + 2 * outputs) * sizeof(exint_binding) + inputs * (sizeof(exint_shape) + sizeof(void *));
+        sizeof *made + (inputs + 2 * outputs) * sizeof(exint_binding) + inputs * (sizeof(exint_shape) + sizeof(void *)) + defaults * sizeof(size_t);
     EXINT_TRY(exint_allocate_zeroed(&model->build.context->heap, 1, bytes, (void *)&made, error));
     atomic_fetch_add(&model->references, 1);
     made->model = model;
@@ -25,6 +27,7 @@ exint_status exint_session_create(exint_model *model, exint_session **session, e
     made->targets = made->outputs + outputs;
     made->shapes = (exint_shape *)(made->targets + outputs);
     made->contents = (const void **)(made->shapes + inputs);
+    made->overridden = (size_t *)(made->contents + inputs);
     *session = made;
     return EXINT_OK;
 }
@@ -53,7 +56,7 @@ void exint_session_release(exint_session *session) {
     exint_model *model = session->model;
     exint_heap *heap = heap_of(session);
     exint_session_forget_plans(session);
-    for (size_t i = 0; i < model->graph.input_count; i++) exint_free(heap, session->inputs[i].staging.data);
+    for (size_t i = 0; i < model->graph.input_count + session->overridden_count; i++) exint_free(heap, session->inputs[i].staging.data);
     exint_queue_free(&session->queue);
     exint_free(heap, session->memory.data);
     exint_free(heap, session->sequences.data);
@@ -92,8 +95,8 @@ static exint_status choose_plan(exint_session *session, const void *const *conte
         exint_plan_destroy(plans[at]);
         plans[at] = NULL;
         size_t before = exint_thread_balance();
-        EXINT_TRY(exint_plan_create(graph, &session->build, session->shapes, contents, &plans[at], error));
-        plans[at]->held_bytes = exint_thread_balance() - before;
+        EXINT_TRY(exint_plan_create_after(plans, graph, &session->build, session->shapes, contents, &plans[at], error));
+        plans[at]->held_bytes += exint_thread_balance() - before;
     }
     exint_plan *chosen = plans[at];
     for (size_t i = at; i > 0; i--) plans[i] = plans[i - 1];
@@ -117,14 +120,14 @@ static bool is_fed_back(const exint_session *session, const char *data) {
 
 /* Comes before the choice of a plan, which may free the last one. */
 static exint_status stage_inputs(exint_session *session, exint_error *error) {
-    for (size_t i = 0; i < session->model->graph.input_count; i++) {
+    for (size_t i = 0; i < session->graph->input_count; i++) {
         exint_binding *input = &session->inputs[i];
         const exint_checked_tensor *tensor = &input->tensor;
         input->is_staged = false;
         if (!input->is_set || input->is_filled) continue;
         if (!tensor->data && tensor->bytes)
             return exint_fail(error, EXINT_INVALID, "input '%s' has no data",
-                              session->model->graph.inputs[i].info.name);
+                              session->graph->inputs[i].info.name);
         input->is_staged =
             tensor->on_device || !tensor->is_dense || !tensor->data || is_fed_back(session, tensor->data);
         if (!input->is_staged) continue;
@@ -143,7 +146,7 @@ static void feed_inputs(const exint_session *session, const exint_plan *plan) {
 }
 
 static bool uses_callers_stream(const exint_session *session) {
-    const exint_graph *graph = &session->model->graph;
+    const exint_graph *graph = session->graph;
     bool uses = session->allocate_output != NULL;
     for (size_t i = 0; i < graph->input_count; i++) uses |= exint_is_on_device(&session->inputs[i]);
     for (size_t i = 0; i < graph->output_count; i++) uses |= exint_is_on_device(&session->outputs[i]);
@@ -210,7 +213,7 @@ static exint_status making_room(exint_status (*work)(exint_session *, exint_erro
 /* All that can go while an input may still lie in the results of the last run. */
 static void make_room_for_staging(exint_session *session) {
     bool feeds_back = false;
-    for (const exint_binding *input = session->inputs; input < session->inputs + session->model->graph.input_count;
+    for (const exint_binding *input = session->inputs; input < session->inputs + session->graph->input_count;
          input++)
         feeds_back |= input->is_set && is_fed_back(session, input->tensor.data);
     if (feeds_back)
@@ -239,21 +242,27 @@ static exint_status run(exint_session *session, exint_error *error) {
     return making_room(run_staged, session, error);
 }
 
-static exint_status in_float_mode(exint_status (*work)(exint_session *, exint_error *), exint_session *session,
+static exint_status perform(exint_status (*work)(exint_session *, exint_error *), exint_session *session,
                                   exint_error *error) {
     if (!session) return exint_fail(error, EXINT_INVALID, "session is NULL");
     exint_float_mode mode = exint_float_mode_enter();
-    exint_status status = work(session, error);
+    const exint_graph *graph = session->graph;
+    exint_status status = exint_choose_variant(session, error);
+    if (status == EXINT_OK)
+        status = work(session, error);
+    else
+        session->is_planned = session->has_run = false;
+    session->graph = graph;
     exint_float_mode_restore(mode);
     return status;
 }
 
 exint_status exint_session_plan(exint_session *session, exint_error *error) {
-    return in_float_mode(plan_ahead, session, error);
+    return perform(plan_ahead, session, error);
 }
 
 exint_status exint_session_run(exint_session *session, exint_error *error) {
-    return in_float_mode(run, session, error);
+    return perform(run, session, error);
 }
 
 exint_status exint_session_wait(exint_session *session, exint_error *error) {

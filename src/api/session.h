@@ -18,9 +18,10 @@ typedef struct {
 
 struct exint_session {
     exint_model *model;
-    const exint_graph *graph; /* the model's; or during a run with states, their decoder's */
+    const exint_graph *graph; /* the model's; or during a run, a variant or its states' decoder's */
     exint_build_options build;
     exint_binding *inputs, *outputs;
+    size_t *overridden, overridden_count; /* the model's defaults that are set, as the last of `inputs` */
     exint_binding *targets;             /* where the last run wrote: `outputs`, and what the allocator gave */
     exint_shape *shapes;                /* of the inputs */
     const void **contents;              /* of the inputs on the host, for the run in progress */
@@ -46,6 +47,8 @@ void exint_session_give_way(exint_session *session);
  * stale memory. */
 exint_status exint_bind(const exint_session *session, bool is_input, size_t index, const exint_tensor *tensor,
                         exint_binding *binding, exint_error *error);
+exint_status exint_bind_to(const exint_session *session, const exint_value_info *info, bool is_input,
+                           const exint_tensor *tensor, exint_binding *binding, exint_error *error);
 
 static inline bool exint_is_on_device(const exint_binding *binding) {
     return binding->is_set && binding->tensor.on_device;

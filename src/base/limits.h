@@ -66,6 +66,11 @@
 #define EXINT_MAX_PAIRINGS 16
 #endif
 
+/* Different choices of a model's initializers that feeds override. The model keeps a lowered graph for each. */
+#ifndef EXINT_MAX_VARIANTS
+#define EXINT_MAX_VARIANTS 64
+#endif
+
 /* Bytes by which folding one node may grow a model, beyond widening its types. A larger result is left to the plan. */
 #ifndef EXINT_MAX_FOLD_GROWTH
 #define EXINT_MAX_FOLD_GROWTH (1U << 20)

@@ -82,6 +82,8 @@ typedef struct {
     size_t node_count, value_count;
     exint_port *inputs, *outputs;
     size_t input_count, output_count;
+    exint_port *defaults; /* inputs of the file that have an initializer, and are constants; these have only `info` */
+    size_t default_count;
     int64_t opset;                     /* of the file that it was read from */
     size_t source_bytes;               /* in that file and its external data */
     exint_mapped_file *files;          /* that constants point into */

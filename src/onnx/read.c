@@ -98,12 +98,37 @@ static exint_status read_output(exint_reader *reader, exint_scope *scope, exint_
     return check_port_type(value->type, reader->error);
 }
 
-/* Old files list their initializers among the inputs too; those are constants all the same. */
+/* Old files list all their initializers among the inputs too, so such an input is a constant until it is fed. One that
+ * could not be fed stays so. */
+static exint_status read_default(exint_reader *reader, exint_bytes name, exint_bytes message) {
+    exint_graph *graph = reader->graph;
+    exint_value_info info = {0};
+    exint_status status = exint_read_info(reader, message, &info);
+    if (status == EXINT_NO_MEMORY || status == EXINT_LIMIT) return status;
+    if (status != EXINT_OK || check_port_type(info.type, NULL) != EXINT_OK) return EXINT_OK;
+    EXINT_TRY(exint_bytes_string(&graph->arena, name, &info.name, reader->error));
+    graph->defaults[graph->default_count++].info = info;
+    return EXINT_OK;
+}
+
+static exint_status override_defaults(exint_reader *reader, exint_scope *scope, const exint_onnx_source *source) {
+    exint_graph *graph = reader->graph;
+    for (size_t i = 0; i < source->overridden_count; i++) {
+        exint_port *port = &graph->inputs[graph->input_count++];
+        port->info = graph->defaults[source->overridden[i]].info;
+        EXINT_TRY(exint_value_create(graph, port->info.name, port->info.type, &port->operand.value, reader->error));
+        exint_scope_override(scope, (exint_bytes){(const uint8_t *)port->info.name, strlen(port->info.name)},
+                             port->operand.value);
+    }
+    return EXINT_OK;
+}
+
 static exint_status read_ports(exint_reader *reader, exint_scope *scope, exint_bytes graph, unsigned field) {
     for (exint_wire wire = {.rest = graph}; exint_wire_seek(&wire, field, EXINT_WIRE_BYTES);) {
         EXINT_TRY(exint_wire_check(wire.bytes, reader->error));
         exint_bytes name = exint_wire_bytes(wire.bytes, VALUE_NAME);
         bool is_input = field == GRAPH_INPUT;
+        if (is_input && exint_scope_has_initializer(scope, name)) EXINT_TRY(read_default(reader, name, wire.bytes));
         if (is_input && exint_scope_has(scope, name)) continue;
         exint_status status = (is_input ? read_input : read_output)(reader, scope, name, wire.bytes);
         if (status != EXINT_OK)
@@ -130,11 +155,13 @@ static exint_status read_model(exint_reader *reader, const exint_onnx_source *so
     if (!outputs) return exint_fail(error, EXINT_INVALID, "the model has no output");
     outputs += source->extra_output_count;
     EXINT_TRY(exint_arena_take(&graph->arena, inputs, sizeof(exint_port), (void *)&graph->inputs, error));
+    EXINT_TRY(exint_arena_take(&graph->arena, inputs, sizeof(exint_port), (void *)&graph->defaults, error));
     EXINT_TRY(exint_arena_take(&graph->arena, outputs, sizeof(exint_port), (void *)&graph->outputs, error));
 
     exint_scope scope = {.symbols = {.arena = reader->scratch}};
     EXINT_TRY(exint_scope_add_initializers(reader, &scope, message));
     EXINT_TRY(read_ports(reader, &scope, message, GRAPH_INPUT));
+    EXINT_TRY(override_defaults(reader, &scope, source));
     EXINT_TRY(exint_scope_read_nodes(reader, &scope, message, GRAPH_NODE));
     EXINT_TRY(read_ports(reader, &scope, message, GRAPH_OUTPUT));
     for (size_t i = 0; i < source->extra_output_count; i++) {

@@ -14,6 +14,8 @@ typedef struct {
     size_t external_count;
     const char *const *extra_outputs;
     size_t extra_output_count;
+    const size_t *overridden; /* rising indices of the graph's defaults that are to follow its other inputs */
+    size_t overridden_count;
     bool map_originals; /* rather than copies of the files */
 } exint_onnx_source;
 

@@ -71,6 +71,11 @@ exint_status exint_scope_define(exint_reader *reader, exint_scope *scope, exint_
 exint_status exint_scope_add_initializers(exint_reader *reader, exint_scope *scope, exint_bytes graph);
 exint_status exint_scope_read_nodes(exint_reader *reader, exint_scope *scope, exint_bytes graph, unsigned field);
 bool exint_scope_has(const exint_scope *scope, exint_bytes name);
+bool exint_scope_has_initializer(const exint_scope *scope, exint_bytes name);
+
+/* Gives an initializer's name to another value, before any node has read it. */
+void exint_scope_override(exint_scope *scope, exint_bytes name, exint_value *value);
+
 exint_status exint_scope_value(exint_reader *reader, exint_scope *scope, exint_bytes name, exint_value **value);
 
 /* regions.c: makes a value of the outer scope one that the region may read. */

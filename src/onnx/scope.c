@@ -27,6 +27,14 @@ static symbol *find(const exint_scope *scope, exint_bytes name) {
 
 bool exint_scope_has(const exint_scope *scope, exint_bytes name) { return find(scope, name); }
 
+bool exint_scope_has_initializer(const exint_scope *scope, exint_bytes name) {
+    return find(scope, name) && find(scope, name)->initializer.data;
+}
+
+void exint_scope_override(exint_scope *scope, exint_bytes name, exint_value *value) {
+    if (find(scope, name)) *find(scope, name) = (symbol){.value = value};
+}
+
 static exint_status define(exint_reader *reader, exint_scope *scope, exint_bytes name, symbol meaning) {
     if (!name.count) return exint_fail(reader->error, EXINT_INVALID, "an input or initializer has no name");
     if (find(scope, name))

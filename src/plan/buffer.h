@@ -39,6 +39,9 @@ typedef struct exint_buffer {
     bool placed;
     size_t last_step, offset;
 
+    /* Among the steps of a base (runtime/base.h), counting from 1; 0 for none. */
+    size_t first_read_by, last_written_by;
+
     /* For plans that run on a device. */
     char *device_data;
     unsigned copies; /* flags of runtime/device.c: which of host and device have the contents */

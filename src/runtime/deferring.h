@@ -9,6 +9,7 @@ typedef struct {
     exint_plan *plan;
     const exint_stages *stages; /* NULL for the first stage */
     exint_error *error;
+    bool defers_nothing; /* a node that would have to wait gives EXINT_UNSUPPORTED */
 
     exint_node_link **waiting_end;
     exint_lone_node **lone_end;

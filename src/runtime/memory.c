@@ -1,7 +1,7 @@
 /* Gives each buffer a place in the plan's memory, for as long as steps use it. The lowest gap that fits is taken, so
  * that a run keeps coming back to the same few cache lines. */
 #include "base/size.h"
-#include "runtime/plan.h"
+#include "runtime/base.h"
 
 #include <string.h>
 
@@ -107,9 +107,14 @@ void exint_plan_lay_out(exint_plan *plan) {
     plan->scratch_offset = exint_reserve(&plan->memory_bytes, scratch_bytes);
 }
 
-void exint_plan_bind(exint_plan *plan, char *memory) {
+static void bind(exint_plan *plan, char *memory) {
     if (plan->memory == memory) return;
     plan->memory = memory;
     for (exint_buffer *buffer = plan->builder.buffers; buffer; buffer = buffer->next)
         if (buffer->kind == EXINT_BUFFER_PLANNED) buffer->data = memory + buffer->offset;
+}
+
+void exint_plan_bind(exint_plan *plan, char *memory) {
+    if (plan->base) bind(plan->base->plan, memory);
+    bind(plan, memory);
 }

@@ -1,12 +1,13 @@
 /* Making a plan. The nodes are prepared in the graph's order: each is given the views of its input values, adds its
  * steps, and leaves views of its outputs in `values`. Then the steps are fused, those that remain pack their weights,
  * and the buffers get their places in memory. A later stage is made in the same way, from the nodes that are left. */
-#include "runtime/plan.h"
+#include "runtime/planner.h"
 
+#include "base/size.h"
 #include "fuse/fusion.h"
 #include "nodes/prepare.h"
 #include "plan/backend.h"
-#include "runtime/deferring.h"
+#include "runtime/base.h"
 #include "runtime/device.h"
 
 #include <string.h>
@@ -15,11 +16,15 @@ static exint_status take(exint_plan *plan, size_t count, size_t size, void *resu
     return exint_arena_take(&plan->builder.arena, count, size, result, error);
 }
 
-/* Sets *view to a value's, or its buffer to NULL for a constant. */
+/* Sets *view to a value's. It has no buffer for a constant, or if `value` is NULL. */
 static exint_status find_value(exint_planner *planner, const exint_value *value, exint_view *view) {
+    if (!value || value->constant) {
+        *view = (exint_view){0};
+        return EXINT_OK;
+    }
     const exint_planned_value *entry = &planner->plan->values[value->id];
-    if (!value->constant && !entry->view) EXINT_TRY(exint_import(planner, value));
-    *view = value->constant ? (exint_view){0} : *entry->view;
+    if (!entry->view) EXINT_TRY(exint_import(planner, value));
+    *view = *entry->view;
     return EXINT_OK;
 }
 
@@ -54,22 +59,19 @@ static exint_status limit_to_plan(exint_plan *plan, const exint_view *in, size_t
     return EXINT_OK;
 }
 
-static exint_status add_node(exint_planner *planner, const exint_node *node) {
+static exint_status prepare_node(exint_planner *planner, const exint_node *node, exint_view *in) {
     exint_plan *plan = planner->plan;
     exint_error *error = planner->error;
-    bool is_put_off, is_pinned;
-    EXINT_TRY(exint_put_off(planner, node, &is_put_off));
-    if (is_put_off) return EXINT_OK;
     const exint_buffer *older = plan->builder.buffers;
-    exint_view *in;
-    EXINT_TRY(take(plan, node->input_count + node->output_count, sizeof *in, (void *)&in, error));
-    exint_view *out = in + node->input_count;
-    for (size_t i = 0; i < node->input_count; i++)
-        if (exint_input(node, i)) EXINT_TRY(find_value(planner, node->inputs[i].value, &in[i]));
+    bool is_put_off, is_pinned;
+    exint_view *out;
+    EXINT_TRY(take(plan, node->output_count, sizeof *out, (void *)&out, error));
+    for (size_t i = 0; i < node->input_count; i++) EXINT_TRY(find_value(planner, node->inputs[i].value, &in[i]));
     EXINT_TRY(exint_prepare_node(&plan->builder, node, in, out, &is_put_off, error));
     if (is_put_off) {
+        if (planner->defers_nothing) return EXINT_UNSUPPORTED;
         EXINT_TRY(exint_meet_need(planner, node, &is_pinned));
-        return is_pinned ? add_node(planner, node) : EXINT_OK;
+        return is_pinned ? prepare_node(planner, node, in) : EXINT_OK;
     }
     for (size_t i = 0; i < node->output_count; i++) {
         EXINT_TRY(limit_to_plan(plan, in, node->input_count, &out[i], error));
@@ -79,21 +81,35 @@ static exint_status add_node(exint_planner *planner, const exint_node *node) {
     return EXINT_OK;
 }
 
+exint_status exint_plan_add_node(exint_planner *planner, const exint_node *node) {
+    bool is_put_off = false;
+    if (!planner->defers_nothing) EXINT_TRY(exint_put_off(planner, node, &is_put_off));
+    if (is_put_off) return EXINT_OK;
+    exint_view few[16], *in = few; /* no step keeps them, so all nodes use the same cache lines */
+    if (node->input_count > EXINT_COUNT(few))
+        EXINT_TRY(take(planner->plan, node->input_count, sizeof *in, (void *)&in, planner->error));
+    return prepare_node(planner, node, in);
+}
+
+exint_status exint_plan_add_output(exint_planner *planner, size_t index) {
+    exint_plan *plan = planner->plan;
+    const exint_port *port = &plan->graph->outputs[index];
+    exint_view *view = &plan->outputs[index];
+    EXINT_TRY(find_value(planner, port->operand.value, view));
+    plan->values[port->operand.value->id].reads++;
+    exint_status status = exint_prepare_delivery(&plan->builder, &port->operand, view, planner->error);
+    if (status != EXINT_OK) return exint_fail_in(planner->error, status, "output '%s'", port->info.name);
+    view->buffer->outlives_run = true;
+    return EXINT_OK;
+}
+
 /* The last stage delivers them all. */
 static exint_status add_outputs(exint_planner *planner) {
     exint_plan *plan = planner->plan;
-    exint_error *error = planner->error;
-    const exint_graph *graph = plan->graph;
+    size_t count = plan->graph->output_count;
     if (!plan->deferred || !planner->stages)
-        EXINT_TRY(take(plan, graph->output_count, sizeof *plan->outputs, (void *)&plan->outputs, error));
-    for (size_t i = 0; !plan->deferred && i < graph->output_count; i++) {
-        const exint_port *port = &graph->outputs[i];
-        EXINT_TRY(find_value(planner, port->operand.value, &plan->outputs[i]));
-        plan->values[port->operand.value->id].reads++;
-        exint_status status = exint_prepare_delivery(&plan->builder, &port->operand, &plan->outputs[i], error);
-        if (status != EXINT_OK) return exint_fail_in(error, status, "output '%s'", port->info.name);
-        plan->outputs[i].buffer->outlives_run = true;
-    }
+        EXINT_TRY(take(plan, count, sizeof *plan->outputs, (void *)&plan->outputs, planner->error));
+    for (size_t i = 0; !plan->deferred && i < count; i++) EXINT_TRY(exint_plan_add_output(planner, i));
     return EXINT_OK;
 }
 
@@ -101,21 +117,27 @@ static bool may_be_condition(const exint_view *input) {
     return input->form.type == EXINT_BOOL && exint_view_count(input) == 1;
 }
 
-static exint_status add_inputs(exint_plan *plan, const exint_shape *shapes, const void *const *contents,
-                               exint_error *error) {
-    const exint_graph *graph = plan->graph;
-    EXINT_TRY(take(plan, graph->input_count, sizeof *plan->inputs, (void *)&plan->inputs, error));
-    for (size_t i = 0; i < graph->input_count; i++) {
-        const exint_value *value = graph->inputs[i].operand.value;
-        exint_view *view = &plan->inputs[i];
-        *view = (exint_view){.form = exint_plain(value->type), .shape = shapes[i]};
-        exint_view_pack(view, exint_row_major());
-        size_t bytes = exint_view_count(view) * exint_type_size(value->type);
-        const void *data = contents && may_be_condition(view) ? contents[i] : NULL;
-        plan->is_provisional |= !contents && may_be_condition(view);
-        EXINT_TRY(exint_builder_add_buffer(&plan->builder, EXINT_BUFFER_INPUT, data, bytes, &view->buffer, error));
-        view->buffer->borrowed = true;
-        set_value(plan, value, view);
+exint_status exint_plan_add_input(exint_planner *planner, size_t index, const exint_shape *shape) {
+    exint_plan *plan = planner->plan;
+    const exint_value *value = plan->graph->inputs[index].operand.value;
+    exint_view *view = &plan->inputs[index];
+    *view = (exint_view){.form = exint_plain(value->type), .shape = *shape};
+    exint_view_pack(view, exint_row_major());
+    size_t bytes = exint_view_count(view) * exint_type_size(value->type);
+    EXINT_TRY(exint_builder_add_buffer(&plan->builder, EXINT_BUFFER_INPUT, NULL, bytes, &view->buffer, planner->error));
+    view->buffer->borrowed = true;
+    set_value(plan, value, view);
+    return EXINT_OK;
+}
+
+static exint_status add_inputs(exint_planner *planner, const exint_shape *shapes, const void *const *contents) {
+    exint_plan *plan = planner->plan;
+    EXINT_TRY(take(plan, plan->graph->input_count, sizeof *plan->inputs, (void *)&plan->inputs, planner->error));
+    for (size_t i = 0; i < plan->graph->input_count; i++) {
+        EXINT_TRY(exint_plan_add_input(planner, i, &shapes[i]));
+        if (!may_be_condition(&plan->inputs[i])) continue;
+        plan->inputs[i].buffer->data = contents ? (char *)contents[i] : NULL;
+        plan->is_provisional |= !contents;
     }
     return EXINT_OK;
 }
@@ -133,7 +155,7 @@ static exint_status list_steps(exint_plan *plan, exint_error *error) {
     return EXINT_OK;
 }
 
-static exint_status finish(exint_plan *plan, exint_error *error) {
+exint_status exint_plan_finish(exint_plan *plan, exint_error *error) {
     exint_builder *builder = &plan->builder;
     const exint_context *context = builder->options.context;
     EXINT_TRY(exint_fuse_steps(builder, error));
@@ -173,17 +195,17 @@ static exint_status build(exint_plan *plan, const exint_shape *inputs, const voi
     const exint_graph *graph = plan->graph;
     exint_planner planner = exint_planner_of(plan, NULL, error);
     EXINT_TRY(take(plan, graph->value_count, sizeof *plan->values, (void *)&plan->values, error));
-    EXINT_TRY(add_inputs(plan, inputs, contents, error));
+    EXINT_TRY(add_inputs(&planner, inputs, contents));
     size_t done = 0;
     for (const exint_node *node = graph->first; node; node = node->next) {
         EXINT_TRY(exint_report_progress(plan->builder.options.context, "planning", done++, graph->node_count, error));
-        EXINT_TRY(add_node(&planner, node));
+        EXINT_TRY(exint_plan_add_node(&planner, node));
     }
     plan->deferred = plan->waiting || plan->lone;
     plan->is_provisional &= plan->deferred;
     EXINT_TRY(add_outputs(&planner));
     if (plan->deferred) EXINT_TRY(add_stages(&planner));
-    return finish(plan, error);
+    return exint_plan_finish(plan, error);
 }
 
 /* Leaves the shared `values` all zeros again. */
@@ -208,7 +230,7 @@ static exint_status build_late(exint_plan *plan, exint_stages *stages, exint_nod
     plan->values = stages->values;
     for (size_t done = 0; rest && (planner.put_off < PATIENCE || planner.turn); rest = rest->next) {
         EXINT_TRY(exint_report_progress(context, "planning", done++, plan->graph->node_count, stages->error));
-        EXINT_TRY(add_node(&planner, rest->node));
+        EXINT_TRY(exint_plan_add_node(&planner, rest->node));
     }
     *planner.waiting_end = rest;
     bool is_body = stages->depth > 0;
@@ -217,10 +239,10 @@ static exint_status build_late(exint_plan *plan, exint_stages *stages, exint_nod
     for (const exint_node_link *link = nodes; (plan->deferred || is_body) && link != rest; link = link->next)
         EXINT_TRY(export_outputs(&planner, link->node));
     hand_values_back(plan, nodes, rest);
-    return finish(plan, stages->error);
+    return exint_plan_finish(plan, stages->error);
 }
 
-static exint_status begin(const exint_graph *graph, const exint_build_options *options, exint_plan **plan,
+exint_status exint_plan_begin(const exint_graph *graph, const exint_build_options *options, exint_plan **plan,
                           exint_error *error) {
     EXINT_TRY(exint_allocate_zeroed(&options->context->heap, 1, sizeof **plan, (void *)plan, error));
     exint_builder_init(&(*plan)->builder, options);
@@ -228,7 +250,7 @@ static exint_status begin(const exint_graph *graph, const exint_build_options *o
     return EXINT_OK;
 }
 
-static exint_status conclude(exint_plan *made, exint_status status, exint_plan **plan) {
+exint_status exint_plan_conclude(exint_plan *made, exint_status status, exint_plan **plan) {
     if (status == EXINT_OK)
         *plan = made;
     else
@@ -239,17 +261,17 @@ static exint_status conclude(exint_plan *made, exint_status status, exint_plan *
 exint_status exint_plan_create(const exint_graph *graph, const exint_build_options *options, const exint_shape *inputs,
                                const void *const *contents, exint_plan **plan, exint_error *error) {
     exint_plan *made;
-    EXINT_TRY(begin(graph, options, &made, error));
-    return conclude(made, build(made, inputs, contents, error), plan);
+    EXINT_TRY(exint_plan_begin(graph, options, &made, error));
+    return exint_plan_conclude(made, build(made, inputs, contents, error), plan);
 }
 
 exint_status exint_plan_create_late(exint_stages *stages, exint_node_link *nodes, exint_plan **plan) {
     const exint_graph *graph = stages->first->graph;
     exint_plan *made;
-    EXINT_TRY(begin(graph, &stages->options, &made, stages->error));
+    EXINT_TRY(exint_plan_begin(graph, &stages->options, &made, stages->error));
     exint_status status = build_late(made, stages, nodes);
     if (made->values) memset(made->values, 0, graph->value_count * sizeof *made->values);
-    return conclude(made, status, plan);
+    return exint_plan_conclude(made, status, plan);
 }
 
 bool exint_plan_fits_contents(const exint_plan *plan, const void *const *contents) {
@@ -276,6 +298,7 @@ static exint_plan *joined(exint_plan *first, exint_plan *rest) {
 }
 
 /* Stages may follow one another too deep for recursion. */
+/* NOLINTNEXTLINE(misc-no-recursion): a base has no base */
 void exint_plan_destroy(exint_plan *plan) {
     for (exint_plan *rest = NULL; plan; plan = rest, rest = rest ? rest->sibling : NULL) {
         rest = joined(plan->late, rest);
@@ -283,6 +306,7 @@ void exint_plan_destroy(exint_plan *plan) {
         if (plan->stages) exint_arena_free(&plan->stages->listing_arena);
         if (plan->builder.options.queue) exint_device_plan_destroy(plan);
         exint_builder_free(&plan->builder);
+        exint_base_release(plan->base);
         exint_free(&plan->builder.options.context->heap, plan);
     }
 }

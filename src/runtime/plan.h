@@ -5,6 +5,7 @@
 #ifndef EXINT_RUNTIME_PLAN_H
 #define EXINT_RUNTIME_PLAN_H
 
+#include "base/limits.h"
 #include "plan/builder.h"
 
 #include <exint/session.h>
@@ -44,6 +45,10 @@ typedef struct exint_plan {
 
     struct exint_device_plan *on_device; /* NULL unless the options have a queue */
 
+    /* See base.h. */
+    struct exint_base *base; /* NULL for a whole plan; else `steps` has the base's too */
+    unsigned pause;          /* whole plans that are to follow this one before a base is tried again */
+
     /* See stages.h. */
     struct exint_crossing *imports, *exports;
     struct exint_lone_node *lone;
@@ -58,6 +63,12 @@ typedef struct exint_plan {
  * of those that are the condition of an If. */
 exint_status exint_plan_create(const exint_graph *graph, const exint_build_options *options, const exint_shape *inputs,
                                const void *const *contents, exint_plan **plan, exint_error *error);
+
+/* The same, but sharing steps with a caller's other plans where it can. Those have the same options, and are listed
+ * from the most recently used on, up to a NULL. */
+exint_status exint_plan_create_after(exint_plan *const recent[EXINT_MAX_PLANS], const exint_graph *graph,
+                                     const exint_build_options *options, const exint_shape *inputs,
+                                     const void *const *contents, exint_plan **plan, exint_error *error);
 void exint_plan_destroy(exint_plan *plan);
 
 /* Whether the plan serves such inputs; and the same for their contents alone. */
