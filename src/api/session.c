@@ -44,11 +44,11 @@ void exint_session_forget_plans(exint_session *session) {
     session->is_planned = session->has_run = false;
 }
 
-void exint_session_give_way(exint_session *session) {
+bool exint_session_give_way(exint_session *session) {
     exint_session_forget_plans(session);
     exint_free(heap_of(session), session->memory.data);
     session->memory = (exint_growing_buffer){0};
-    exint_store_trim(session->build.store);
+    return exint_store_trim(session->build.store);
 }
 
 void exint_session_release(exint_session *session) {
@@ -202,10 +202,8 @@ static exint_status making_room(exint_status (*work)(exint_session *, exint_erro
                                 exint_error *error) {
     bool had_plans = session->plans[0] != NULL;
     exint_status status = work(session, error);
-    if (may_have_met_cap(session, status) && had_plans) {
-        exint_session_give_way(session);
-        status = work(session, error);
-    }
+    if (!may_have_met_cap(session, status)) return status;
+    if (exint_session_give_way(session) || had_plans) status = work(session, error);
     if (may_have_met_cap(session, status)) exint_session_give_way(session);
     return status;
 }

@@ -40,8 +40,8 @@ struct exint_session {
 /* The next run then plans afresh. */
 void exint_session_forget_plans(exint_session *session);
 
-/* Also frees the memory that the plans shared. */
-void exint_session_give_way(exint_session *session);
+/* Also frees the memory that the plans shared, and the model's spare packings. True if there were any of those. */
+bool exint_session_give_way(exint_session *session);
 
 /* Checks a tensor, or NULL, against a port. One that is refused leaves the binding unset, so that no later run uses
  * stale memory. */

@@ -28,11 +28,16 @@ exint_status exint_filter_create(exint_context *context, const exint_weights *we
                                  exint_error *error);
 void exint_filter_destroy(exint_filter *filter);
 
-/* Has a filter count, in *spare_bytes, each packing after its first. Filters that share a count make no more of those
- * once it has reached EXINT_MAX_SPARE_PACKING_BYTES. */
-void exint_filter_count_spares(exint_filter *filter, atomic_size_t *spare_bytes);
+/* The packings that a model's filters have beside their smallest. No more are made once they are closed, or have reached
+ * EXINT_MAX_SPARE_PACKING_BYTES. */
+typedef struct {
+    atomic_size_t bytes;
+    atomic_bool are_closed;
+} exint_spare_packings;
 
-/* Frees the packings that no convolution uses, but for the smallest if none is used. */
-void exint_filter_trim(exint_filter *filter);
+void exint_filter_count_spares(exint_filter *filter, exint_spare_packings *spares);
+
+/* Frees the packings that no convolution uses, but for the smallest if none is used. False if that frees none. */
+bool exint_filter_trim(exint_filter *filter);
 
 #endif

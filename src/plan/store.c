@@ -23,7 +23,7 @@ struct exint_store {
     entry *entries;
     char *slab; /* where packed data goes next */
     size_t slab_left, packed_bytes;
-    atomic_size_t spare_packing_bytes;
+    exint_spare_packings spares;
 };
 
 exint_status exint_store_create(exint_context *context, exint_store **store, exint_error *error) {
@@ -46,11 +46,14 @@ void exint_store_destroy(exint_store *store) {
     exint_free(heap, store);
 }
 
-void exint_store_trim(exint_store *store) {
+bool exint_store_trim(exint_store *store) {
+    bool has_freed = false;
     exint_lock(&store->lock);
     for (entry *at = store->entries; at; at = at->next)
-        if (at->filter) exint_filter_trim(at->filter);
+        if (at->filter) has_freed |= exint_filter_trim(at->filter);
     exint_unlock(&store->lock);
+    if (has_freed) store->spares.are_closed = true;
+    return has_freed;
 }
 
 /* Finds a key's entry, or adds an empty one. The caller holds the lock. */
@@ -70,7 +73,7 @@ static exint_status filter_for(exint_store *store, const void *key, size_t bytes
     EXINT_TRY(entry_for(store, &store->filters, key, bytes, &found, error));
     if (!found->filter) {
         EXINT_TRY(exint_filter_create(store->context, weights, &found->filter, error));
-        exint_filter_count_spares(found->filter, &store->spare_packing_bytes);
+        exint_filter_count_spares(found->filter, &store->spares);
     }
     *filter = found->filter;
     return EXINT_OK;

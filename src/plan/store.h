@@ -11,8 +11,8 @@ typedef struct exint_store exint_store;
 exint_status exint_store_create(exint_context *context, exint_store **store, exint_error *error);
 void exint_store_destroy(exint_store *store);
 
-/* Frees the spare packings that no plan uses. */
-void exint_store_trim(exint_store *store);
+/* Frees the spare packings that no plan uses, and says whether there were any. If so, no more are made. */
+bool exint_store_trim(exint_store *store);
 
 /* The one filter for these weights, whose data lasts as long as the store. */
 exint_status exint_store_filter(exint_store *store, const exint_weights *weights, exint_filter **filter,

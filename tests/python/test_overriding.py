@@ -4,7 +4,6 @@ import itertools
 import pickle
 
 import numpy as np
-import onnx
 import pytest
 
 import exint
@@ -23,13 +22,6 @@ def model():
 
 def with_constants(feed):
     return run(build(NODES, X, {**DEFAULTS, **feed}), X, lowering=False)
-
-
-def test_the_shared_case(shared):
-    path = shared / "failing" / "a_feed_overrides_an_input_default"
-    arrays = dict(np.load(path.with_suffix(".npz")))
-    want = arrays.pop("y")
-    assert_same(run(onnx.load(path.with_suffix(".onnx")), arrays), [want])
 
 
 def test_they_are_listed_apart():

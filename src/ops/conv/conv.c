@@ -60,7 +60,8 @@ static candidates compare_algorithms(exint_filter *filter, exint_conv_problem pr
 /* A smaller gain is within the cost model's error, and not worth several times the weights' memory. */
 static bool pays_to_pack(const exint_filter *filter, const candidates *c) {
     const double least_gain = 1.25;
-    return c->gain > least_gain && !(filter->spare_bytes && *filter->spare_bytes >= EXINT_MAX_SPARE_PACKING_BYTES);
+    const exint_spare_packings *spares = filter->spares;
+    return c->gain > least_gain && (!spares || (!spares->are_closed && spares->bytes < EXINT_MAX_SPARE_PACKING_BYTES));
 }
 
 static void pack_part(const void *job, size_t part, size_t thread) {

@@ -160,7 +160,7 @@ void exint_filter_destroy(exint_filter *filter) {
     exint_free(&filter->context->heap, filter);
 }
 
-void exint_filter_count_spares(exint_filter *filter, atomic_size_t *spare_bytes) { filter->spare_bytes = spare_bytes; }
+void exint_filter_count_spares(exint_filter *filter, exint_spare_packings *spares) { filter->spares = spares; }
 
 /* NULL if there is none. */
 static const exint_packed_weights *smallest_packing(const exint_filter *filter) {
@@ -182,23 +182,26 @@ void exint_filter_recount(exint_filter *filter, size_t before) {
     unsigned algorithms = 0;
     for (size_t i = 0; i < EXINT_PACKING_COUNT; i++) algorithms |= filter->packed[i].algorithms;
     filter->packed_algorithms = algorithms;
-    if (filter->spare_bytes) atomic_fetch_add(filter->spare_bytes, exint_filter_spare_bytes(filter) - before);
+    if (filter->spares) atomic_fetch_add(&filter->spares->bytes, exint_filter_spare_bytes(filter) - before);
 }
 
-void exint_filter_trim(exint_filter *filter) {
+bool exint_filter_trim(exint_filter *filter) {
+    bool has_freed = false;
     exint_lock(&filter->lock);
     size_t before = exint_filter_spare_bytes(filter);
     const exint_packed_weights *kept = smallest_packing(filter);
     for (size_t i = 0; i < EXINT_PACKING_COUNT; i++)
         if (filter->packed[i].users) kept = &filter->packed[i];
     for (exint_packed_weights *at = filter->packed; at < filter->packed + EXINT_PACKING_COUNT; at++) {
-        if (at == kept || at->users) continue;
+        if (!at->data || at == kept || at->users) continue;
+        has_freed = true;
         exint_free(&filter->context->heap, at->data);
         at->data = NULL;
         at->algorithms = 0;
     }
     exint_filter_recount(filter, before);
     exint_unlock(&filter->lock);
+    return has_freed;
 }
 
 exint_panels exint_lay_out_filter(const exint_filter *filter, size_t taps_a_segment) {
