@@ -16,19 +16,13 @@ typedef struct {
     bool fits; /* within the limits of ops/formula.h */
 } merging;
 
-static bool is_same_view(const exint_view *a, const exint_view *b) {
-    return a->buffer == b->buffer && a->offset == b->offset && exint_same_layout(a, b);
-}
-
 /* The step that wrote an input as it is read here, unless its result has to be stored anyway. */
 static exint_step *absorbable_writer(const exint_step *step, const exint_view *input) {
     exint_step *writer = input->buffer->writer;
     if (!exint_is_each_of_floats(writer) || input->buffer->outlives_run ||
-        !exint_shape_equal(&input->shape, &step->out->shape) || !is_same_view(input, writer->out))
+        !exint_shape_equal(&input->shape, &step->out->shape) || !exint_is_same_view(input, writer->out))
         return NULL;
-    size_t readings = 0;
-    for (size_t i = 0; i < step->in_count; i++) readings += is_same_view(&step->in[i], input);
-    return readings == input->buffer->readers ? writer : NULL;
+    return exint_readings_like(step, input) == input->buffer->readers ? writer : NULL;
 }
 
 static exint_term_operand operand_for(merging *m, const exint_view *view) {
@@ -38,7 +32,7 @@ static exint_term_operand operand_for(merging *m, const exint_view *view) {
         return operand;
     }
     for (operand.place = 0; (size_t)operand.place < m->formula.inputs; operand.place++)
-        if (is_same_view(m->inputs[operand.place], view)) return operand;
+        if (exint_is_same_view(m->inputs[operand.place], view)) return operand;
     m->fits &= m->formula.inputs < EXINT_FORMULA_INPUTS;
     if (m->fits) m->inputs[m->formula.inputs++] = view;
     return operand;
@@ -116,8 +110,7 @@ static exint_status absorb(exint_builder *builder, exint_step *writer, exint_ste
 }
 
 exint_status exint_fuse_formula(exint_builder *builder, exint_step *step, exint_error *error) {
-    enum { LEAST_ELEMENTS = 2 << 10 }; /* on fewer, merging takes longer than it saves in a run */
-    if (!exint_is_each_of_floats(step) || exint_view_count(step->out) < LEAST_ELEMENTS) return EXINT_OK;
+    if (!exint_is_worth_a_formula(step)) return EXINT_OK;
     for (size_t i = 0; i < step->in_count;) {
         exint_step *writer = absorbable_writer(step, &step->in[i++]);
         merging m;

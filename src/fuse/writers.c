@@ -30,6 +30,21 @@ bool exint_is_each_of_floats(const exint_step *step) {
     return true;
 }
 
+bool exint_is_worth_a_formula(const exint_step *step) {
+    enum { LEAST_ELEMENTS = 2 << 10 };
+    return exint_is_each_of_floats(step) && exint_view_count(step->out) >= LEAST_ELEMENTS;
+}
+
+bool exint_is_same_view(const exint_view *a, const exint_view *b) {
+    return a->buffer == b->buffer && a->offset == b->offset && exint_same_layout(a, b);
+}
+
+size_t exint_readings_like(const exint_step *step, const exint_view *view) {
+    size_t readings = 0;
+    for (size_t i = 0; i < step->in_count; i++) readings += exint_is_same_view(&step->in[i], view);
+    return readings;
+}
+
 static bool stands_for(const exint_step *step, const exint_node *node) {
     for (const exint_node_link *link = step->joined; link; link = link->next)
         if (link->node == node) return true;

@@ -15,6 +15,14 @@ exint_step *exint_feeding_product(const exint_step *step, size_t slot);
 /* Whether it is a function or a formula, from float32 to float32. `step` may be NULL. */
 bool exint_is_each_of_floats(const exint_step *step);
 
+/* The same, and on so many that fusing it saves more in a run than it costs in planning. */
+bool exint_is_worth_a_formula(const exint_step *step);
+
+bool exint_is_same_view(const exint_view *a, const exint_view *b);
+
+/* How many of a step's inputs are that view. */
+size_t exint_readings_like(const exint_step *step, const exint_view *view);
+
 /* Has a step stand for the nodes of another too, which is about to be dropped. */
 exint_status exint_join_nodes(exint_builder *builder, exint_step *step, exint_step *dropped, exint_error *error);
 

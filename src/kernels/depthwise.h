@@ -1,8 +1,9 @@
 /* Depthwise convolution, on a run of pixels in one or two rows of the output.
  *
- * The kernel first stacks the input: each 32-bit lane gets one channel of `stack` rows (four bytes, two int16 or one
- * float), so that a single multiply-add covers that much of a column of the window. Padding is filled in on the way.
- * Where a spare row fits in the stacks, a second set of weights, moved down by one, yields a second output row. */
+ * A kernel on codes first stacks the input: each 32-bit lane gets one channel of `stack` rows (four bytes or two
+ * int16), so that a single multiply-add covers that much of a column of the window. Padding is filled in on the way.
+ * Where a spare row fits in the stacks, a second set of weights, moved down by one, yields a second output row.
+ * The kernel on floats has stacks of one, needs no scratch, and passes over the padding. */
 #ifndef EXINT_KERNELS_DEPTHWISE_H
 #define EXINT_KERNELS_DEPTHWISE_H
 
@@ -19,15 +20,15 @@ typedef struct {
     size_t channels, pixels, output_rows;
     size_t kernel_height, kernel_width, stride, dilation;
 
-    /* [channels / block][stacks][kernel_width][2 output rows][block][stack], padded with 0. */
+    /* [channels / block][stacks][kernel_width][2 output rows][block][stack], padded with 0. Floats have one row. */
     const void *weights;
     void *scratch; /* 4 x block bytes for each stack of each column that pixels + EXINT_DEPTHWISE_SPARE windows span */
 
-    exint_tile_output out; /* for the first row, without a residual; a fused epilogue is for codes only */
+    exint_tile_output out; /* for the first row; only floats may have a residual */
     size_t row_pitch;
 } exint_depthwise_args;
 
-enum { EXINT_DEPTHWISE_SPARE = 3 };
+enum { EXINT_DEPTHWISE_SPARE = 3, EXINT_DEPTHWISE_FLOAT_PIXELS = 8 /* that are done together */ };
 
 /* The sums are those of gemm.h. Floats are added in the window's order, row by row. */
 typedef struct {

@@ -1,4 +1,4 @@
-/* The body of depthwise.h. A template defines STACK as 4, 2 or 1, and includes this. */
+/* The body of depthwise.h, for codes. A template defines STACK as 4 or 2, and includes this. */
 #ifndef EXINT_KERNELS_DEPTHWISE_BODY_H
 #define EXINT_KERNELS_DEPTHWISE_BODY_H
 
@@ -9,8 +9,7 @@
 enum {
     NV = STACK == 4 || VEC_REGISTERS == 32 ? 4 : 2, /* vectors of sums in a block of channels */
     BLOCK = NV * LANES,
-    SUMS = VEC_REGISTERS / 2,
-    ELEMENT = STACK == 1 ? sizeof(float) : 1
+    SUMS = VEC_REGISTERS / 2
 };
 
 /* What stacking takes off each code, padding included. */
@@ -25,12 +24,10 @@ INLINE vi32 multiply_add(vi32 sum, vi32 x, vi32 w) {
     return signed_dot4(sum, x, w);
 #elif STACK == 4
     return dot4(sum, x, w);
-#elif STACK == 2 && defined(VEC_HAS_DOT2_PLANAR)
+#elif defined(VEC_HAS_DOT2_PLANAR)
     return dot2_planar(sum, x, w);
-#elif STACK == 2
-    return dot2(sum, x, w);
 #else
-    return (vi32)f32_fma((vf32)x, (vf32)w, (vf32)sum);
+    return dot2(sum, x, w);
 #endif
 }
 
@@ -41,7 +38,7 @@ INLINE void stack_pixels(size_t nv, const uint8_t *const *pixels, size_t count, 
     EXINT_UNROLLED (i, 4) x[i] = (vu8)vec_order_for_zip(vec_load_part(pixels[i], count), 2) ^ (uint8_t)(flip ^ CENTRE);
     EXINT_UNROLLED (j, nv)
         to[j] = (vi32)i16_zip((vi16)u8_zip(x[0], x[1], j / 2), (vi16)u8_zip(x[2], x[3], j / 2), j % 2);
-#elif STACK == 2
+#else
     EXINT_UNROLLED (j, nv) {
         size_t first = j / 2 * 2 * LANES, some = j / 2 < (nv - 1) / 2 ? 2 * LANES : count - first;
         vi16 x[2];
@@ -52,10 +49,6 @@ INLINE void stack_pixels(size_t nv, const uint8_t *const *pixels, size_t count, 
         to[j] = (vi32)i16_zip(x[0], x[1], j % 2);
 #endif
     }
-#else
-    (void)flip;
-    EXINT_UNROLLED (j, nv)
-        to[j] = vec_load_part(pixels[0] + j * VEC_BYTES, 4 * (j + 1 < nv ? LANES : count - j * LANES));
 #endif
 }
 
@@ -69,7 +62,7 @@ INLINE void find_pixels(const exint_depthwise_args *d, size_t stack, size_t x, s
                         const uint8_t **pixels, size_t *pitches) {
     EXINT_UNROLLED (i, STACK) {
         const uint8_t *row = d->input_rows[stack * STACK + i];
-        pixels[i] = row ? row + x * d->input_pitch + c * ELEMENT : (const uint8_t *)padding;
+        pixels[i] = row ? row + x * d->input_pitch + c : (const uint8_t *)padding;
         pitches[i] = row ? d->input_pitch : 0;
     }
 }
@@ -103,7 +96,7 @@ INLINE void convolve_rows(size_t rows, size_t nv, const exint_depthwise_args *d,
     const size_t fit = SUMS / (rows * nv), together = fit >= 4 ? 4 : (fit + 1) / 2 + (fit == 2);
     const vi32 *weights = (const vi32 *)d->weights + c / BLOCK * d->stacks * d->kernel_width * 2 * NV;
     strip s;
-    strip_init(&s, STACK > 1 ? d->out.fused : NULL, d->out.channel + c, nv, count);
+    strip_init(&s, d->out.fused, d->out.channel + c, nv, count);
     for (size_t p = 0; p < d->pixels; p += together) {
         vi32 sums[2][4 * NV];
         EXINT_UNROLLED (r, rows)
@@ -131,7 +124,7 @@ INLINE void convolve_rows(size_t rows, size_t nv, const exint_depthwise_args *d,
 INLINE void convolve_block(size_t nv, const exint_depthwise_args *d, span columns, size_t c, size_t count,
                            uint8_t flip) {
     stack_rows(nv, d, columns, c, count, flip);
-    if (STACK > 1 && d->output_rows == 2)
+    if (d->output_rows == 2)
         convolve_rows(2, nv, d, columns.reserved, c, count);
     else
         convolve_rows(1, nv, d, columns.reserved, c, count);
@@ -216,9 +209,9 @@ static __attribute__((noinline)) void convolve_from(const exint_depthwise_args *
 }
 
 INLINE void assert_args(const exint_depthwise_args *d) {
-    assert(d->pixels > 0 && (d->output_rows == 1 || (STACK > 1 && d->output_rows == 2)));
+    assert(d->pixels > 0 && (d->output_rows == 1 || d->output_rows == 2));
     assert(d->kernel_height + d->output_rows - 1 <= d->stacks * STACK);
-    assert(!d->out.residual && !d->out.bias && (STACK > 1 || !d->out.fused));
+    assert(!d->out.residual && !d->out.bias && !d->out.floats);
     (void)d;
 }
 

@@ -21,9 +21,17 @@ typedef struct {
     int32_t residual_zero;
 } exint_fused_epilogue;
 
+/* The epilogue from float sums to floats, without an activation or a second scale. Arrays are as above. */
 typedef struct {
-    /* NULL: the 32-bit sums are written, in whole vectors. */
+    const float *scales, *offsets;
+    bool has_bounds, has_add_bounds; /* that are not infinite */
+    float low, high, add_low, add_high;
+} exint_float_epilogue;
+
+typedef struct {
+    /* With neither, the 32-bit sums are written, in whole vectors. */
     const exint_fused_epilogue *fused;
+    const exint_float_epilogue *floats;
     size_t channel; /* of the tile's first column */
     void *data;
     size_t pitch;            /* bytes from one row of the tile to the next */

@@ -34,7 +34,7 @@ typedef struct {
     const void *ahead;
     size_t ahead_bytes;
 
-    exint_tile_output out; /* only a microkernel on codes takes a fused epilogue or a bias */
+    exint_tile_output out; /* only a microkernel on codes takes `fused` or a bias, and one on floats `floats` */
 } exint_gemm_args;
 
 /* What a kernel on codes takes off each code of the left operand before it multiplies. */

@@ -5,6 +5,13 @@
 #ifndef EXINT_KERNELS_GEMM_LOOP_H
 #define EXINT_KERNELS_GEMM_LOOP_H
 
+#include "kernels/float_epilogue_simd.h"
+
+/* A template for floats says so. */
+#ifndef ON_FLOATS
+#define ON_FLOATS false
+#endif
+
 /* A template with a long body gets only two heights of short tile, to save code, and its strip stays in memory. */
 #ifndef LONG_BODY
 #define LONG_BODY false
@@ -19,10 +26,15 @@ INLINE void multiply_tile(size_t mr, size_t nv, const exint_gemm_args *g, const 
 INLINE void write_rows(size_t nv, const exint_gemm_args *g, const strip *s, size_t row, size_t count,
                        const vi32 *sums) {
     const exint_tile_output *out = &g->out;
-    if (FUSES_EPILOGUE)
+    if (FUSES_EPILOGUE) {
         write_tile(s, MR, nv, sums, count, out, row * out->pitch, row * out->residual_pitch);
-    else
+    } else if (ON_FLOATS) {
+        vf32 floats[MR * NV];
+        EXINT_UNROLLED (i, MR * nv) floats[i] = (vf32)sums[i];
+        write_floats(out, row, 0, MR, nv, count, LANES, floats);
+    } else {
         store_sums(MR, nv, sums, count, (uint8_t *)out->data + row * out->pitch, out->pitch);
+    }
 }
 
 INLINE void multiply_panel(size_t nv, const exint_gemm_args *g) {

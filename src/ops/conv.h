@@ -6,6 +6,7 @@
 
 #include "ops/epilogue.h"
 #include "ops/filter.h"
+#include "ops/tail.h"
 #include "ops/window.h"
 
 typedef enum {
@@ -46,8 +47,9 @@ bool exint_conv_may_choose(exint_filter *filter, const exint_conv_problem *probl
 
 typedef struct exint_conv exint_conv;
 
-/* Plans, and packs the filter if need be. Where the choice is the cost model's, a filter that has a packing gets another
- * only for a clear gain, and if there is room for it. The filter must outlive the result. Set an epilogue before running. */
+/* Plans, and packs the filter if need be. Where the choice is the cost model's, a filter that has a packing gets
+ * another only for a clear gain, and if there is room for it. The filter must outlive the result. Set an epilogue
+ * before running. */
 exint_status exint_conv_create(exint_filter *filter, const exint_conv_problem *problem, exint_conv **conv,
                                exint_error *error);
 void exint_conv_destroy(exint_conv *conv);
@@ -77,6 +79,7 @@ typedef struct {
     const void *residual;
     size_t residual_pitch;   /* elements from one pixel to the next; may be 0 */
     const float *row_scales; /* NULL, or a factor for each output pixel */
+    const exint_tail *tail;  /* may be NULL */
     const exint_conv *next;  /* NULL, or the convolution that runs next, whose first weights are then fetched early */
     void *scratch;           /* aligned to a cache line */
     /* 0, or the scratch's size if that is more than is needed. Convolutions that share one then give each thread the

@@ -107,3 +107,7 @@ void exint_for_each(const exint_context *context, const exint_loop *loop, char *
                     const void *params) {
     exint_loop_run(context, loop, SIZE_MAX, data, run_tile, &(function){row, params});
 }
+
+void exint_for_each_in_tile(const exint_tile *tile, const exint_loop *loop, exint_row_fn *row, const void *params) {
+    run_tile(tile, loop, &(function){row, params});
+}

@@ -13,4 +13,7 @@ enum { EXINT_CHUNK = 512 };
 void exint_for_each(const exint_context *context, const exint_loop *loop, char *const *data, exint_row_fn *row,
                     const void *params);
 
+/* The same for one tile of the loop, on this thread. */
+void exint_for_each_in_tile(const exint_tile *tile, const exint_loop *loop, exint_row_fn *row, const void *params);
+
 #endif

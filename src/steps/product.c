@@ -86,6 +86,19 @@ static void set_epilogue_for_run(const exint_step *step, const exint_run *run, e
     exint_conv_set_epilogue_in(p->conv, &epilogue, (char *)run->scratch + scales_bytes(p));
 }
 
+static exint_tail tail_of(const exint_step *step) {
+    const exint_each_step *each = ((const exint_product_step *)step->params)->tail;
+    exint_tail tail = {.row = each->row,
+                       .params = exint_row_params(&each->each),
+                       .loop = each->loop,
+                       .data = {exint_view_data(step->out)}};
+    for (size_t i = 1; i < tail.loop.operands; i++) {
+        const exint_view *other = exint_slot(step, EXINT_PRODUCT_TAIL + i - 1);
+        tail.data[i] = other ? exint_view_data(other) : tail.data[0];
+    }
+    return tail;
+}
+
 static exint_status run_product(const exint_step *step, const exint_run *run) {
     const exint_product_step *p = step->params;
     exint_conv_io io = {.input = exint_view_data(&step->in[EXINT_PRODUCT_INPUT]),
@@ -100,6 +113,8 @@ static exint_status run_product(const exint_step *step, const exint_run *run) {
     } else if (!exint_has_fixed_epilogue(step)) {
         set_epilogue_for_run(step, run, &io);
     }
+    exint_tail tail;
+    if (p->tail) tail = tail_of(step), io.tail = &tail;
     exint_conv_run(p->conv, &io);
     return EXINT_OK;
 }

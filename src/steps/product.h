@@ -2,6 +2,7 @@
 #ifndef EXINT_STEPS_PRODUCT_H
 #define EXINT_STEPS_PRODUCT_H
 
+#include "steps/each.h"
 #include "steps/product_terms.h"
 
 /* Its input slots. All but the first two may be empty. */
@@ -11,7 +12,8 @@ enum {
     EXINT_PRODUCT_RESIDUAL,    /* dense, with its channels last; the epilogue adds it */
     EXINT_PRODUCT_INPUT_ZERO,  /* a byte that comes with each run */
     EXINT_PRODUCT_INPUT_SCALE, /* likewise a float32 */
-    EXINT_PRODUCT_SLOTS
+    EXINT_PRODUCT_TAIL,        /* and on: the tail's inputs, where an empty slot stands for the product's result */
+    EXINT_PRODUCT_SLOTS = EXINT_PRODUCT_TAIL + EXINT_FORMULA_INPUTS
 };
 
 /* The params of EXINT_STEP_PRODUCT. */
@@ -22,6 +24,7 @@ typedef struct {
     int channel_axis;             /* of the step's output */
     bool terms_last;              /* the epilogue's arrays are the model's */
     exint_trained_input *trained; /* NULL unless the step quantizes its own input */
+    exint_each_step *tail;        /* NULL, or what is then done to each float; its loop is by pixel and channel */
 
     /* Set when the step is finished. */
     exint_filter *own_filter; /* for weights that do not last as long as the model */

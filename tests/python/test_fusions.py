@@ -33,10 +33,13 @@ def check_fusion(nodes, steps, outputs=("y",)):
     [
         ("a = Conv(x, w) b = Relu(a) y = Clip(b, low, high)", ["Conv"]),
         ("a = Conv(x, w) b = Conv(a, w) c = Relu(b) d = Add(a, c) y = Clip(d, low, high)", ["Conv", "Conv"]),
-        ("a = Conv(x, w) b = Conv(x, w) c = Tanh(b) y = Add(a, c)", ["Conv", "Tanh", "Conv"]),
-        ("a = Conv(x, w) b = Relu(a) y = Mul(a, b)", ["Conv", "Mul"]),
-        ("a = Conv(x, w) y = Add(a, a)", ["Conv", "Add"]),
-        ("a = Conv(x, w) y = Add(a, x)", ["Conv", "Add"]),  # x has another order in memory
+        ("a = Conv(x, w) b = Conv(x, w) c = Softmax<axis=1>(b) y = Add(a, c)", ["Conv", "Softmax", "Conv"]),
+        ("a = Conv(x, w) b = Relu(a) y = Mul(a, b)", ["Conv"]),
+        ("a = Conv(x, w) y = Add(a, a)", ["Conv"]),
+        ("a = Conv(x, w) b = Conv(x, w) c = Conv(x, w) d = Add(b, a) e = Mul(d, a) y = Sub(e, c)", ["Conv"] * 3),
+        ("a = Conv(x, w) b = Conv(a, w) c = Add(b, a) y = Div(c, a)", ["Conv"] * 2),  # a is not overwritten
+        ("a = Conv(x, w) b = Tanh(a) c = Softmax<axis=1>(a) y = Mul(b, c)", ["Conv", "Softmax", "Mul"]),
+        ("a = Conv(x, w) y = Add(a, x)", ["Conv"]),  # x has another order in memory
         ("a = Mul(x, high) b = Add(a, high) c = Relu(b) d = Mul(a, c) e = Sub(low, d) y = Div(e, a)", ["Div"]),
         ("a = Exp(x) b = Sin(a) c = Softmax(a) d = Add(a, b) y = Mul(c, d)", ["Exp", "Softmax", "Mul"]),
         ("a = Mul(x, bias) b = Tanh(a) c = Add(b, x) y = Relu(c)", ["Relu"]),
@@ -44,6 +47,39 @@ def check_fusion(nodes, steps, outputs=("y",)):
 )
 def test_float_steps(nodes, steps):
     check_fusion(nodes, steps)
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+@pytest.mark.parametrize(
+    ("product", "shape", "weights"),
+    [
+        ("Conv<pads=[1, 1, 1, 1]>(x, k)", (2, 5, 19, 30), (21, 5, 3, 3)),
+        ("Conv<group=3>(x, k)", (1, 6, 20, 20), (60, 2, 1, 1)),
+        ("Conv<group=44, pads=[2, 2, 2, 2]>(x, k)", (2, 44, 3, 170), (44, 1, 5, 5)),
+        ("Conv<group=640, pads=[1, 1, 1, 1]>(x, k)", (1, 640, 1, 50), (640, 1, 3, 3)),
+        ("Conv(x, k)", (1, 700, 2, 3), (900, 700, 1, 1)),
+        (
+            "Conv<pads=[1, 1, 1, 1]>(d, q)",
+            (1, 32, 24, 24),
+            (32, 32, 3, 3),
+        ),  # by Winograd's algorithm, on most processors
+    ],
+)
+def test_a_tail_reaches_every_part_of_a_product_once(product, shape, weights, threads):
+    inputs, gain = {"x": sample(shape)}, sample((weights[0], 1, 1))
+    constants = CONSTANTS | {"k": sample(weights), "codes": sample(weights, np.int8), "gain": gain}
+    nodes = f"c = Q(x, scale, zero) d = DQ(c, scale, zero) q = DQ(codes, fine) a = {product}"
+    (a,) = run(build(nodes, inputs, constants, outputs=["a"]), inputs)
+    model = build(f"{nodes} b = Abs(a) e = Mul(b, gain) y = Sub(e, a)", inputs, constants)
+    assert "Sub" not in step_names(model, inputs)
+    assert_same(run(model, inputs, threads=threads), [np.abs(a) * gain - a])
+
+
+def test_padding_times_an_infinite_weight_is_no_number():
+    inputs, weights = {"x": np.ones((1, 2, 1, 3), np.float32)}, np.ones((2, 1, 1, 3), np.float32)
+    weights[0, 0, 0, 0] = np.inf
+    (y,) = run(build("y = Conv<group=2, pads=[0, 1, 0, 1]>(x, k)", inputs, {"k": weights}), inputs)
+    np.testing.assert_array_equal(y.ravel(), [np.nan, np.inf, np.inf, 2, 3, 2])
 
 
 def test_a_result_that_is_an_output_is_not_changed():

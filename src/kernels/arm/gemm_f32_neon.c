@@ -13,6 +13,7 @@ INLINE void accumulate(size_t mr, size_t nv, const exint_gemm_args *g, size_t ro
     accumulate_in_place(mr, nv, g, row, ahead, sums);
 }
 
+#define ON_FLOATS true
 #include "kernels/gemm_loop.h"
 
 const exint_gemm_kernel EXINT_KERNELS(gemm_f32) = {GEMM_KERNEL_FIELDS, .speed = 2 * LANES};

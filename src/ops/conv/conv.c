@@ -261,8 +261,10 @@ void exint_conv_run(const exint_conv *conv, const exint_conv_io *io) {
                                                    .pitch = conv->problem.window.output_pitch * size,
                                                    .residual = conv->has_residual ? io->residual : NULL,
                                                    .residual_pitch = io->residual_pitch * size,
-                                                   .row_scales = io->row_scales},
+                                                   .row_scales = io->row_scales,
+                                                   .tail = conv->method->applies_tails ? io->tail : NULL},
                                         .next = weights_of(io->next),
                                         .scratch = io->scratch,
                                         .scratch_pitch = share / EXINT_CACHE_LINE * EXINT_CACHE_LINE});
+    if (io->tail && !conv->method->applies_tails) exint_apply_whole_tail(conv->context, io->tail);
 }

@@ -11,7 +11,7 @@ typedef struct {
     size_t strips;               /* of one image: each is the output rows that are done together */
     size_t parts, part_channels; /* of a strip */
     size_t tasks;
-    size_t block_bytes;
+    size_t sets, block_bytes; /* of weights: a set for each output row that stacks could yield */
     size_t rows_at, stacked_at, sums_at, sums_pitch;
 } depthwise_plan;
 
@@ -27,6 +27,7 @@ static const char *obstacle(const exint_filter *filter, const exint_conv_problem
     const exint_weights *w = &filter->weights;
     const exint_axis *x = &problem->window.x;
     if (w->inputs != 1 || w->outputs != w->groups) return "each group must have one input and one output channel";
+    if (filter->lacks_finite_taps) return "a weight is not finite, so the padding would count";
     size_t columns = exint_axis_span(x, 2 * EXINT_DEPTHWISE_SPARE + 1);
     return columns * w->height > MOST_STACKED_PIXELS ? "its windows are too large, or too far apart" : NULL;
 }
@@ -63,9 +64,13 @@ static exint_status plan_depthwise(exint_conv *conv, exint_error *error) {
     plan->strips = exint_divide_up(w->y.output, plan->rows_together);
 
     size_t column_bytes = plan->stacks * kernel->block * 4;
-    size_t pixels = exint_round_up(exint_vary_block(conv, stacked_bytes / (column_bytes * w->x.stride)), 4);
-    plan->pixels_together = exint_round_up(exint_divide_up(w->x.output, exint_divide_up(w->x.output, pixels)), 4);
-    size_t columns = exint_axis_span(&w->x, plan->pixels_together + EXINT_DEPTHWISE_SPARE);
+    bool on_floats = kernel->stack == 1;
+    size_t unit = on_floats ? EXINT_DEPTHWISE_FLOAT_PIXELS : EXINT_DEPTHWISE_SPARE + 1;
+    size_t pixel_bytes =
+        on_floats ? channels * sizeof(float) : column_bytes * w->x.stride; /* a tail finds them again */
+    size_t pixels = exint_round_up(exint_vary_block(conv, stacked_bytes / pixel_bytes), unit);
+    plan->pixels_together = exint_round_up(exint_divide_up(w->x.output, exint_divide_up(w->x.output, pixels)), unit);
+    size_t columns = on_floats ? 0 : exint_axis_span(&w->x, plan->pixels_together + EXINT_DEPTHWISE_SPARE);
 
     cut_into_tasks(conv, plan);
 
@@ -77,8 +82,9 @@ static exint_status plan_depthwise(exint_conv *conv, exint_error *error) {
     plan->sums_at = exint_reserve(&bytes, 2 * plan->pixels_together * plan->sums_pitch);
     conv->scratch_bytes = exint_checked_mul(bytes, conv->context->threads);
 
-    plan->block_bytes = w->x.kernel * 2 * column_bytes;
-    conv->sums = (exint_sums_kind){.are_floats = kernel->stack == 1, .centring = kernel->centring};
+    plan->sets = on_floats ? 1 : 2;
+    plan->block_bytes = w->x.kernel * plan->sets * column_bytes;
+    conv->sums = (exint_sums_kind){.are_floats = on_floats, .centring = kernel->centring};
     conv->packing = kernel->stack == 4 ? EXINT_STACKS_OF_BYTES : EXINT_STACKS_OF_WORDS;
     conv->parts = channels / kernel->block;
     conv->packed_bytes = exint_checked_mul(conv->parts, plan->block_bytes);
@@ -106,7 +112,7 @@ static void pack(const exint_conv *conv, size_t part, void *packed) {
     for (size_t down = 0; down < (w->height % stack != 0 ? 2 : 1); down++)
         for (size_t y = 0; y < w->height; y++)
             for (size_t x = 0; x < w->width; x++) {
-                char *lanes = to + (((y + down) / stack * w->width + x) * 2 + down) * block * 4;
+                char *lanes = to + (((y + down) / stack * w->width + x) * plan->sets + down) * block * 4;
                 for (size_t c = 0; c < channels; c++)
                     pack_weight(conv->filter, stack, part * block + c, y, x, lanes + 4 * c, (y + down) % stack);
             }
@@ -116,6 +122,8 @@ static void pack(const exint_conv *conv, size_t part, void *packed) {
 typedef struct {
     size_t image, y, x;
 } place;
+
+static size_t index_of(const exint_window *w, place at) { return (at.image * w->y.output + at.y) * w->x.output + at.x; }
 
 /* Points `args` at the input rows that an output row sees, from the given channel on. */
 static void find_rows(const exint_conv_job *job, place at, size_t channel, exint_depthwise_args *args, char *scratch) {
@@ -137,8 +145,8 @@ static void convolve_pixels(const exint_conv_job *job, place at, size_t first, s
                             char *scratch) {
     const depthwise_plan *plan = job->conv->plan;
     const exint_window *w = &job->conv->problem.window;
-    size_t pixel = (at.image * w->y.output + at.y) * w->x.output + at.x;
-    if (exint_result_fuses(&job->result) && !job->result.residual) {
+    size_t pixel = index_of(w, at);
+    if (exint_result_fuses_floats(&job->result) || (exint_result_fuses(&job->result) && !job->result.residual)) {
         find_rows(job, at, first, args, scratch);
         args->channels = end - first;
         args->out = exint_fused_output(&job->result, pixel, first);
@@ -191,6 +199,8 @@ static void run_task(const void *argument, size_t task, size_t thread) {
             args.pixels = exint_min(plan->pixels_together, w->x.output - at.x);
             args.first_column = exint_axis_input(&w->x, at.x, 0);
             convolve_pixels(job, at, first, end, &args, scratch);
+            for (size_t r = 0; r < args.output_rows; r++)
+                exint_apply_tail(job->result.tail, index_of(w, at) + r * w->x.output, args.pixels, first, end - first);
         }
         left -= parts;
     }
@@ -205,4 +215,5 @@ const exint_conv_method exint_depthwise_method = {.obstacle = obstacle,
                                                   .plan_bytes = sizeof(depthwise_plan),
                                                   .plan = plan_depthwise,
                                                   .pack = pack,
-                                                  .run = run};
+                                                  .run = run,
+                                                  .applies_tails = true};

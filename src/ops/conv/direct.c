@@ -199,4 +199,5 @@ const exint_conv_method exint_direct_method = {.obstacle = obstacle,
                                                .plan_bytes = sizeof(direct_plan),
                                                .plan = plan_direct,
                                                .pack = pack,
-                                               .run = run};
+                                               .run = run,
+                                               .applies_tails = true};

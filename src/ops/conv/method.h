@@ -31,6 +31,7 @@ typedef struct {
     void (*pack)(const exint_conv *conv, size_t part, void *packed);
 
     void (*run)(const exint_conv_job *job);
+    bool applies_tails; /* if not, a tail follows the run */
 
     /* For a method that is built on other convolutions; else NULL. */
     void (*set_epilogue)(exint_conv *conv, const exint_epilogue *epilogue);

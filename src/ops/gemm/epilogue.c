@@ -142,6 +142,22 @@ static void set_fused(exint_fused_epilogue *r, const tables *t, size_t channels,
                                 .residual_zero = e->add.b_zero};
 }
 
+/* Adding 0 turns an offset of -0.0 into 0, which hides the sign of a sum of 0. That alone would show whether an
+ * algorithm multiplies the padding or passes over it. */
+static void set_for_float_sums(exint_packed_epilogue *packed, const tables *t, size_t channels,
+                               const exint_epilogue *e) {
+    for (size_t c = 0; c < channels; c++) t->offsets[c] += 0.0F;
+    if (e->output_type != EXINT_FLOAT32 || e->act != EXINT_ACT_NONE || e->post_scale != 1) return;
+    packed->floats = (exint_float_epilogue){.scales = t->scales,
+                                            .offsets = t->offsets,
+                                            .has_bounds = e->low != -INFINITY || e->high != INFINITY,
+                                            .has_add_bounds = e->add_low != -INFINITY || e->add_high != INFINITY,
+                                            .low = e->low,
+                                            .high = e->high,
+                                            .add_low = e->add_low,
+                                            .add_high = e->add_high};
+}
+
 void exint_pack_epilogue(exint_packed_epilogue *packed, const exint_filter *filter, exint_sums_kind sums,
                          exint_type input_type, const exint_epilogue *epilogue) {
     const exint_epilogue *e = epilogue;
@@ -168,7 +184,11 @@ void exint_pack_epilogue(exint_packed_epilogue *packed, const exint_filter *filt
     for (size_t c = 0; filter->weights.type != EXINT_FLOAT32 && c < channels; c++)
         t.late_bias[c] = e->bias ? e->bias[c] : 0;
     packed->given_bias = t.late_bias;
-    if (!sums.are_floats) set_bias(packed, &t, filter, sums, e);
+    packed->floats.scales = NULL;
+    if (sums.are_floats)
+        set_for_float_sums(packed, &t, channels, e);
+    else
+        set_bias(packed, &t, filter, sums, e);
     packed->can_fuse = !sums.are_floats && is_common_case(&packed->params, e);
     for (size_t c = 0; packed->can_fuse && c < channels; c++) packed->can_fuse = fit_channel(&t, filter, c);
     if (packed->can_fuse) set_fused(&packed->fused, &t, channels, e);
@@ -197,17 +217,16 @@ static void apply(const void *result, const exint_gemm_tile *tile) { exint_apply
 exint_gemm_epilogue exint_epilogue_of_result(const exint_result *result) {
     const exint_result *r = result;
     const exint_epilogue_params *params = &r->epilogue->params;
-    bool fuses = exint_result_fuses(r);
-    bool adds_bias = params->output_type == EXINT_INT32 && !params->float_sums && !params->weight_zeros;
-    return (exint_gemm_epilogue){.direct = {.fused = fuses ? &r->epilogue->fused : NULL,
-                                            .data = fuses || adds_bias ? r->data : NULL,
-                                            .pitch = r->pitch,
-                                            .residual = r->residual,
-                                            .residual_pitch = r->residual_pitch,
-                                            .bias = adds_bias ? params->bias : NULL},
+    exint_tile_output direct = {0};
+    if (exint_result_fuses(r) || exint_result_fuses_floats(r))
+        direct = exint_fused_output(r, 0, 0);
+    else if (params->output_type == EXINT_INT32 && !params->float_sums && !params->weight_zeros)
+        direct = (exint_tile_output){.data = r->data, .pitch = r->pitch, .bias = params->bias};
+    return (exint_gemm_epilogue){.direct = direct,
                                  .apply = apply,
                                  .self = r,
                                  .needs_row_sums = params->weight_zeros != NULL,
+                                 .tail = r->tail,
                                  .touched = r->residual ? (const char *)r->residual : r->data,
                                  .touched_pitch = r->residual ? r->residual_pitch : r->pitch};
 }

@@ -22,10 +22,11 @@ static inline exint_sums_kind exint_sums_of_panels(const exint_panels *panels) {
 typedef struct {
     const exint_epilogue_kernels *kernels;
     exint_epilogue_params params;
-    exint_fused_epilogue fused; /* the same, for a kernel to apply itself, */
-    bool can_fuse;              /* if that is possible */
-    const int32_t *given_bias;  /* for integer weights: the bias as it was given, or zeros */
-    uint8_t zero;               /* the input's zero point, for unsigned codes */
+    exint_fused_epilogue fused;  /* the same, for a kernel to apply itself, */
+    bool can_fuse;               /* if that is possible */
+    exint_float_epilogue floats; /* likewise for float sums, unless its scales are NULL */
+    const int32_t *given_bias;   /* for integer weights: the bias as it was given, or zeros */
+    uint8_t zero;                /* the input's zero point, for unsigned codes */
     size_t output_size;
     void *tables; /* exint_packed_epilogue_bytes of memory, the owner's to provide */
 } exint_packed_epilogue;
@@ -43,17 +44,25 @@ typedef struct {
     const uint8_t *residual; /* may be NULL */
     size_t residual_pitch;
     const float *row_scales; /* may be NULL */
+    const exint_tail *tail;  /* may be NULL; applying it is left to whoever knows that a part is complete */
 } exint_result;
 
 static inline bool exint_result_fuses(const exint_result *r) { return r->epilogue->can_fuse && !r->row_scales; }
 
+static inline bool exint_result_fuses_floats(const exint_result *r) {
+    return r->epilogue->floats.scales && !r->row_scales;
+}
+
 /* Where a kernel that applies the epilogue itself puts the tile that starts at that row and column. */
 static inline exint_tile_output exint_fused_output(const exint_result *r, size_t row, size_t column) {
-    return (exint_tile_output){.fused = &r->epilogue->fused,
+    const exint_packed_epilogue *e = r->epilogue;
+    size_t offset = column * e->output_size;
+    return (exint_tile_output){.fused = e->can_fuse ? &e->fused : NULL,
+                               .floats = e->can_fuse ? NULL : &e->floats,
                                .channel = column,
-                               .data = r->data + row * r->pitch + column,
+                               .data = r->data + row * r->pitch + offset,
                                .pitch = r->pitch,
-                               .residual = r->residual ? r->residual + row * r->residual_pitch + column : NULL,
+                               .residual = r->residual ? r->residual + row * r->residual_pitch + offset : NULL,
                                .residual_pitch = r->residual_pitch};
 }
 

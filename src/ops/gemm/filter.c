@@ -3,6 +3,7 @@
 #include "base/lock.h"
 #include "base/size.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -109,8 +110,17 @@ static void survey_weights(exint_filter *filter) {
     for (size_t o = 0; o < w->outputs; o++) filter->shifts[o] = filter->fits_bytes ? filter->zeros[o] : 128 - flip;
 }
 
+static bool lacks_finite_taps(const exint_filter *filter) {
+    const exint_weights *w = &filter->weights;
+    for (size_t o = 0; w->inputs == 1 && w->outputs == w->groups && o < w->outputs; o++)
+        for (size_t tap = 0; tap < filter->taps; tap++)
+            if (!isfinite(exint_weight_real(w, exint_weight_at(w, o, tap / w->width, tap % w->width, 0)))) return true;
+    return false;
+}
+
 void exint_filter_replace(exint_filter *filter, const void *data, const int32_t *zeros, size_t zero_count) {
     filter->weights.data = data;
+    filter->lacks_finite_taps = filter->weights.type == EXINT_FLOAT32 && lacks_finite_taps(filter);
     if (filter->weights.type == EXINT_FLOAT32) return;
     for (size_t o = 0; o < filter->weights.outputs; o++)
         filter->zeros[o] = zero_count == 0 ? 0 : zeros[zero_count == 1 ? 0 : o];

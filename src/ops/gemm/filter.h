@@ -40,6 +40,7 @@ struct exint_filter {
     uint64_t most_magnitude;
     int32_t most_weight; /* in absolute value */
     bool fits_bytes;
+    bool lacks_finite_taps; /* for floats; only looked for where each group has one input and one output */
 
     pthread_mutex_t lock;
     struct exint_shared_epilogue *epilogues[EXINT_SHARED_EPILOGUES]; /* each is one block; see ops/conv/conv.c */

@@ -115,10 +115,20 @@ static exint_region region_ahead(const progress *at, const exint_panels *p, size
 
 static exint_tile_output output_at(exint_tile_output out, size_t row, size_t column) {
     out.channel = column;
-    out.data = (char *)out.data + row * out.pitch + column * (out.fused ? 1 : sizeof(int32_t));
-    if (out.residual) out.residual += row * out.residual_pitch + column;
+    size_t offset = column * (out.fused ? 1 : sizeof(int32_t));
+    out.data = (char *)out.data + row * out.pitch + offset;
+    if (out.residual) out.residual += row * out.residual_pitch + offset;
     if (out.bias) out.bias += column;
     return out;
+}
+
+static size_t first_column_of(const exint_gemm *g, const exint_task *task) {
+    const exint_panels *p = &g->panels;
+    return (g->partition.interleaves_matrices ? task->matrix * p->columns : 0) + task->first_panel * p->kernel->nr;
+}
+
+static size_t columns_of(const exint_panels *p, const exint_task *task) {
+    return exint_min(task->end_panel * p->kernel->nr, p->columns) - task->first_panel * p->kernel->nr;
 }
 
 static void multiply_panels(progress *at) {
@@ -128,7 +138,7 @@ static void multiply_panels(progress *at) {
     const exint_gemm_epilogue *epilogue = &job->epilogue;
     const size_t nr = p->kernel->nr, first_panel = at->task->first_panel, end_panel = at->task->end_panel;
     const size_t tile_bytes = at->resumes || !at->completes ? g->block_rows * g->sums_pitch : 0;
-    size_t column = (g->partition.interleaves_matrices ? at->task->matrix * p->columns : 0) + first_panel * nr;
+    size_t column = first_column_of(g, at->task);
 
     size_t direct_end = at->completes && epilogue->direct.data ? p->count : 0;
     if (direct_end > 0 && !epilogue->direct.fused && !epilogue->is_padded && p->columns % p->kernel->lanes != 0)
@@ -220,6 +230,8 @@ void exint_gemm_run_task(const exint_gemm_job *job, const exint_task *task, void
         at.first_depth = at.end_depth;
     } while (at.first_depth < depth);
     if (kernel->release) kernel->release();
+    exint_apply_tail(job->epilogue.tail, block.first, block.rows.count, first_column_of(g, task),
+                     columns_of(&g->panels, task));
 }
 
 typedef struct {

@@ -14,6 +14,7 @@
 #include "base/machine.h"
 #include "ops/gemm/panels.h"
 #include "ops/gemm/partition.h"
+#include "ops/tail.h"
 
 /* The plan of a product of one shape. blocking.h has the usual choices. */
 typedef struct {
@@ -80,8 +81,8 @@ typedef struct {
 
 /* What becomes of the sums. */
 typedef struct {
-    /* Unless its data is NULL, row 0 and column 0 of an output that the microkernel writes itself. Without a fused
-     * epilogue it writes whole vectors, so it is not given a last panel that ends within one, unless the rows are
+    /* Unless its data is NULL, row 0 and column 0 of an output that the microkernel writes itself. Unless they are
+     * codes it writes whole vectors, so it is not given a last panel that ends within one, unless the rows are
      * padded. */
     exint_tile_output direct;
     bool is_padded;
@@ -90,6 +91,8 @@ typedef struct {
     void (*apply)(const void *self, const exint_gemm_tile *tile);
     const void *self;
     bool needs_row_sums; /* which come from the panel of ones */
+
+    const exint_tail *tail; /* may be NULL; each task ends with it */
 
     /* NULL, or the rows that the epilogue will touch first, and the bytes from one to the next. */
     const char *touched;

@@ -231,9 +231,11 @@ static void finish_plainly(const conv_case *c, size_t pixel, size_t o, plain_sum
     const exint_epilogue *e = &c->epilogue;
     size_t at = pixel * c->problem.window.output_pitch + o, residual_at = pixel * c->io.residual_pitch + o;
     int64_t total = sum.integer + (e->bias ? e->bias[o] : 0);
-    float x = exint_scale_total(c->weights.type == EXINT_FLOAT32 ? sum.real : (float)total,
-                                c->io.row_scales ? c->io.row_scales[pixel] : 1, e->scales ? e->scales[o] : e->scale,
-                                e->offsets ? e->offsets[o] : -0.0F, e->act, e->post_scale);
+    bool is_float = c->weights.type == EXINT_FLOAT32;
+    float offset = e->offsets ? e->offsets[o] : -0.0F;
+    float x = exint_scale_total(is_float ? sum.real : (float)total, c->io.row_scales ? c->io.row_scales[pixel] : 1,
+                                e->scales ? e->scales[o] : e->scale, is_float ? offset + 0.0F : offset, e->act,
+                                e->post_scale);
     if (e->output_type == EXINT_INT32) {
         check_set(EXINT_INT32, output, at, (int32_t)total);
     } else if (e->output_type == EXINT_FLOAT32) {

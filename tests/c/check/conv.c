@@ -92,6 +92,16 @@ CHECK(sliding_windows, 160) {
     check_that(check_random_data(t, &c) >> EXINT_CONV_DEPTHWISE & 1, "depthwise did not apply");
 }
 
+CHECK(float_depthwise, 120) {
+    size_t channels = check_size(1, 40);
+    conv_case c = square_case(EXINT_FLOAT32, 3 + t->index % 3 * 2, 1, 1, channels);
+    exint_window *w = &c.problem.window;
+    c.weights.groups = channels;
+    w->x.input = check_size(1, 60), w->x.stride = check_size(1, 2);
+    fit_axis(&w->x, check_size(0, 3));
+    check_that(check_random_data(t, &c) >> EXINT_CONV_DEPTHWISE & 1, "depthwise did not apply");
+}
+
 /* Against the largest weights, codes that fill a group's int16 sums to the brim, and now and then pass it by a little.
  */
 CHECK(groups_at_their_limits, 48) {
