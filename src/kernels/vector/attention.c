@@ -3,7 +3,19 @@
 
 /* Twelve sums, a broadcast for each of three rows and one vector of b fill 16 registers. Three rows are also what a
  * single token has where three heads share their keys. */
-enum { TILE_ROWS = VEC_REGISTERS == 16 ? 3 : 6 };
+enum { TILE_ROWS = VEC_REGISTERS == 16 ? 3 : 6, NARROW_TILE_ROWS = 6 };
+
+/* The shorter side of the tile stays in registers. */
+INLINE void add_terms(size_t mr, size_t nv, const float *a, ptrdiff_t a_pitch, const float *b,
+                      vf32 sums[][TILE_VECTORS]) {
+    vf32 left[NARROW_TILE_ROWS], right[TILE_VECTORS];
+    EXINT_UNROLLED (i, mr * nv) {
+        size_t r = mr < nv ? i % mr : i / nv, v = mr < nv ? i / mr : i % nv;
+        if (v == 0) left[r] = f32_splat(a[(ptrdiff_t)r * a_pitch]);
+        if (r == 0) right[v] = f32_in_register(f32_load(b + v * LANES));
+        sums[r][v] = f32_fma(left[r], right[v], sums[r][v]);
+    }
+}
 
 INLINE void multiply_tile(size_t mr, size_t nv, bool fetches, const exint_small_product *p, size_t row, size_t column,
                           fetcher *ahead) {
@@ -11,42 +23,47 @@ INLINE void multiply_tile(size_t mr, size_t nv, bool fetches, const exint_small_
     const float *a = p->a + (ptrdiff_t)row * a_pitch, *b = p->b + column;
     float *c = p->c + (ptrdiff_t)row * c_pitch + column;
     fetcher f = *ahead;
-    vf32 sums[TILE_ROWS][TILE_VECTORS], left[TILE_ROWS];
+    vf32 sums[NARROW_TILE_ROWS][TILE_VECTORS];
     EXINT_UNROLLED (r, mr)
         EXINT_UNROLLED (v, nv) sums[r][v] = p->resumes ? f32_load(c + (ptrdiff_t)r * c_pitch + v * LANES) : (vf32){0};
     for (const float *end = a + p->depth; a != end; a++, b += b_pitch) {
         if (fetches) fetch(&f);
-        EXINT_UNROLLED (r, mr) left[r] = f32_splat(a[(ptrdiff_t)r * a_pitch]);
-        EXINT_UNROLLED (v, nv) {
-            vf32 right = f32_in_register(f32_load(b + v * LANES));
-            EXINT_UNROLLED (r, mr) sums[r][v] = f32_fma(left[r], right, sums[r][v]);
-        }
+        add_terms(mr, nv, a, a_pitch, b, sums);
     }
     EXINT_UNROLLED (r, mr)
         EXINT_UNROLLED (v, nv) f32_store(c + (ptrdiff_t)r * c_pitch + v * LANES, sums[r][v]);
     if (fetches) *ahead = f;
 }
 
-INLINE void multiply_rows(size_t mr, const exint_small_product *p, size_t row, fetcher *ahead) {
-    size_t vectors = exint_divide_up(p->columns, LANES), v = 0;
-    for (; vectors - v >= TILE_VECTORS; v += TILE_VECTORS)
+INLINE void multiply_wide(size_t mr, const exint_small_product *p, size_t row, size_t columns, fetcher *ahead) {
+    for (size_t column = 0; column < columns; column += PANEL_KEYS)
         if (ahead->gap)
-            multiply_tile(mr, TILE_VECTORS, true, p, row, v * LANES, ahead);
+            multiply_tile(mr, TILE_VECTORS, true, p, row, column, ahead);
         else
-            multiply_tile(mr, TILE_VECTORS, false, p, row, v * LANES, ahead);
-    EXINT_UNROLLED (i, TILE_VECTORS - 1)
-        if (vectors - v == i + 1) multiply_tile(mr, i + 1, false, p, row, v * LANES, ahead);
+            multiply_tile(mr, TILE_VECTORS, false, p, row, column, ahead);
+}
+
+/* The last few vectors of columns. Taller tiles make up for them where they fit the registers. */
+INLINE void multiply_narrow(size_t nv, const exint_small_product *p, size_t column, fetcher *ahead) {
+    size_t row = 0;
+    for (; nv <= 2 && p->rows - row >= NARROW_TILE_ROWS; row += NARROW_TILE_ROWS)
+        multiply_tile(NARROW_TILE_ROWS, nv, false, p, row, column, ahead);
+    for (; p->rows - row >= 3; row += 3) multiply_tile(3, nv, false, p, row, column, ahead);
+    EXINT_UNROLLED (i, 2)
+        if (p->rows - row == i + 1) multiply_tile(i + 1, nv, false, p, row, column, ahead);
 }
 
 static void multiply(const exint_small_product *product) {
     const exint_small_product p = *product;
     assert(p.rows > 0 && p.depth > 0 && p.columns > 0);
+    size_t vectors = exint_divide_up(p.columns, LANES), wide = vectors / TILE_VECTORS * PANEL_KEYS, row = 0;
     fetcher ahead =
         fetcher_for(p.ahead, exint_divide_up(p.rows, TILE_ROWS) * exint_divide_up(p.columns, PANEL_KEYS) * p.depth);
-    size_t row = 0;
-    for (; p.rows - row >= TILE_ROWS; row += TILE_ROWS) multiply_rows(TILE_ROWS, &p, row, &ahead);
+    for (; wide && p.rows - row >= TILE_ROWS; row += TILE_ROWS) multiply_wide(TILE_ROWS, &p, row, wide, &ahead);
     EXINT_UNROLLED (i, TILE_ROWS - 1)
-        if (p.rows - row == i + 1) multiply_rows(i + 1, &p, row, &ahead);
+        if (p.rows - row == i + 1) multiply_wide(i + 1, &p, row, wide, &ahead);
+    EXINT_UNROLLED (i, TILE_VECTORS - 1)
+        if (vectors % TILE_VECTORS == i + 1) multiply_narrow(i + 1, &p, wide, &ahead);
 }
 
 INLINE vi32 scale_lanes(size_t n, const float *x, float factor, float zero, float *y) {

@@ -108,6 +108,7 @@ static void cut_into_blocks(const exint_context *context, exint_attention_job *j
                     (double)(2 * job->kernels->lanes);
     size_t worth = exint_task_count(context->threads, cycles, heads * lines);
     size_t most = exint_min(job->score_floats / exint_score_pitch(longest), exint_min(lines, EXINT_BLOCK_LINES));
+    assert(most > 0 && heads > 0);
     size_t blocks = exint_divide_up(exint_min(worth, context->threads), heads);
     if (lines > most) blocks = exint_max(blocks, exint_divide_up(lines, most));
     if (lines > most && worth > 1 && heads < worth)
