@@ -37,6 +37,8 @@ typedef struct {
     exint_tile_output out; /* only a microkernel on codes takes `fused` or a bias, and one on floats `floats` */
 } exint_gemm_args;
 
+enum { EXINT_ROW_PANELS = 4 };
+
 /* What a kernel on codes takes off each code of the left operand before it multiplies. */
 typedef enum { EXINT_LESS_NOTHING, EXINT_LESS_128, EXINT_LESS_ZERO_POINT } exint_centring;
 
@@ -58,6 +60,11 @@ typedef struct {
     double split_speed;  /* as `speed`, on real activations; 0 if the microkernel cannot split */
     bool joins_segments; /* so that its panels have no padding between them */
     exint_centring centring;
+
+    /* NULL, or for one row that was prepared without splitting: its plain sums with EXINT_ROW_PANELS whole panels,
+     * which start at `args->panel` and are that many bytes apart. Each panel's go to a row of `args->out`. One row
+     * reads its weights once and from afar, and a core fetches several distant stretches of memory faster than one. */
+    void (*multiply_row)(const exint_gemm_args *args, size_t apart);
 
     /* NULL, or what a thread must call after its last `multiply`, before it leaves the library. */
     void (*release)(void);

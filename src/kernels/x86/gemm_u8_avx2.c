@@ -173,6 +173,28 @@ static void multiply(const exint_gemm_args *g) {
     (g->columns > LANES ? multiply_2 : multiply_1)(g);
 }
 
+static void multiply_lone_row(const exint_gemm_args *g, size_t apart) {
+    enum { AHEAD = 512 };
+    const sliced_block *block = g->prepared;
+    assert(g->rows.count == 1 && block->group == WIDENED);
+    const size_t quads = exint_divide_up(g->rows.segments * g->rows.depth, 4), pitch = block->pitch;
+    const uint8_t *weights = g->panel;
+    vi32 sums[EXINT_ROW_PANELS * NV] = {0};
+    for (size_t quad = 0; quad < quads; quad++, weights += (size_t)NV * VEC_BYTES) {
+        const uint8_t *codes = block->slices + quad / 2 * pitch + quad % 2 * (SLICE / 2);
+        const vi32 x[] = {vec_splat_word(codes), vec_splat_word(codes + 4)};
+        EXINT_UNROLLED (i, (size_t)EXINT_ROW_PANELS * NV) {
+            const uint8_t *own = weights + i / NV * apart + i % NV * VEC_BYTES;
+            if (i % NV == 0) // NOLINTNEXTLINE(performance-no-int-to-ptr): may lie past any object
+                __builtin_prefetch((const void *)((uintptr_t)own + AHEAD));
+            vi32 bytes = vec_load(own);
+            EXINT_UNROLLED (odd, 2) sums[i] = dot2(sums[i], x[odd], widen_weights(bytes, odd));
+        }
+    }
+    EXINT_UNROLLED (i, (size_t)EXINT_ROW_PANELS * NV)
+        vec_store((char *)g->out.data + i / NV * g->out.pitch + i % NV * VEC_BYTES, sums[i]);
+}
+
 const exint_gemm_kernel EXINT_KERNELS(gemm_u8) = {.mr = 2 * ROWS_A_TURN,
                                                   .nr = NR,
                                                   .lanes = LANES,
@@ -180,6 +202,7 @@ const exint_gemm_kernel EXINT_KERNELS(gemm_u8) = {.mr = 2 * ROWS_A_TURN,
                                                   .depth_multiple = 4,
                                                   .speed = DOT2_SPEED,
                                                   .multiply = multiply,
+                                                  .multiply_row = multiply_lone_row,
                                                   .prepare = prepare,
                                                   .prepared_bytes = prepared_bytes,
                                                   .split_speed = 50,

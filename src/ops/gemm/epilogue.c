@@ -225,6 +225,7 @@ exint_gemm_epilogue exint_epilogue_of_result(const exint_result *result) {
     return (exint_gemm_epilogue){.direct = direct,
                                  .apply = apply,
                                  .self = r,
+                                 .takes_wide_tiles = true,
                                  .needs_row_sums = params->weight_zeros != NULL,
                                  .tail = r->tail,
                                  .touched = r->residual ? (const char *)r->residual : r->data,

@@ -173,6 +173,44 @@ static void multiply_panels(progress *at) {
     }
 }
 
+/* How many panels each of EXINT_ROW_PANELS parts of a task has, if its one row goes through them side by side; else 0.
+ */
+static size_t panels_a_part(const exint_gemm_job *job, const exint_task *task, size_t rows) {
+    const exint_panels *p = &job->gemm->panels;
+    if (rows > 1 || !p->kernel->multiply_row || job->multiply || !job->epilogue.takes_wide_tiles ||
+        job->gemm->block_depth < row_depth(p))
+        return 0;
+    return (exint_min(task->end_panel, p->columns / p->kernel->nr) - task->first_panel) / EXINT_ROW_PANELS;
+}
+
+static void multiply_parts(progress *at, size_t part) {
+    enum { TILE_COLUMNS = 512 }; /* so that the epilogue too reads its tables in long stretches */
+    const exint_gemm *g = at->job->gemm;
+    const exint_panels *p = &g->panels;
+    const exint_gemm_epilogue *epilogue = &at->job->epilogue;
+    const size_t nr = p->kernel->nr, side = g->partition.interleaves_matrices ? at->task->matrix * p->columns : 0;
+    _Alignas(EXINT_CACHE_LINE) int32_t sums[EXINT_ROW_PANELS][TILE_COLUMNS];
+    exint_gemm_tile tile = {.first_row = at->first_row,
+                            .rows = 1,
+                            .row_sums = (const int32_t *)at->sums + nr,
+                            .pitch = g->sums_pitch,
+                            .left = &at->args.rows};
+    for (size_t first = at->task->first_panel, end = first + part, count; first < end; first += count) {
+        count = exint_min(TILE_COLUMNS / nr, end - first);
+        for (size_t i = 0; i < count; i++) {
+            at->args.panel = panel_at(at, p, first + i, 0);
+            at->args.out = (exint_tile_output){.data = *sums + i * nr, .pitch = sizeof *sums};
+            p->kernel->multiply_row(&at->args, part * p->panel_bytes);
+        }
+        tile.columns = count * nr;
+        for (size_t i = 0; i < EXINT_ROW_PANELS; i++) {
+            tile.first_column = side + (first + i * part) * nr;
+            tile.sums = sums[i];
+            epilogue->apply(epilogue->self, &tile);
+        }
+    }
+}
+
 /* Leaves each row's sum beside its place in the tile. */
 static void sum_rows(const progress *at) {
     const exint_gemm *g = at->job->gemm;
@@ -218,14 +256,18 @@ void exint_gemm_run_task(const exint_gemm_job *job, const exint_task *task, void
                    .ahead = job->prefetches ? look_ahead(job, task, &block) : (lookahead){0},
                    .first_row = block.first,
                    .args.prepared = job->multiply ? own : prepared};
-    size_t depth = row_depth(&g->panels), offset;
+    size_t depth = row_depth(&g->panels), offset, part = panels_a_part(job, task, block.rows.count);
+    exint_task rest = *task;
+    rest.first_panel += part * EXINT_ROW_PANELS;
     do {
         at.end_depth = exint_min(at.first_depth + g->block_depth, depth);
         at.args.rows = rows_between(block.rows, at.first_depth, at.end_depth, &offset);
         at.resumes = at.first_depth > 0 && !g->sums_blocks_apart;
         at.completes = at.end_depth == depth || g->sums_blocks_apart;
-        if (kernel->prepare) kernel->prepare(&at.args.rows, source->zero, source->splits, prepared);
+        if (kernel->prepare) kernel->prepare(&at.args.rows, source->zero, source->splits && !part, prepared);
         if (job->epilogue.needs_row_sums) sum_rows(&at);
+        if (part) multiply_parts(&at, part);
+        at.task = &rest;
         multiply_panels(&at);
         at.first_depth = at.end_depth;
     } while (at.first_depth < depth);

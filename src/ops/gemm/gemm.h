@@ -90,7 +90,8 @@ typedef struct {
     /* Takes all other tiles. */
     void (*apply)(const void *self, const exint_gemm_tile *tile);
     const void *self;
-    bool needs_row_sums; /* which come from the panel of ones */
+    bool takes_wide_tiles; /* of one row and several panels, in any order */
+    bool needs_row_sums;   /* which come from the panel of ones */
 
     const exint_tail *tail; /* may be NULL; each task ends with it */
 

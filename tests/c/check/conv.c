@@ -51,6 +51,12 @@ CHECK(deep_products, 70) {
     check_random_data(t, &c);
 }
 
+/* One row takes several parts of the panels side by side. */
+CHECK(lone_rows, 24) {
+    conv_case c = matrix_case(random_input_type(), 1, check_size(1, 70), check_size(64, t->index % 4 ? 400 : 3000));
+    check_random_data(t, &c);
+}
+
 CHECK(convolutions, 300) {
     conv_case c = random_geometry(9, check_one_in(10) ? 200 : 12);
     c.weights.groups = check_one_in(3) ? check_size(2, 4) : 1;
