@@ -10,7 +10,7 @@ char exint_attribute_kind(const char *list, const char *name) {
 
 const exint_attribute *exint_attribute_find(const exint_node *node, const char *name) {
     const exint_attribute *attribute = node->attributes;
-    while (attribute && strcmp(attribute->name, name) != 0) attribute = attribute->next;
+    while (attribute && (*attribute->name != *name || strcmp(attribute->name, name) != 0)) attribute = attribute->next;
     return attribute;
 }
 

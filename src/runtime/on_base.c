@@ -20,6 +20,16 @@ static void forget_origins(const exint_base *base) {
     }
 }
 
+/* A run has pushed the graph out of the caches. Fetching for all nodes at once lets the misses overlap. */
+static void fetch_operands(const exint_base *base) {
+    for (size_t n = 0; n < base->node_count; n++) {
+        const exint_node *node = base->nodes[n];
+        __builtin_prefetch(node->attributes);
+        __builtin_prefetch(node->outputs->value);
+        for (size_t i = 0; i < node->input_count; i++) __builtin_prefetch(node->inputs[i].value);
+    }
+}
+
 static exint_status add_inputs(exint_planner *planner, const exint_shape *shapes) {
     exint_plan *plan = planner->plan;
     EXINT_TRY(take(planner, plan->graph->input_count * sizeof *plan->inputs, (void *)&plan->inputs));
@@ -92,6 +102,7 @@ static exint_status build(exint_plan *plan, const exint_shape *inputs, exint_err
     plan->values = base->values; /* those that vary are set before they are read */
     plan->held_bytes = base->held_bytes;
     plan->builder.weight_bytes = base->builder.weight_bytes;
+    fetch_operands(plan->base);
     forget_origins(plan->base);
     EXINT_TRY(add_inputs(&planner, inputs));
     EXINT_TRY(add_nodes(&planner));

@@ -190,6 +190,27 @@ static exint_status add_stages(exint_planner *planner) {
     return take(plan, graph->value_count, sizeof *stages->values, (void *)&stages->values, error);
 }
 
+/* The last run has pushed the graph out of the caches. Each link from a node to its constants is fetched one node before
+ * it is followed. */
+static void fetch_ahead(const exint_node *node) {
+    const exint_node *first = node->next, *second = first ? first->next : NULL, *third = second ? second->next : NULL;
+    if (!third || !third->next) return;
+    __builtin_prefetch(third->next);
+    __builtin_prefetch(&third->next->next);
+    __builtin_prefetch(third->outputs);
+    __builtin_prefetch(third->attributes);
+    for (size_t i = 0; i < third->input_count; i++) __builtin_prefetch(&third->inputs[i]);
+    __builtin_prefetch(second->outputs->value);
+    for (size_t i = 0; i < second->input_count; i++)
+        if (second->inputs[i].value) __builtin_prefetch(&second->inputs[i].value->constant);
+    for (size_t i = 0; i < first->input_count; i++) {
+        const exint_constant *constant = exint_constant_input(first, i);
+        if (!constant) continue;
+        __builtin_prefetch(constant);
+        __builtin_prefetch(&constant->data);
+    }
+}
+
 static exint_status build(exint_plan *plan, const exint_shape *inputs, const void *const *contents,
                           exint_error *error) {
     const exint_graph *graph = plan->graph;
@@ -199,6 +220,7 @@ static exint_status build(exint_plan *plan, const exint_shape *inputs, const voi
     size_t done = 0;
     for (const exint_node *node = graph->first; node; node = node->next) {
         EXINT_TRY(exint_report_progress(plan->builder.options.context, "planning", done++, graph->node_count, error));
+        fetch_ahead(node);
         EXINT_TRY(exint_plan_add_node(&planner, node));
     }
     plan->deferred = plan->waiting || plan->lone;
@@ -305,6 +327,10 @@ void exint_plan_destroy(exint_plan *plan) {
         for (const exint_lone_node *lone = plan->lone; lone; lone = lone->next) rest = joined(lone->plans, rest);
         if (plan->stages) exint_arena_free(&plan->stages->listing_arena);
         if (plan->builder.options.queue) exint_device_plan_destroy(plan);
+        for (size_t i = 0; !plan->base && plan->steps && i < plan->step_count; i++) { /* an old plan is in no cache */
+            __builtin_prefetch(plan->steps[i]);
+            __builtin_prefetch(&plan->steps[i]->next);
+        }
         exint_builder_free(&plan->builder);
         exint_base_release(plan->base);
         exint_free(&plan->builder.options.context->heap, plan);
