@@ -1,6 +1,7 @@
 """SmolLM2 and Whisper as their usual tools export them. Each folder is made once, when first needed, and so is the
 environment of those tools."""
 
+import functools
 import os
 import shutil
 import subprocess
@@ -28,6 +29,7 @@ def call(*command: str | Path, **variables: str) -> None:
     subprocess.run(command, check=True, stdout=sys.stderr, env=environment)
 
 
+@functools.cache
 def checkpoint(repository: str) -> Path:
     from huggingface_hub import snapshot_download
 

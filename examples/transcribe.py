@@ -27,7 +27,7 @@ def read_speech(path: Path) -> NDArray[np.float64]:
             raise wave.Error(f"{path} has no samples of 16 bits")
         channels = np.frombuffer(file.readframes(file.getnframes()), "<i2").reshape(-1, file.getnchannels())
         count = len(channels) * RATE // file.getframerate()
-    return np.fft.irfft(np.fft.rfft(channels.mean(1) / 2**15), count) * count / len(channels)
+    return np.fft.irfft(np.fft.rfft(channels.mean(1) / 2**15, norm="forward"), count, norm="forward")
 
 
 def log_mel(speech: NDArray[np.float64]) -> NDArray[np.float32]:
@@ -51,7 +51,7 @@ def main() -> None:
     encoder = exint.InferenceSession(arguments.folder / "encoder_model.onnx")
     decoder = exint.InferenceSession(arguments.folder / "decoder_model_merged.onnx")
     tokenizer = Tokenizer.from_file(str(arguments.folder / "tokenizer.json"))
-    end = tokenizer.token_to_id("<|endoftext|>")
+    end = tokenizer.get_vocab()["<|endoftext|>"]
 
     for start in range(0, len(speech), SAMPLES):
         (heard,) = encoder.run(None, {"input_features": log_mel(speech[start : start + SAMPLES])})

@@ -67,27 +67,31 @@ static void recycle(native_recycler *recycler, native_block *block) {
     recycler->spare = block;
 }
 
-/* With room for a cache to grow in. */
-static native_block *new_block(size_t bytes) {
-    size_t total = HEADER + bytes + bytes / 8;
-    bool is_huge = total >= HUGE_PAGE / 2;
-    if (is_huge) total = (total + HUGE_PAGE - 1) / HUGE_PAGE * HUGE_PAGE;
+/* One that grows gets room for that, in whole huge pages. Any other is exact, as the caller may keep many. */
+static native_block *new_block(size_t bytes, bool grows) {
+    size_t total = HEADER + bytes + (grows ? bytes / 8 : 0);
+    if (grows && total >= HUGE_PAGE / 2) total = (total + HUGE_PAGE - 1) / HUGE_PAGE * HUGE_PAGE;
     void *memory;
-    if (posix_memalign(&memory, is_huge ? HUGE_PAGE : HEADER, total) != 0) return NULL;
+    if (posix_memalign(&memory, total >= HUGE_PAGE ? HUGE_PAGE : HEADER, total) != 0) return NULL;
 #ifdef MADV_HUGEPAGE
-    if (is_huge) (void)madvise(memory, total, MADV_HUGEPAGE);
+    if (total >= HUGE_PAGE) (void)madvise(memory, total / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE);
 #endif
     native_block *block = memory;
     block->capacity = total - HEADER;
     return block;
 }
 
-/* The smallest spare block that fits, unless most of it would be wasted. */
+/* The smallest spare block that fits, unless most of it would be wasted. One that has just been outgrown is the sign
+ * of a cache. */
 static native_block *take_block(native_block **spare, size_t bytes) {
     native_block **best = NULL;
-    for (native_block **link = spare; *link; link = &(*link)->next)
-        if ((*link)->capacity >= bytes && (!best || (*link)->capacity < (*best)->capacity)) best = link;
-    if (!best || (*best)->capacity / 3 > bytes) return new_block(bytes);
+    bool grows = false;
+    for (native_block **link = spare; *link; link = &(*link)->next) {
+        size_t capacity = (*link)->capacity;
+        if (capacity >= bytes && (!best || capacity < (*best)->capacity)) best = link;
+        grows |= capacity < bytes && capacity >= bytes - bytes / 8;
+    }
+    if (!best || (*best)->capacity / 3 > bytes) return new_block(bytes, grows);
     native_block *block = *best;
     *best = block->next;
     return block;

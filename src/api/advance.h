@@ -24,8 +24,8 @@ exint_status exint_fill_inputs(const exint_advance *advance);
 /* After the run: all states take their part of the presents that are copied, or on failure none. */
 exint_status exint_keep_presents(const exint_advance *advance);
 
-/* Sets the input of a pair that is copied. */
-exint_status exint_feed_past(const exint_advance *advance, size_t pair);
+/* Sets the input of the pair with that index, which is one that is copied. */
+exint_status exint_feed_past(const exint_advance *advance, size_t index);
 
 /* Sets an input to zeros in the session's own memory, and points *data at them. */
 exint_status exint_feed_zeros(const exint_advance *advance, size_t input, const exint_shape *shape, char **data);

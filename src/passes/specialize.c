@@ -37,16 +37,17 @@ static bool multiplies_rows_by_weights(const exint_node *node) {
     return is_matrix_product && weights && weights->shape.rank == 2 && !exint_attribute_find(node, "target");
 }
 
-/* The one input whose last row alone makes the node's last row; NULL if there is none such. */
+/* The one input whose last row alone makes the node's last row; NULL if there is none such, or no node. */
 static exint_operand *row_input(const exint_node *node) {
     enum { DEPTH = 2 }; /* the product of a dynamic scale and the weights' */
-    if (node->output_count != 1 || (node->outputs->quant && !exint_is_uniform(node->outputs->quant))) return NULL;
+    if (!node || node->output_count != 1 || (node->outputs->quant && !exint_is_uniform(node->outputs->quant)))
+        return NULL;
     exint_operand *rows = NULL;
     if (multiplies_rows_by_weights(node)) {
         rows = node->inputs;
-        for (size_t i = 2; node->op == EXINT_OP_MATMUL_INTEGER && i < node->input_count; i++) {
+        for (size_t i = 2; node->op != EXINT_OP_MATMUL_N_BITS && i < node->input_count; i++) {
             const exint_constant *known = exint_constant_input(node, i);
-            bool is_of_rows = i == 2 || i == EXINT_INPUT_SCALE;
+            bool is_of_rows = node->op == EXINT_OP_MATMUL_INTEGER && (i == 2 || i == EXINT_INPUT_SCALE);
             if (is_of_rows && known && exint_shape_count(&known->shape) != 1) return NULL;
             if (exint_input(node, i) && !is_alike_in_all_rows(node->inputs[i].value, DEPTH)) return NULL;
         }
@@ -82,6 +83,6 @@ static exint_status slice_last_row(exint_graph *graph, exint_operand *operand, e
 /* The cut moves up through the nodes that treat each row alone, and so ahead of a decoder's largest product. */
 exint_status exint_keep_last_position(exint_graph *graph, exint_port *output, exint_error *error) {
     exint_operand *cut = &output->operand;
-    for (const exint_node *node; (node = exint_sole_producer(cut->value)) && row_input(node);) cut = row_input(node);
+    for (exint_operand *earlier = cut; earlier; earlier = row_input(exint_sole_producer(cut->value))) cut = earlier;
     return slice_last_row(graph, cut, error);
 }

@@ -117,14 +117,18 @@ TOKENS, MASK = "int64[batch, tokens] input_ids", "int64[batch, total] attention_
 LOGITS = f"float[batch, tokens, {WORDS}] logits"
 
 
-def grouped(attributes="", *, counts_runs=False):
-    """As onnxruntime-genai's builder writes it. `counts_runs` adds a pair that no attention has."""
+def grouped(attributes="", *, counts_runs=False, is_deferred=False):
+    """As onnxruntime-genai's builder writes it. `counts_runs` adds a pair that no attention has. `is_deferred` makes
+    the layers' shapes depend on the data."""
     t = Text()
     angles = np.outer(np.arange(POSITIONS), 100.0 ** -np.linspace(0, 1, SIZE // 2)).astype(np.float32)
     t.constants |= {"cosines": np.cos(angles), "sines": np.sin(angles)}
     last = t.node(f"Cast<to=6>({t.node(f'''Sub({t.node('ReduceSum<keepdims=0>(attention_mask, at1)')}, one)''')})")
     total = t.node(f"Cast<to=6>({t.node(f'''Gather({t.node('Shape(attention_mask)')}, one)''')})")
     x, presents = t.embed(), []
+    if is_deferred:
+        is_word = t.node(f"GreaterOrEqual({t.node('Gather(input_ids, zero)')}, zero)")
+        x = t.node(f"Compress<axis=1>({x}, {is_word})")
     for i in range(LAYERS):
         packed = t.linear(f"qkv{i}", t.normalize(x), (HEADS + 2 * KEY_HEADS) * SIZE)
         operator = f"GroupQueryAttention<num_heads={HEADS}, kv_num_heads={KEY_HEADS}, do_rotary=1{attributes}>"

@@ -17,6 +17,7 @@ TEXTS = np.random.default_rng(0).integers(0, WORDS, (3, POSITIONS))
 FUSED = {
     "grouped": decoders.grouped,
     "grouped in a window": lambda: decoders.grouped(", local_window_size=9, softcap=5.0"),
+    "grouped and deferred": lambda: decoders.grouped(is_deferred=True),
     "spelt": decoders.spelt,
     "spelt in a window": lambda: decoders.spelt(window=9),
     "spelt in float": lambda: decoders.spelt(bits=32),
