@@ -390,6 +390,10 @@ def _images() -> Iterator[Case]:
     yield case('y = Resize<mode="linear", antialias=1>(x, , , n)', "antialias", x=floats(1, 3, 480, 640), n=list(PHOTO))
     for shape in (1, 32, 64, 64), (1, 3, 128, 128):
         yield case("y = GridSample(x, g)", x=floats(*shape), g=floats(1, *shape[2:], 2, low=-1, high=1))
+    grid = floats(1, 64, 64, 2, low=-1, high=1)
+    yield case('y = GridSample<mode="cubic">(x, g)', "cubic", x=floats(1, 32, 64, 64), g=grid)
+    yield case("y = GridSample(x, g)", x=floats(1, 8, 16, 32, 32), g=floats(1, 16, 32, 32, 3, low=-1, high=1))
+    yield case("y = Col2Im<pads=[1,1,1,1]>(x, n, k)", x=floats(1, 32 * 9, 784), n=[28, 28], k=[3, 3])
     yield case("y = AffineGrid(x, s)", x=floats(1, 2, 3), s=list(PHOTO))
     regions = np.array([[i % 20, i % 17, 25 + i % 23, 22 + i % 27] for i in range(50)], np.float32)
     call = "y = RoiAlign<output_height=7, output_width=7, sampling_ratio=2>(x, r, i)"
@@ -411,8 +415,8 @@ def _products() -> Iterator[Case]:
         ("filter bank", "strides=[128]", (1, 1, 16000), (258, 1, 256)),
         ("3x3x3", "pads=[1,1,1,1,1,1]", (1, 16, 8, 16, 16), (16, 16, 3, 3, 3)),
     ]
-    for note, attributes, x, w in convolutions:
-        yield case(f"y = Conv<{attributes}>(x, w)", note, x=floats(*x), w=weights(*w))
+    for note, attributes, image, w in convolutions:
+        yield case(f"y = Conv<{attributes}>(x, w)", note, x=floats(*image), w=weights(*w))
     transposed = [
         ("2x2", "strides=[2,2]", (1, 64, 28, 28), (64, 32, 2, 2)),
         ("2x2 to 1", "strides=[2,2]", (1, 24, 160, 160), (24, 1, 2, 2)),
@@ -423,8 +427,12 @@ def _products() -> Iterator[Case]:
         ("1024 by 256 to 1", "strides=[256]", (1, 514, 60), (514, 1, 1024)),
         ("20 by 5 to 1", "strides=[5]", (1, 22, 8000), (22, 1, 20)),
     ]
-    for note, attributes, x, w in transposed:
-        yield case(f"y = ConvTranspose<{attributes}>(x, w)", note, x=floats(*x), w=weights(*w))
+    for note, attributes, image, w in transposed:
+        yield case(f"y = ConvTranspose<{attributes}>(x, w)", note, x=floats(*image), w=weights(*w))
+    x, offsets, mask = floats(1, 64, 28, 28), floats(1, 18, 28, 28), positive(1, 9, 28, 28)
+    call = "y = DeformConv<pads=[1,1,1,1]>(x, w, o, , m)"
+    yield case(call, opset=22, x=x, w=weights(64, 64, 3, 3), o=offsets, m=mask)
+    yield case("y = Det(x)", x=floats(2000, 3, 3))
     zero = np.uint8(128)
     yield case(
         "y = ConvInteger<pads=[1,1,1,1]>(x, w, z, z)", x=codes(1, 64, 28, 28), w=fixed(codes(64, 64, 3, 3)), z=zero
@@ -473,6 +481,9 @@ def _sequences() -> Iterator[Case]:
     yield case("y = STFT(x, step, w)", decibels=60, x=floats(1, 16000, 1), step=160, w=weights(400))
     for name in ("Hann", "Hamming", "Blackman"):
         yield case(f"y = {name}Window(x)", decibels=40, x=integers(low=1024, high=1025))
+    yield case(
+        "y = MelWeightMatrix(x, n, r, low, high)", x=integers(low=80, high=81), n=512, r=16000, low=20.0, high=7600.0
+    )
     for name in ("RandomUniform", "RandomNormal"):
         yield case(f"y = {name}<shape=[128,768]>()", decibels=None)
         yield case(f"y = {name}Like(x)", decibels=None, x=floats(*TOKENS))

@@ -1,4 +1,4 @@
-/* Transposing between a few planes and the pixels that have one element of each. Memory needs no alignment. */
+/* Transposing between planes and the pixels that have one element of each. Memory needs no alignment. */
 #ifndef EXINT_KERNELS_INTERLEAVE_H
 #define EXINT_KERNELS_INTERLEAVE_H
 
@@ -13,9 +13,14 @@ typedef struct {
     exint_interleave_fn *to_planes, *to_pixels;
 } exint_interleaver;
 
-/* By the number of planes, from 2 on. */
 typedef struct {
-    exint_interleaver bytes[EXINT_MOST_INTERLEAVED + 1], words[EXINT_MOST_INTERLEAVED + 1];
+    exint_interleaver bytes[EXINT_MOST_INTERLEAVED + 1], words[EXINT_MOST_INTERLEAVED + 1]; /* by planes, from 2 on */
+
+    /* Word c of the target's row r is word r of the source's row c. `rows` is a multiple of 4, and `columns` of
+     * `lanes`. */
+    void (*transpose_words)(size_t rows, size_t columns, char *to, ptrdiff_t to_pitch, const char *from,
+                            ptrdiff_t from_pitch);
+    size_t lanes;
 } exint_interleave_kernels;
 
 EXINT_DECLARE_KERNELS(interleave, EXINT_VECTOR_BUILDS)

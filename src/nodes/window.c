@@ -165,3 +165,17 @@ exint_status exint_check_bias(const exint_call *call, const exint_view *bias, si
     return exint_fail(call->error, EXINT_INVALID, "its bias has shape %s; expected [%zu]",
                       exint_shape_text(&bias->shape).text, channels);
 }
+
+exint_weights exint_describe_conv_weights(const exint_view *w, size_t groups) {
+    const int64_t *dims = w->shape.dims;
+    int last = w->shape.rank - 1;
+    return (exint_weights){.groups = groups,
+                           .outputs = (size_t)dims[0],
+                           .inputs = (size_t)dims[1],
+                           .height = last == 3 ? (size_t)dims[2] : 1,
+                           .width = (size_t)dims[last],
+                           .output_stride = w->strides[0],
+                           .input_stride = w->strides[1],
+                           .y_stride = w->strides[2],
+                           .x_stride = w->strides[last]};
+}

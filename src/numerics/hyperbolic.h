@@ -41,6 +41,11 @@ EXINT_NUMERIC double exint_sinh(double x) {
     return copysign(e > EXINT_FAR_FROM_ONE ? exint_cosh(x) : 0.5 * (e + e / (e + 1)), x);
 }
 
+EXINT_NUMERIC double exint_tanh_wide(double x) {
+    double e = exint_expm1(-2 * fabs(x));
+    return copysign(e / (e + 2), x);
+}
+
 EXINT_NUMERIC double exint_asinh(double x) {
     double a = fabs(x);
     if (a > EXINT_FAR_FROM_ONE) return copysign(exint_log_wide(a) + EXINT_LN2, x);

@@ -77,7 +77,7 @@ static exint_status import_max_pool(exint_reader *reader, const exint_importer *
 
 static exint_status import_matmul(exint_reader *reader, const exint_importer *importer, exint_file_node *node) {
     const exint_value *left = exint_file_input(node, 0);
-    bool is_wide = left && !exint_is_float(left->type) && !exint_is_code(left->type);
+    bool is_wide = left && (left->type == EXINT_FLOAT64 || (!exint_is_float(left->type) && !exint_is_code(left->type)));
     return exint_import_as(reader, is_wide ? EXINT_OP_WIDE_MATMUL : importer->op, node);
 }
 
@@ -96,10 +96,11 @@ static exint_status set_string(exint_reader *reader, exint_file_node *node, cons
     return exint_attribute_set(&reader->graph->arena, &node->node, attribute, reader->error);
 }
 
-/* Before opset 20, "linear" was called "bilinear". */
+/* Before opset 20, "linear" and "cubic" were called "bilinear" and "bicubic". */
 static exint_status import_grid_sample(exint_reader *reader, const exint_importer *importer, exint_file_node *node) {
-    if (strcmp(exint_string_attribute(&node->node, "mode", ""), "bilinear") == 0)
-        EXINT_TRY(set_string(reader, node, "mode", "linear"));
+    const char *mode = exint_string_attribute(&node->node, "mode", "");
+    if (strcmp(mode, "bilinear") == 0 || strcmp(mode, "bicubic") == 0)
+        EXINT_TRY(set_string(reader, node, "mode", mode + strlen("bi")));
     return exint_import_as(reader, importer->op, node);
 }
 

@@ -155,10 +155,28 @@ static bool interleaves(const exint_interleave_kernels *kernels, const exint_til
     return false;
 }
 
+/* Copies a tile of words that is dense along its columns in the target and along its rows in the source, if it is one.
+ */
+static bool transposes(const exint_interleave_kernels *kernels, const exint_tile *tile) {
+    const exint_loop_axis rows = tile->rows, columns = tile->columns;
+    if (columns.strides[0] != 4 || rows.strides[1] != 4 || columns.strides[1] == 4 || columns.strides[1] == 0)
+        return false;
+    size_t whole_rows = rows.size / 4 * 4, whole_columns = columns.size / kernels->lanes * kernels->lanes;
+    kernels->transpose_words(whole_rows, whole_columns, tile->data[0], rows.strides[0], tile->data[1],
+                             columns.strides[1]);
+    copy_elements(tile, whole_rows, 0, whole_columns, 4);
+    if (whole_columns == columns.size) return true;
+    exint_tile rest = *tile;
+    for (size_t i = 0; i < 2; i++) rest.data[i] += (ptrdiff_t)whole_columns * columns.strides[i];
+    rest.columns.size -= whole_columns;
+    exint_copy_tile(&rest, 4);
+    return true;
+}
+
 static void run_tile(const exint_tile *tile, const exint_loop *loop, const void *kernels) {
     ptrdiff_t size = (ptrdiff_t)loop->element_sizes[0];
     if (!interleaves(kernels, tile, tile->rows, tile->columns, size) &&
-        !interleaves(kernels, tile, tile->columns, tile->rows, size))
+        !interleaves(kernels, tile, tile->columns, tile->rows, size) && !(size == 4 && transposes(kernels, tile)))
         exint_copy_tile(tile, (size_t)size);
 }
 

@@ -79,7 +79,7 @@ static void run_long_rows(const exint_tile *tile, const exint_loop *loop, const 
 static void run_tile(const exint_tile *tile, const exint_loop *loop, const void *job) {
     enum { LONG_ROW = 128 }; /* worth a call of its own, if that saves a copy */
     staging stages[EXINT_LOOP_OPERANDS];
-    bool has_long_rows = tile->columns.size >= LONG_ROW;
+    bool has_long_rows = tile->columns.size >= (loop->element_sizes[0] == 8 ? LONG_ROW / 2 : LONG_ROW);
     for (size_t i = 0; i < loop->operands; i++) {
         stages[i].source = NULL;
         stages[i].rows = stages[i].columns = 0;

@@ -42,6 +42,8 @@ ROW(acosh_f64, 1, double, double, exint_acosh(a))
 ROW(atanh_f64, 1, double, double, exint_atanh(a))
 ROW(log1p_f64, 1, double, double, exint_log1p(a))
 ROW(expm1_f64, 1, double, double, exint_expm1(a))
+ROW(sigmoid_f64, 1, double, double, 1 / (1 + exint_exp_wide(-a)))
+ROW(tanh_f64, 1, double, double, exint_tanh_wide(a))
 ROW(log_add_exp_f64, 2, double, double, exint_log_add_exp(a, b))
 
 /* As fmodf, which is slow. Below 2^24 a quotient's rounding in double cannot reach a whole number, and the rest is
@@ -121,7 +123,7 @@ static exint_row_fn *const rows[EXINT_ROW_TYPES][EXINT_FN_COUNT] = {
         [EXINT_FN_CEIL] = ceil_f64, [EXINT_FN_FLOOR] = floor_f64, [EXINT_FN_ROUND] = round_f64,
         [EXINT_FN_RECIPROCAL] = reciprocal_f64, [EXINT_FN_MIN] = min_f64, [EXINT_FN_MAX] = max_f64,
         [EXINT_FN_POW] = pow_f64, [EXINT_FN_FMOD] = fmod_f64, [EXINT_FN_MOD] = mod_f64, [EXINT_FN_EXP] = exp_f64,
-        [EXINT_FN_LOG] = log_f64},
+        [EXINT_FN_LOG] = log_f64, [EXINT_FN_SIGMOID] = sigmoid_f64, [EXINT_FN_TANH] = tanh_f64},
     [EXINT_INT64] = {[EXINT_FN_SIGN] = sign_i64, [EXINT_FN_DIV] = div_i64, [EXINT_FN_PRELU] = prelu_i64,
         [EXINT_FN_POW] = pow_i64, [EXINT_FN_MOD] = mod_i64, [EXINT_FN_FMOD] = fmod_i64,
         [EXINT_FN_SHIFT_LEFT] = shift_left_u64, [EXINT_FN_SHIFT_RIGHT] = shift_right_i64},

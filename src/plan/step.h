@@ -29,6 +29,7 @@ typedef enum {
     EXINT_STEP_POOL_INDICES, /* exint_pool_search; ops/pool_indices.h */
     EXINT_STEP_RESAMPLE,     /* exint_resampling; ops/resample.h */
     EXINT_STEP_GRID_SAMPLE,  /* exint_sampling; ops/grid_sample.h */
+    EXINT_STEP_FOLD_BLOCKS,  /* exint_block_folding; ops/fold_blocks.h */
     EXINT_STEP_ROI_ALIGN,    /* exint_roi_pooling; ops/roi_align.h */
 
     EXINT_STEP_REDUCE,      /* exint_reduction; ops/reduce.h */
@@ -37,6 +38,7 @@ typedef enum {
     EXINT_STEP_NORMALIZE,   /* exint_normalization; steps/normalize.h */
     EXINT_STEP_CUMULATE,    /* exint_scan; ops/scan.h */
     EXINT_STEP_ARG_EXTREME, /* exint_search; ops/ranking.h */
+    EXINT_STEP_DETERMINANT, /* none */
     EXINT_STEP_TOP_K,       /* exint_selection; it writes values and their indices */
 
     EXINT_STEP_DRAW,        /* none; it reads nothing, and writes uniform random numbers */

@@ -89,7 +89,8 @@ static exint_status apply_scaling(exint_call *call, const exint_each *each, cons
 
 exint_status exint_dequantize_by(exint_call *call, const exint_view *from, const exint_scaling *scaling,
                                  exint_view *to) {
-    return apply_scaling(call, &(exint_each){.operation = EXINT_EACH_DEQUANTIZE_BY}, from, EXINT_INT32, scaling, to);
+    exint_type type = exint_is_byte(from->form.type) ? exint_form_type(from->form) : EXINT_INT32;
+    return apply_scaling(call, &(exint_each){.operation = EXINT_EACH_DEQUANTIZE_BY}, from, type, scaling, to);
 }
 
 exint_status exint_quantize_by(exint_call *call, const exint_view *from, const exint_scaling *scaling,

@@ -1,8 +1,11 @@
 """ONNX's own node tests, through exint.backend.
 
-`PYTHONPATH=python python tests/python/test_onnx_backend.py` rewrites the list of those that pass.
+`PYTHONPATH=python python tests/python/test_onnx_backend.py` rewrites the list of those that pass. With `--count`, it
+prints how many of those on tensors of ordinary numbers exint and ONNX Runtime each pass.
 """
 
+import os
+import sys
 import warnings
 from pathlib import Path
 
@@ -15,6 +18,7 @@ from onnx.reference import ReferenceEvaluator
 
 import exint
 import exint.backend
+from graphs import onnxruntime
 
 QUANTIZATION = {
     "ConvInteger",
@@ -24,6 +28,9 @@ QUANTIZATION = {
     "QLinearConv",
     "QLinearMatMul",
     "QuantizeLinear",
+}
+ORDINARY = {"BOOL", "BFLOAT16", "FLOAT16", "FLOAT", "DOUBLE"} | {
+    f"{u}INT{n}" for u in ("", "U") for n in (8, 16, 32, 64)
 }
 HALF_STEPS = {"float16": 2**-10, "bfloat16": 2**-7}
 RANDOM = {"Bernoulli", "RandomUniformLike"}
@@ -130,5 +137,39 @@ def test_the_other_entry_points():
         exint.backend.prepare(model, "CUDA")
 
 
+def has_ordinary_tensors(case):
+    """No sequences, strings, or numbers of fewer than 8 bits, and no 8-bit floats."""
+    ports = (*case.model.graph.input, *case.model.graph.output)
+    return all(TensorProto.DataType.Name(port.type.tensor_type.elem_type) in ORDINARY for port in ports)
+
+
+def peer_passes(case):
+    """By the same comparison. ONNX Runtime is given the newest IR version that it reads."""
+    model = onnx.load_from_string(case.model.SerializeToString())
+    model.ir_version = min(model.ir_version, 10)
+    try:
+        session = onnxruntime.InferenceSession(model.SerializeToString(), providers=["CPUExecutionProvider"])
+        for given, expected in case.data_sets:
+            feed = {port.name: as_array(x) for port, x in zip(model.graph.input, given, strict=False)}
+            if not all(
+                agree(case, y, as_array(want)) for y, want in zip(session.run(None, feed), expected, strict=True)
+            ):
+                return False
+    except Exception:  # its errors share no narrower class
+        return False
+    return True
+
+
+def print_counts():
+    os.environ["ALLOW_RELEASED_ONNX_OPSET_ONLY"] = "0"  # or it refuses the newest opset's cases unseen
+    chosen = [(case, result) for case, result in all_outcomes() if has_ordinary_tensors(case)]
+    theirs = sum(peer_passes(case) for case, _ in chosen)
+    print(f"Of {len(chosen)} node tests on tensors of ordinary numbers, exint passes {len(passing(chosen))}", end=" ")
+    print(f"and ONNX Runtime {onnxruntime.__version__} passes {theirs}.")
+
+
 if __name__ == "__main__":
-    PASSING.write_text("".join(f"{name}\n" for name in sorted(passing(all_outcomes()))))
+    if sys.argv[1:] == ["--count"]:
+        print_counts()
+    else:
+        PASSING.write_text("".join(f"{name}\n" for name in sorted(passing(all_outcomes()))))

@@ -126,7 +126,10 @@ static void look_up(size_t count, const uint8_t *x, const uint8_t *table, uint8_
 static void gather(size_t rows, size_t count, const uint8_t *x, size_t pitch, uint8_t mask, uint8_t *y) {
     vi32 masks = (vi32)u8_splat(mask);
     if (pitch == count) count *= rows, rows = 1;
-    for (size_t r = 0; r < rows; r++, y += count) {
+    size_t r = 0;
+    if (count < VEC_BYTES && pitch > count) /* a short row's vector passes into the next rows, which come later */
+        for (; (rows - r) * count >= VEC_BYTES; r++, y += count) vec_store(y, vec_load(x + r * pitch) ^ masks);
+    for (; r < rows; r++, y += count) {
         const uint8_t *row = x + r * pitch;
         size_t i = 0;
         for (; count - i >= VEC_BYTES; i += VEC_BYTES) vec_store(y + i, vec_load(row + i) ^ masks);

@@ -126,9 +126,19 @@ INLINE void apply_to_floats(bool float_sums, bool has_zeros, const exint_epilogu
     }
 }
 
+/* Dense rows of a few floats: a whole vector passes into the next rows, which come later. Leaves the last few rows. */
+INLINE void apply_to_short_rows(const exint_epilogue_params *f, exint_epilogue_tile *t) {
+    exint_epilogue_tile first = *t;
+    t->rows = vec_left(0, t->rows, (LANES - 1) / t->columns);
+    first.rows -= t->rows;
+    apply_to_columns(TO_FLOATS, true, f, &first, 0, LANES);
+    t->sums = (const char *)t->sums + first.rows * t->sums_pitch;
+    t->output = (char *)t->output + first.rows * t->output_pitch;
+}
+
 INLINE void apply_as(output_kind kind, const exint_epilogue_params *params, const exint_epilogue_tile *tile) {
     const exint_epilogue_params f = *params; /* copies, which stores to the output cannot change */
-    const exint_epilogue_tile t = *tile;
+    exint_epilogue_tile t = *tile;
     bool is_simple = !f.weight_zeros && !f.late_bias && f.act != EXINT_ACT_TANH;
     size_t column = 0;
     if (kind == TO_BYTES && is_simple && !f.float_sums && !t.row_scales && !t.residual)
@@ -143,6 +153,8 @@ INLINE void apply_as(output_kind kind, const exint_epilogue_params *params, cons
             else
                 apply_to_floats(false, false, &f, &t, column);
     }
+    bool is_dense = t.output_pitch == t.columns * sizeof(float) && !t.residual && !t.row_scales;
+    if (kind == TO_FLOATS && is_simple && is_dense && t.columns && t.columns < LANES) apply_to_short_rows(&f, &t);
     for (; is_simple && t.columns - column >= LANES; column += LANES)
         apply_to_columns(kind, true, &f, &t, column, LANES);
     for (; column < t.columns; column += LANES)

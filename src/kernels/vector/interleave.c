@@ -1,5 +1,6 @@
 #include "kernels/interleave.h"
 
+#include "kernels/lanes_simd.h"
 #include "kernels/loops_simd.h"
 
 typedef uint32_t word __attribute__((aligned(1), may_alias));
@@ -46,5 +47,42 @@ INTERLEAVER(4, 2)
 INTERLEAVER(4, 3)
 INTERLEAVER(4, 4)
 
+typedef int32_t four_words __attribute__((vector_size(16), aligned(1), may_alias));
+
+#define WORD_OF_BLOCKS(i, blocks) (blocks)[(i) / 4][(i) % 4]
+
+/* Four words from each of the rows that are `pitch` apart, a row to a block. */
+INLINE vi32 load_blocks(const char *from, ptrdiff_t pitch) {
+    four_words blocks[LANES / 4];
+    EXINT_UNROLLED (b, LANES / 4) blocks[b] = *(const four_words *)(from + (ptrdiff_t)b * pitch);
+#if VEC_BYTES == 32
+    return __builtin_shufflevector(blocks[0], blocks[1], ALL_LANES(ITSELF, 0));
+#else
+    return (vi32){ALL_LANES(WORD_OF_BLOCKS, blocks)};
+#endif
+}
+
+/* The loads do the crossing of blocks, which leaves only zips within them. */
+INLINE void transpose_strip(char *to, ptrdiff_t to_pitch, const char *from, ptrdiff_t from_pitch) {
+    vi32 v[4], zipped[4];
+    EXINT_UNROLLED (i, 4) v[i] = load_blocks(from + (ptrdiff_t)i * from_pitch, 4 * from_pitch);
+    EXINT_UNROLLED (i, 4) zipped[i] = i32_zip(v[i / 2], v[i / 2 + 2], i % 2);
+    EXINT_UNROLLED (i, 4) vec_store(to + (ptrdiff_t)i * to_pitch, i32_zip(zipped[i / 2], zipped[i / 2 + 2], i % 2));
+}
+
+/* Lines that lie far apart may share a set of the cache. On the side where they do, each is used up at once. */
+static void transpose_words(size_t rows, size_t columns, char *to, ptrdiff_t to_pitch, const char *from,
+                            ptrdiff_t from_pitch) {
+    assert(rows % 4 == 0 && columns % LANES == 0);
+    const size_t band = from_pitch > to_pitch ? 16 : 4;
+    for (size_t first = 0; first < rows; first += band)
+        for (size_t c = 0; c < columns; c += LANES)
+            for (size_t r = first; r < first + vec_left(first, rows, band); r += 4)
+                transpose_strip(to + (ptrdiff_t)r * to_pitch + 4 * c, to_pitch,
+                                from + (ptrdiff_t)c * from_pitch + 4 * r, from_pitch);
+}
+
 const exint_interleave_kernels EXINT_KERNELS(interleave) = {.bytes = {ENTRY(1, 2), ENTRY(1, 3), ENTRY(1, 4)},
-                                                            .words = {ENTRY(4, 2), ENTRY(4, 3), ENTRY(4, 4)}};
+                                                            .words = {ENTRY(4, 2), ENTRY(4, 3), ENTRY(4, 4)},
+                                                            .transpose_words = transpose_words,
+                                                            .lanes = LANES};

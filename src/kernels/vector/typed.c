@@ -175,6 +175,23 @@ static void dequantize_each(size_t count, void *y, const void *const *x, const v
     for (; i < count; i++) to[i] = (float)((int64_t)codes[i] - zeros[i]) * scales[i];
 }
 
+/* A byte's difference from its zero point is small. */
+#define DEQUANTIZE_BYTES(name, T)                                                                                      \
+    static void name(size_t count, void *y, const void *const *x, const void *params) {                                \
+        (void)params;                                                                                                  \
+        const T *codes = x[0];                                                                                         \
+        const float *scales = x[1];                                                                                    \
+        const int32_t *zeros = x[2];                                                                                   \
+        float *to = y;                                                                                                 \
+        for (; count >= BLOCK; count -= BLOCK, codes += BLOCK, scales += BLOCK, zeros += BLOCK, to += BLOCK) {         \
+            EXINT_IN_BLOCK(i) to[i] = exint_dequantize(codes[i], scales[i], zeros[i]);                                 \
+        }                                                                                                              \
+        for (size_t i = 0; i < count; i++) to[i] = exint_dequantize(codes[i], scales[i], zeros[i]);                    \
+    }
+
+DEQUANTIZE_BYTES(dequantize_u8, uint8_t)
+DEQUANTIZE_BYTES(dequantize_i8, int8_t)
+
 /* clang-format off */
 const exint_typed_kernels EXINT_KERNELS(typed) = {
     .functions = {
@@ -199,5 +216,5 @@ const exint_typed_kernels EXINT_KERNELS(typed) = {
         [EXINT_INT32] = INTEGER_CAST_ROWS(i32), [EXINT_INT64] = INTEGER_CAST_ROWS(i64)},
     .where = {[1] = where_8, [2] = where_16, [4] = where_32, [8] = where_64},
     .quantize_each = quantize_each,
-    .dequantize_each = dequantize_each};
+    .dequantize_each = {[EXINT_UINT8] = dequantize_u8, [EXINT_INT8] = dequantize_i8, [EXINT_INT32] = dequantize_each}};
 /* clang-format on */

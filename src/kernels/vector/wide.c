@@ -112,26 +112,26 @@ INLINE vf64 arctangent(vf64 x) {
     return times_sign_of(x, keep_if(is_past_low, eighth) + keep_if(is_high, eighth) + t * POLYNOMIAL(terms, t * t));
 }
 
-/* asin(|x|) where that is small, and else acos(|x|). */
-INLINE vf64 small_arc(vf64 x, vi64 *is_small) {
+/* Past 1/2, by way of acos(a) = 2 asin(sqrt((1 - a) / 2)). */
+INLINE vf64 arcsine(vf64 x) {
     static const double terms[] = {0x1.0000000000E7Ep+0, 0x1.5555554300E9Ep-3,  0x1.3333425FD8545p-4,
                                    0x1.6DB20D254AD77p-5, 0x1.F288B9D1035D2p-6,  0x1.6616183BB70D1p-6,
                                    0x1.52D59532867A7p-6, 0x1.F680C480AE6D8p-10, 0x1.0DFA615F189C5p-5}; /* 2^-39.8 */
     vf64 a = magnitude(x), half_rest = linear((const double[]){0.5, -0.5}, a);
-    *is_small = a <= 0.5;
-    return choose(*is_small, a, square_root(4 * half_rest)) * POLYNOMIAL(terms, choose(*is_small, a * a, half_rest));
-}
-
-INLINE vf64 arcsine(vf64 x) {
-    vi64 is_small;
-    vf64 arc = small_arc(x, &is_small);
-    return times_sign_of(x, choose(is_small, arc, QUARTER_TURN - arc));
+    vi64 is_small = a <= 0.5;
+    vf64 factor = choose(is_small, a, -2 * square_root(half_rest));
+    return times_sign_of(x, multiply_add(factor, POLYNOMIAL(terms, choose(is_small, a * a, half_rest)),
+                                         keep_if(~is_small, f64_splat(QUARTER_TURN))));
 }
 
 INLINE vf64 arccosine(vf64 x) {
-    vi64 is_small;
-    vf64 arc = times_sign_of(x, small_arc(x, &is_small));
-    return choose(is_small, QUARTER_TURN - arc, keep_if(x < 0, f64_splat(2 * QUARTER_TURN)) + arc);
+    static const double terms[] = {
+        0x1.921FB543DDE24p+0, -0x1.B78127F0FB9E2p-3,  0x1.6CBD4C02D7069p-4, -0x1.9FF992BB8F62Fp-5,
+        0x1.12E844B9D3BA3p-5, -0x1.8529350DA85D3p-6,  0x1.10A15A39E2E8Bp-6, -0x1.53244AECAE8B9p-7,
+        0x1.46DFE2751745Bp-8, -0x1.9AA123745D173p-10, 0x1.E7873BA2E8BA3p-13}; /* of acos(a) / sqrt(1 - a); 2^-36.7 */
+    vf64 a = magnitude(x);
+    return multiply_add(times_sign_of(x, square_root(1 - a)), POLYNOMIAL(terms, a),
+                        keep_if((vi64)x < 0, f64_splat(2 * QUARTER_TURN)));
 }
 
 INLINE vf64 hyperbolic_sine(vf64 x) {

@@ -18,20 +18,6 @@ static exint_status check_groups(const exint_call *call, const exint_view *x, co
     return EXINT_OK;
 }
 
-static exint_weights describe_weights(const exint_view *w, int64_t groups) {
-    const int64_t *dims = w->shape.dims;
-    int last = w->shape.rank - 1;
-    return (exint_weights){.groups = (size_t)groups,
-                           .outputs = (size_t)dims[0],
-                           .inputs = (size_t)dims[1],
-                           .height = last == 3 ? (size_t)dims[2] : 1,
-                           .width = (size_t)dims[last],
-                           .output_stride = w->strides[0],
-                           .input_stride = w->strides[1],
-                           .y_stride = w->strides[2],
-                           .x_stride = w->strides[last]};
-}
-
 /* Leaves a convolution of two spatial axes; see nodes/depth.h. */
 static exint_status unfold_volumes(exint_call *call, exint_geometry *geometry, exint_product_terms *terms) {
     const exint_shape w = terms->w.shape, y = geometry->output;
@@ -60,7 +46,7 @@ static exint_status prepare_conv(exint_call *call) {
     }
     bool is_volume = terms.x.shape.rank == 5;
     if (is_volume) EXINT_TRY(unfold_volumes(call, &geometry, &terms));
-    const exint_weights weights = describe_weights(&terms.w, groups);
+    const exint_weights weights = exint_describe_conv_weights(&terms.w, (size_t)groups);
     EXINT_TRY(exint_arrange_pixels(call, &terms.x, 1, &geometry.window.input_pitch));
     geometry.window.output_pitch = weights.outputs;
     geometry.output.dims[1] = (int64_t)weights.outputs;

@@ -85,33 +85,19 @@ static exint_status turn_weights(exint_call *call, const exint_geometry *geometr
     return follow_scales(call, w, &given, (size_t)w->shape.dims[0]);
 }
 
-static exint_weights describe_weights(const exint_product_terms *terms, size_t groups, size_t inputs,
-                                      const exint_window *window) {
-    const ptrdiff_t *strides = terms->w.strides;
-    return (exint_weights){.groups = groups,
-                           .outputs = terms->channels,
-                           .inputs = inputs,
-                           .height = window->y.kernel,
-                           .width = window->x.kernel,
-                           .output_stride = strides[0],
-                           .input_stride = strides[1],
-                           .y_stride = strides[2],
-                           .x_stride = strides[3]};
-}
-
 /* `place` is the phase's part of the output. */
 static exint_status add_phase(exint_call *call, exint_product_terms terms, size_t groups, exint_window window,
                               phase rows, phase columns, const exint_view *place) {
-    size_t inputs = (size_t)terms.w.shape.dims[1];
-    if (rows.window.kernel && columns.window.kernel) {
+    bool has_taps = rows.window.kernel && columns.window.kernel;
+    if (has_taps) {
         terms.w = exint_view_slice(&terms.w, 2, rows.tap, (int64_t)rows.window.kernel, rows.tap_stride);
         terms.w = exint_view_slice(&terms.w, 3, columns.tap, (int64_t)columns.window.kernel, columns.tap_stride);
     } else { /* only the bias is left */
-        inputs = 0;
         groups = rows.window.kernel = columns.window.kernel = 1;
     }
     window.y = rows.window, window.x = columns.window;
-    const exint_weights weights = describe_weights(&terms, groups, inputs, &window);
+    exint_weights weights = exint_describe_conv_weights(&terms.w, groups);
+    if (!has_taps) weights.inputs = 0, weights.height = weights.width = 1;
     ptrdiff_t pitch = rows.skip || columns.skip ? -1 : exint_view_pitch(place, 1);
     window.output_pitch = pitch < 0 ? terms.channels : (size_t)pitch;
     terms.y = *place;
@@ -212,7 +198,7 @@ static exint_status add_all_phases(exint_call *call, exint_product_terms terms, 
     terms.w.form.quant = quant;
     EXINT_TRY(repeat_channels(call, (size_t)(down * across), &terms));
     window.output_pitch = terms.channels;
-    const exint_weights weights = describe_weights(&terms, 1, (size_t)terms.w.shape.dims[1], &window);
+    const exint_weights weights = exint_describe_conv_weights(&terms.w, 1);
     EXINT_TRY(exint_new_view(call, &(exint_shape){4, {batch, (int64_t)terms.channels, rows, columns}},
                              exint_order_with_last(4, 1), &terms.y));
     EXINT_TRY(exint_add_product(call, &terms, &weights, &window, 1));

@@ -34,7 +34,8 @@ static exint_status prepare_matmul_integer(exint_call *call) {
     return exint_add_matmul(call, &m, call->out);
 }
 
-/* Of integers of 32 or 64 bits, for which there is no microkernel: all the products, and then their sums. */
+/* Of float64, and integers of 32 or 64 bits, for which there is no microkernel: all the products, and then their sums.
+ */
 static exint_status prepare_wide_matmul(exint_call *call) {
     exint_matrix_product m = read_matmul(call);
     EXINT_TRY(exint_fit_matrices(call, &m));

@@ -158,8 +158,13 @@ CHECK(coding_each, 60) {
     check_equal("codes", EXINT_INT32, want, got, count);
     float *numbers = check_buffer(count * sizeof *numbers);
     for (size_t i = 0; i < count; i++) numbers[i] = (float)((int64_t)codes[i] - any_zeros[i]) * scales[i];
-    kernels->dequantize_each(count, got, (const void *[]){codes, scales, any_zeros}, NULL);
+    kernels->dequantize_each[EXINT_INT32](count, got, (const void *[]){codes, scales, any_zeros}, NULL);
     check_equal("numbers", EXINT_FLOAT32, numbers, got, count);
+    exint_type type = t->index % 2 ? EXINT_UINT8 : EXINT_INT8;
+    const void *bytes = awkward(type, count);
+    for (size_t i = 0; i < count; i++) numbers[i] = exint_dequantize(check_get(type, bytes, i), scales[i], zeros[i]);
+    kernels->dequantize_each[type](count, got, (const void *[]){bytes, scales, zeros}, NULL);
+    check_equal("numbers of bytes", EXINT_FLOAT32, numbers, got, count);
 }
 
 static double widely(exint_function function, float a, float b) {
