@@ -125,7 +125,11 @@ INLINE vf64 arcsine(vf64 x) {
 }
 
 INLINE vf64 arccosine(vf64 x) {
-    static const double terms[] = {0x1.921FB54433879p+0, -0x1.B7812A64F67FCp-3, 0x1.6CBE0B71D5753p-4, -0x1.A0106EC674AAAp-5, 0x1.139C0AD69BD55p-5, -0x1.8B9ED6DA5B557p-6, 0x1.232FE947D7557p-6, -0x1.97B8934900001p-7, 0x1.E9E3B32440000p-8, -0x1.BE2D48BAAAAABp-9, 0x1.063C15E000001p-10, -0x1.22CBD55555555p-13}; /* of acos(a) / sqrt(1 - a); 2^-36.7 */
+    static const double terms[] = {
+        0x1.921FB54433879p+0,  -0x1.B7812A64F67FCp-3, 0x1.6CBE0B71D5753p-4,
+        -0x1.A0106EC674AAAp-5, 0x1.139C0AD69BD55p-5,  -0x1.8B9ED6DA5B557p-6,
+        0x1.232FE947D7557p-6,  -0x1.97B8934900001p-7, 0x1.E9E3B32440000p-8,
+        -0x1.BE2D48BAAAAABp-9, 0x1.063C15E000001p-10, -0x1.22CBD55555555p-13}; /* of acos(a) / sqrt(1 - a); 2^-36.7 */
     vf64 a = magnitude(x);
     return multiply_add(times_sign_of(x, square_root(1 - a)), POLYNOMIAL(terms, a),
                         keep_if((vi64)x < 0, f64_splat(2 * QUARTER_TURN)));
