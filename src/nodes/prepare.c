@@ -2,7 +2,6 @@
 #include "nodes/prepare.h"
 
 #include "nodes/tabulate.h"
-#include "steps/compute.h"
 #include "steps/convert.h"
 #include "steps/copy.h"
 

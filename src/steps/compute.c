@@ -40,15 +40,6 @@ exint_status exint_multiply_add(exint_call *call, const exint_view *a, const exi
     return exint_apply(call, &each, in, 3, result);
 }
 
-exint_status exint_round_view(exint_call *call, exint_type precision, exint_view *view) {
-    if (!exint_is_half(precision)) return EXINT_OK;
-    const exint_view given = *view;
-    const exint_each each = {
-        .operation = EXINT_EACH_FUNCTION, .function = EXINT_FN_IDENTITY, .coefficients.precision = precision};
-    *view = (exint_view){.form = exint_plain(EXINT_FLOAT32)};
-    return exint_apply(call, &each, &given, 1, view);
-}
-
 exint_status exint_choose(exint_call *call, const exint_view *condition, const exint_view *a, const exint_view *b,
                           exint_view *result) {
     exint_view in[] = {*condition, *a, *b};

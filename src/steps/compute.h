@@ -17,9 +17,6 @@ exint_status exint_compute_with(exint_call *call, exint_function function, const
 exint_status exint_multiply_add(exint_call *call, const exint_view *a, const exint_view *b, const exint_view *c,
                                 exint_view *result);
 
-/* Rounds float32 numbers to float16 or bfloat16, and leaves them float32. Any other type changes nothing. */
-exint_status exint_round_view(exint_call *call, exint_type precision, exint_view *view);
-
 /* condition ? a : b, where a and b have one form. */
 exint_status exint_choose(exint_call *call, const exint_view *condition, const exint_view *a, const exint_view *b,
                           exint_view *result);

@@ -1,7 +1,6 @@
 #include "steps/convert.h"
 
 #include "plan/derived.h"
-#include "steps/compute.h"
 #include "steps/copy.h"
 #include "steps/each.h"
 
@@ -56,6 +55,15 @@ static exint_status spread(exint_call *call, exint_view *view, int axis, int64_t
     EXINT_TRY(exint_reshape(call, view, &shape));
     *view = exint_view_slice(view, axis, 0, size, 1);
     return EXINT_OK;
+}
+
+exint_status exint_round_view(exint_call *call, exint_type precision, exint_view *view) {
+    if (!exint_is_half(precision)) return EXINT_OK;
+    const exint_view given = *view;
+    const exint_each each = {
+        .operation = EXINT_EACH_FUNCTION, .function = EXINT_FN_IDENTITY, .coefficients.precision = precision};
+    *view = (exint_view){.form = exint_plain(EXINT_FLOAT32)};
+    return exint_apply(call, &each, &given, 1, view);
 }
 
 /* Leaves the quotients in x, and a scale of 1. float32 has more than twice the digits of a 16-bit type, so rounding

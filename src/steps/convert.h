@@ -33,4 +33,7 @@ exint_status exint_quantize_by(exint_call *call, const exint_view *from, const e
 exint_status exint_dequantize_by(exint_call *call, const exint_view *from, const exint_scaling *scaling,
                                  exint_view *to);
 
+/* Rounds float32 numbers to float16 or bfloat16, and leaves them float32. Any other type changes nothing. */
+exint_status exint_round_view(exint_call *call, exint_type precision, exint_view *view);
+
 #endif
