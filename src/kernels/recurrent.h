@@ -39,7 +39,7 @@ typedef struct {
 
 typedef void exint_gate_fn(const exint_gates *gates, const exint_gate_row *row);
 
-enum { EXINT_PANELS_A_ROW = 4 };
+enum { EXINT_PANELS_A_ROW = 4, EXINT_FEW_ROWS = 3 };
 
 typedef struct {
     exint_gate_fn *rnn, *lstm, *gru;
@@ -47,11 +47,12 @@ typedef struct {
     /* Writes only `inner`. Without linear_before_reset, the sums of a GRU's last gate are a product with that. */
     exint_gate_fn *reset;
 
-    /* What the float microkernel of kernels/gemm.h gives for one row of `depth` floats and EXINT_PANELS_A_ROW whole
-     * panels that follow each other. With one panel, a single row has too few accumulators to hide their latency. */
-    void (*multiply_row)(size_t depth, const float *row, const float *panels, float *sums);
+    /* What the float microkernel of kernels/gemm.h gives for up to EXINT_FEW_ROWS dense rows of `depth` floats, and
+     * EXINT_PANELS_A_ROW whole panels that follow each other. With one panel, so few rows have too few accumulators to
+     * hide their latency. The rows of `sums` are `pitch` floats apart. */
+    void (*multiply_rows)(size_t count, size_t depth, const float *rows, const float *panels, float *sums, size_t pitch);
 
-    /* The same for codes less their zero point, where a microkernel on bytes widens both operands: it shares that work
+    /* The same for one row of codes less their zero point, where a microkernel on bytes widens both operands: it shares that work
      * among rows, and is slow on one. The panels are as wide as those of floats, with a `kr_bytes` of 4, which divides
      * `depth`. */
     void (*multiply_codes)(size_t depth, const uint8_t *row, uint8_t zero, const int8_t *panels, int32_t *sums);

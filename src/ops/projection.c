@@ -55,11 +55,10 @@ typedef struct {
 } projection_job;
 
 /* Whether the product is one for the microkernels of kernels/recurrent.h. */
-static bool is_single_row(const exint_gemm *g) {
+static bool has_few_rows(const exint_gemm *g) {
     const exint_panels *p = &g->panels;
-    if (g->rows != 1) return false;
-    if (p->type == EXINT_FLOAT32) return true;
-    return p->kernel->centring == EXINT_LESS_ZERO_POINT && p->kernel->kr_bytes == 4 &&
+    if (p->type == EXINT_FLOAT32) return g->rows <= EXINT_FEW_ROWS;
+    return g->rows == 1 && p->kernel->centring == EXINT_LESS_ZERO_POINT && p->kernel->kr_bytes == 4 &&
            p->kernel->nr == exint_gemm_f32_kernels_for(p->isa)->nr && p->segment_depth % 4 == 0 && !p->has_ones;
 }
 
@@ -72,7 +71,8 @@ static void multiply_panels(const projection_job *job, size_t first_panel) {
     const size_t nr = p->kernel->nr;
     assert(p->panel_bytes == nr * p->segment_depth && nr <= EXINT_WIDEST);
     if (p->type == EXINT_FLOAT32) {
-        kernels->multiply_row(p->segment_depth / sizeof(float), row->data, panels, job->io->sums + first_panel * nr);
+        kernels->multiply_rows(job->projection->gemm.rows, p->segment_depth / sizeof(float), row->data, panels,
+                               job->io->sums + first_panel * nr, job->io->sums_pitch);
         return;
     }
     int32_t sums[EXINT_PANELS_A_ROW * EXINT_WIDEST];
@@ -84,8 +84,8 @@ static void multiply_panels(const projection_job *job, size_t first_panel) {
     }
 }
 
-/* Takes the row through as many of a task's panels as it can, and leaves the task with the rest. */
-static void multiply_single_row(const projection_job *job, exint_task *task) {
+/* Takes the rows through as many of a task's panels as it can, and leaves the task with the rest. */
+static void multiply_few_rows(const projection_job *job, exint_task *task) {
     const exint_panels *p = &job->projection->gemm.panels;
     const size_t groups =
         (exint_min(task->end_panel, p->columns / p->kernel->nr) - task->first_panel) / EXINT_PANELS_A_ROW;
@@ -94,14 +94,25 @@ static void multiply_single_row(const projection_job *job, exint_task *task) {
     task->first_panel += groups * EXINT_PANELS_A_ROW;
 }
 
+/* Likewise for more rows of floats, which need not be prepared again for each group of panels. */
+static void multiply_backward(const projection_job *job, exint_task *task, void *scratch) {
+    for (; task->end_panel - task->first_panel > EXINT_PANELS_A_ROW; task->end_panel -= EXINT_PANELS_A_ROW) {
+        exint_task last = *task;
+        last.first_panel = task->end_panel - EXINT_PANELS_A_ROW;
+        exint_gemm_run_task(&job->gemm, &last, scratch);
+    }
+}
+
 static void run_task(const void *argument, size_t index, size_t thread) {
     const projection_job *job = argument;
     const exint_gemm *g = &job->projection->gemm;
     exint_task task = exint_task_at(&g->partition, index, thread);
-    if (is_single_row(g)) multiply_single_row(job, &task);
-    if (task.first_panel < task.end_panel)
-        exint_gemm_run_task(&job->gemm, &task,
-                            (char *)job->io->scratch + job->projection->gemm_at + thread * g->thread_bytes);
+    char *scratch = (char *)job->io->scratch + job->projection->gemm_at + thread * g->thread_bytes;
+    if (has_few_rows(g))
+        multiply_few_rows(job, &task);
+    else if (job->io->goes_backward && g->panels.type == EXINT_FLOAT32)
+        multiply_backward(job, &task, scratch);
+    if (task.first_panel < task.end_panel) exint_gemm_run_task(&job->gemm, &task, scratch);
 }
 
 static void multiply(const exint_projection *p, const exint_projection_io *io, exint_gemm_epilogue epilogue) {
@@ -126,7 +137,7 @@ static bool project_row_of_codes(const exint_projection *p, const exint_projecti
     const exint_context *context = p->filter->context;
     const exint_panels *panels = &p->gemm.panels;
     const size_t width = EXINT_PANELS_A_ROW * panels->kernel->nr, columns = panels->columns;
-    if (!is_single_row(&p->gemm) || exint_partition_tasks(&p->gemm.partition) > 1 || columns % width != 0) return false;
+    if (!has_few_rows(&p->gemm) || exint_partition_tasks(&p->gemm.partition) > 1 || columns % width != 0) return false;
     for (size_t i = 0; i < columns; i += width) {
         size_t first = io->goes_backward ? columns - width - i : i;
         exint_recurrent_kernels_for(panels->isa)

@@ -123,7 +123,7 @@ static void project(const walk *w, size_t which, exint_projected_rows rows, floa
     exint_projection_io operands = {.rows = rows,
                                     .sums = sums,
                                     .sums_pitch = sums_a_row(w->run->layer),
-                                    .goes_backward = w->step % 2,
+                                    .goes_backward = which != EXINT_OF_INPUT && w->step % 2,
                                     .scratch = w->scratch + w->run->layer->projection_at};
     if (has_codes(w->run->layer)) {
         operands.weight_scale_count = io->scale_counts[which];

@@ -105,15 +105,31 @@ static void lstm(const exint_gates *gates, const exint_gate_row *row) {
 
 enum { VECTORS = EXINT_PANELS_A_ROW * NV };
 
-static void multiply_row(size_t depth, const float *row, const float *panels, float *sums) {
-    vf32 totals[VECTORS];
-    EXINT_UNROLLED (i, VECTORS) totals[i] = f32_splat(0);
-    for (size_t k = 0; k < depth; k++) {
-        vf32 x = f32_splat(row[k]);
-        EXINT_UNROLLED (i, VECTORS)
-            totals[i] = f32_fma(x, f32_load(panels + (i / NV * depth + k) * NR + i % NV * LANES), totals[i]);
+/* The first two are constants. */
+INLINE void multiply_vectors(size_t count, size_t vectors, size_t depth, const float *rows,
+                             const float *panels, float *sums, size_t pitch) {
+    vf32 totals[EXINT_FEW_ROWS][VECTORS];
+    EXINT_UNROLLED (r, count)
+        EXINT_UNROLLED (i, vectors) totals[r][i] = f32_splat(0);
+    for (size_t k = 0; k < depth; k++)
+        EXINT_UNROLLED (i, vectors) {
+            vf32 weights = f32_load(panels + (i / NV * depth + k) * NR + i % NV * LANES);
+            EXINT_UNROLLED (r, count) totals[r][i] = f32_fma(f32_splat(rows[r * depth + k]), weights, totals[r][i]);
+        }
+    EXINT_UNROLLED (r, count)
+        EXINT_UNROLLED (i, vectors) f32_store(sums + r * pitch + i * LANES, totals[r][i]);
+}
+
+static void multiply_rows(size_t count, size_t depth, const float *rows, const float *panels, float *sums,
+                          size_t pitch) {
+    assert(count > 0 && count <= EXINT_FEW_ROWS);
+    EXINT_UNROLLED (less_one, EXINT_FEW_ROWS) {
+        const size_t parts = less_one == 0 ? 1 : 2; /* as few as fit the registers */
+        for (size_t part = 0; count == less_one + 1 && part < parts; part++)
+            multiply_vectors(less_one + 1, VECTORS / parts, depth, rows,
+                             panels + part * (EXINT_PANELS_A_ROW / parts) * depth * NR,
+                             sums + part * (VECTORS / parts) * LANES, pitch);
     }
-    EXINT_UNROLLED (i, VECTORS) f32_store(sums + i * LANES, totals[i]);
 }
 
 static void multiply_codes(size_t depth, const uint8_t *row, uint8_t zero, const int8_t *panels, int32_t *sums) {
@@ -135,5 +151,5 @@ const exint_recurrent_kernels EXINT_KERNELS(recurrent) = {.rnn = rnn,
                                                           .lstm = lstm,
                                                           .gru = gru,
                                                           .reset = reset,
-                                                          .multiply_row = multiply_row,
+                                                          .multiply_rows = multiply_rows,
                                                           .multiply_codes = multiply_codes};

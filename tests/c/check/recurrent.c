@@ -100,16 +100,19 @@ CHECK(gru_gates, 40) {
     compare(&c, exint_recurrent_kernels_for(t->isa)->gru);
 }
 
-CHECK(multiply_row, 20) {
+CHECK(multiply_rows, 30) {
     const size_t depth = t->index + 1, nr = exint_gemm_f32_kernels_for(t->isa)->nr, columns = EXINT_PANELS_A_ROW * nr;
-    const float *row = random_floats(depth), *panels = random_floats(depth * columns);
-    float *want = check_buffer(columns * sizeof *want), *got = check_buffer(columns * sizeof *got);
-    for (size_t c = 0; c < columns; c++) {
-        want[c] = 0;
-        for (size_t k = 0; k < depth; k++) want[c] = fmaf(row[k], panels[(c / nr * depth + k) * nr + c % nr], want[c]);
+    const size_t count = t->index % EXINT_FEW_ROWS + 1;
+    const float *rows = random_floats(count * depth), *panels = random_floats(depth * columns);
+    float *want = check_buffer(count * columns * sizeof *want), *got = check_buffer(count * columns * sizeof *got);
+    for (size_t i = 0; i < count * columns; i++) {
+        const size_t c = i % columns;
+        want[i] = 0;
+        for (size_t k = 0; k < depth; k++)
+            want[i] = fmaf(rows[i / columns * depth + k], panels[(c / nr * depth + k) * nr + c % nr], want[i]);
     }
-    exint_recurrent_kernels_for(t->isa)->multiply_row(depth, row, panels, got);
-    check_equal("sums", EXINT_FLOAT32, want, got, columns);
+    exint_recurrent_kernels_for(t->isa)->multiply_rows(count, depth, rows, panels, got, columns);
+    check_equal("sums", EXINT_FLOAT32, want, got, count * columns);
 }
 
 CHECK(multiply_codes, 40) {
