@@ -50,11 +50,12 @@ typedef struct {
     /* What the float microkernel of kernels/gemm.h gives for up to EXINT_FEW_ROWS dense rows of `depth` floats, and
      * EXINT_PANELS_A_ROW whole panels that follow each other. With one panel, so few rows have too few accumulators to
      * hide their latency. The rows of `sums` are `pitch` floats apart. */
-    void (*multiply_rows)(size_t count, size_t depth, const float *rows, const float *panels, float *sums, size_t pitch);
+    void (*multiply_rows)(size_t count, size_t depth, const float *rows, const float *panels, float *sums,
+                          size_t pitch);
 
-    /* The same for one row of codes less their zero point, where a microkernel on bytes widens both operands: it shares that work
-     * among rows, and is slow on one. The panels are as wide as those of floats, with a `kr_bytes` of 4, which divides
-     * `depth`. */
+    /* The same for one row of codes less their zero point, where a microkernel on bytes widens both operands: it shares
+     * that work among rows, and is slow on one. The panels are as wide as those of floats, with a `kr_bytes` of 4,
+     * which divides `depth`. */
     void (*multiply_codes)(size_t depth, const uint8_t *row, uint8_t zero, const int8_t *panels, int32_t *sums);
 } exint_recurrent_kernels;
 

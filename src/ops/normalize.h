@@ -7,6 +7,11 @@
 
 typedef struct {
     size_t rows, columns; /* one column at least */
+
+    /* 0, or how many rows are interleaved, element by element, as an image's channels are. The normalizer then has no
+     * scales, offsets or precision, and no moments are kept. */
+    size_t interleaved;
+
     exint_normalizer normalizer;
     const float *x;
     float *y;                          /* may be x */

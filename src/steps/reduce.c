@@ -17,8 +17,7 @@ exint_matrix exint_matrix_of(const exint_view *x, unsigned mask, bool keeps_axes
     return m;
 }
 
-/* Whether x is packed in that order, and the axes of `mask` follow one another there as they do in its shape. */
-static bool split_in_order(const exint_view *x, unsigned mask, exint_order order, exint_axis_split *split) {
+bool exint_split_in_order(const exint_view *x, unsigned mask, exint_order order, exint_axis_split *split) {
     *split = (exint_axis_split){1, 1, 1};
     for (int i = 0, previous = -1; i < x->shape.rank; i++) {
         int axis = order.axes[i];
@@ -40,7 +39,7 @@ static exint_status split_at(exint_call *call, exint_view *x, unsigned mask, exi
                              exint_view *result) {
     exint_matrix m = exint_matrix_of(x, mask, true);
     exint_order order = exint_order_of(x);
-    if (call->builder->options.context->backend || !split_in_order(x, mask, order, split)) {
+    if (call->builder->options.context->backend || !exint_split_in_order(x, mask, order, split)) {
         order = m.order;
         *split = (exint_axis_split){m.rows, m.columns, 1};
     }

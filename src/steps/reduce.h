@@ -16,6 +16,9 @@ typedef struct {
 /* `mask` has a bit for each axis to reduce. If those are kept in the result's shape, they have size 1. */
 exint_matrix exint_matrix_of(const exint_view *x, unsigned mask, bool keeps_axes);
 
+/* Whether x is packed in that order, and the axes of `mask` follow one another there as they do in its shape. */
+bool exint_split_in_order(const exint_view *x, unsigned mask, exint_order order, exint_axis_split *split);
+
 /* These keep the axes. `result` may be x, and may come out in a wider type. Axes that are not neighbours are reduced
  * one run after another, from the last. */
 exint_status exint_reduce_axes(exint_call *call, exint_function function, const exint_view *x, unsigned mask,

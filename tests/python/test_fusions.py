@@ -82,6 +82,18 @@ def test_padding_times_an_infinite_weight_is_no_number():
     np.testing.assert_array_equal(y.ravel(), [np.nan, np.inf, np.inf, 2, 3, 2])
 
 
+@pytest.mark.parametrize("threads", [1, 3])
+@pytest.mark.parametrize(("batch", "channels", "pixels"), [(1, 8, (300,)), (3, 100, (9, 40))])
+def test_channels_are_normalized_where_a_conv_leaves_them(batch, channels, pixels, threads):
+    inputs, terms = {"x": sample((batch, 2, *pixels))}, {"gain": sample((channels,)), "shift": sample((channels,))}
+    constants = terms | {"k": sample((channels, 2, *[1] * len(pixels)))}
+    norm = "y = InstanceNormalization(a, gain, shift)"
+    model = build(f"a = Conv(x, k) {norm}", inputs, constants)
+    assert step_names(model, inputs)[:3] == ["Copy", "Conv", "InstanceNormalization"]
+    planar = {"a": run(build("y = Conv(x, k)", inputs, constants), inputs)[0]}
+    assert_same(run(model, inputs, threads=threads), run(build(norm, planar, terms), planar))
+
+
 def test_a_result_that_is_an_output_is_not_changed():
     check_fusion("a = Conv(x, w) y = Relu(a)", ["Conv", "Relu"], outputs=("y", "a"))
 

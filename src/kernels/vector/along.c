@@ -55,6 +55,56 @@ static exint_moments normalize(const exint_normalizer *normalizer, size_t count,
     }
 }
 
+enum { STRIP = EXINT_WIDEST / LANES };
+
+typedef struct {
+    size_t count, width, pitch;
+    const float *x;
+    vf32 means[STRIP];
+} strip;
+
+INLINE vf32 centred_at(const strip *s, size_t row, size_t j, size_t lanes) {
+    return f32_load_part(s->x + row * s->pitch + j * LANES, lanes) - s->means[j];
+}
+
+/* The mean of each column's centred elements, or of their squares. Each of the 16 lanes of a sum is a vector here. */
+INLINE void average_down(bool squares, const strip *s, vf32 *averages) {
+    const size_t whole = s->width / LANES, rest = s->width % LANES, vectors = whole + (rest > 0);
+    vf32 sums[VIRTUAL_LANES][STRIP];
+    for (size_t i = 0; i < VIRTUAL_LANES; i++)
+        for (size_t j = 0; j < vectors; j++) sums[i][j] = f32_splat(-0.0F);
+    for (size_t row = 0; row < s->count; row++)
+        for (size_t j = 0; j < vectors; j++) {
+            vf32 d = j < whole ? centred_at(s, row, j, LANES) : centred_at(s, row, j, rest);
+            sums[row % VIRTUAL_LANES][j] += squares ? d * d : d;
+        }
+    for (size_t j = 0; j < vectors; j++) {
+        for (size_t half = VIRTUAL_LANES / 2; half > 0; half /= 2)
+            for (size_t i = 0; i < half; i++) sums[i][j] += sums[i + half][j];
+        averages[j] = sums[0][j] / (float)s->count;
+    }
+}
+
+static void normalize_down(const exint_normalizer *normalizer, size_t count, size_t width, size_t pitch, const float *x,
+                           float *y) {
+    const exint_normalizer how = *normalizer;
+    assert(count > 0 && width <= EXINT_WIDEST && !how.scales && !how.offsets && !how.precision);
+    strip s = {.count = count, .width = width, .pitch = pitch, .x = x};
+    vf32 spreads[STRIP] = {0};
+    if (how.centres) average_down(false, &s, s.means);
+    average_down(true, &s, spreads);
+    for (size_t j = 0; j * LANES < width; j++) {
+        vf32 deviation = f32_sqrt(spreads[j] + how.epsilon);
+        spreads[j] = how.by_reciprocal ? 1 / deviation : deviation;
+    }
+    for (size_t row = 0; row < count; row++)
+        for (size_t j = 0; j * LANES < width; j++) {
+            size_t lanes = vec_left(j * LANES, width, LANES);
+            vf32 d = centred_at(&s, row, j, lanes);
+            f32_store_part(y + row * pitch + j * LANES, how.by_reciprocal ? d * spreads[j] : d / spreads[j], lanes);
+        }
+}
+
 typedef struct {
     const float *y;
     vf32 by;
@@ -117,4 +167,5 @@ static void transpose(size_t rows, size_t count, const float *x, ptrdiff_t pitch
     }
 }
 
-const exint_along_kernels EXINT_KERNELS(along) = {.normalize = normalize, .softmax = softmax, .transpose = transpose};
+const exint_along_kernels EXINT_KERNELS(along) = {
+    .normalize = normalize, .normalize_down = normalize_down, .softmax = softmax, .transpose = transpose};

@@ -106,8 +106,8 @@ static void lstm(const exint_gates *gates, const exint_gate_row *row) {
 enum { VECTORS = EXINT_PANELS_A_ROW * NV };
 
 /* The first two are constants. */
-INLINE void multiply_vectors(size_t count, size_t vectors, size_t depth, const float *rows,
-                             const float *panels, float *sums, size_t pitch) {
+INLINE void multiply_vectors(size_t count, size_t vectors, size_t depth, const float *rows, const float *panels,
+                             float *sums, size_t pitch) {
     vf32 totals[EXINT_FEW_ROWS][VECTORS];
     EXINT_UNROLLED (r, count)
         EXINT_UNROLLED (i, vectors) totals[r][i] = f32_splat(0);

@@ -40,7 +40,7 @@ static exint_status prepare_group_norm(exint_call *call) {
         if (!by_group) EXINT_TRY(exint_per_channel(call, call->in, term));
         EXINT_TRY(exint_reshape(call, term, &(exint_shape){3, {groups, by_group ? 1 : size, 1}}));
     }
-    EXINT_TRY(exint_arrange(call, &x, exint_row_major()));
+    if (size > 1) EXINT_TRY(exint_arrange(call, &x, exint_row_major()));
     EXINT_TRY(exint_reshape(call, &x, &(exint_shape){3, {batch, groups, size * pixels}}));
     EXINT_TRY(exint_prepare_part(call, &exint_normalize_kind, &x, 1, &x));
     EXINT_TRY(exint_reshape(call, &x, &(exint_shape){4, {batch, groups, size, pixels}}));

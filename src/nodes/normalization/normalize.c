@@ -44,6 +44,16 @@ static exint_status make_row(exint_call *call, unsigned mask, exint_order order,
     return EXINT_OK;
 }
 
+/* How many rows lie interleaved in x, if it is quicker to leave them so than to reorder it; else 0. */
+static size_t interleaved_rows(const exint_call *call, const exint_view *x, unsigned mask) {
+    enum { LEAST_ROWS = 8, LEAST_LENGTH = 32 };
+    exint_axis_split split;
+    if (call->builder->options.context->backend || call->out_count > 1 || !exint_view_count(x) ||
+        !exint_split_in_order(x, mask, exint_order_of(x), &split))
+        return 0;
+    return split.inner >= LEAST_ROWS && split.length >= LEAST_LENGTH ? split.inner : 0;
+}
+
 static exint_status prepare_normalize(exint_call *call) {
     exint_view *x = call->in, *y = call->out, in[EXINT_NORMALIZE_SLOTS] = {0};
     if (x->form.type != EXINT_FLOAT32) return exint_fail_type(call, x->form.type);
@@ -70,6 +80,9 @@ static exint_status prepare_normalize(exint_call *call) {
         EXINT_TRY(make_row(call, mask, m.order, &in[term]));
         if (!in[term].buffer) break;
     }
+    if (!precision && !in[EXINT_NORMALIZE_SCALES].buffer && !in[EXINT_NORMALIZE_OFFSETS].buffer)
+        work.interleaved = interleaved_rows(call, x, mask);
+    if (work.interleaved) m.order = exint_order_of(x);
     EXINT_TRY(exint_arrange(call, x, m.order));
     in[EXINT_NORMALIZE_INPUT] = *x;
     y->form = x->form;

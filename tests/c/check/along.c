@@ -40,6 +40,20 @@ CHECK(normalization, LONGEST) {
     check_that(moments.mean == mean && moments.deviation == deviation, "the moments differ");
 }
 
+CHECK(normalization_down, EXINT_WIDEST) {
+    const exint_along_kernels *kernels = exint_along_kernels_for(t->isa);
+    const size_t width = t->index + 1, count = check_size(1, 70);
+    const exint_normalizer n = {.centres = check_one_in(2), .by_reciprocal = check_one_in(2), .epsilon = 0.01F};
+    float *x = random_floats(count * width), *want = check_buffer(count * width * sizeof *want), column[70];
+    for (size_t c = 0; c < width; c++) {
+        for (size_t i = 0; i < count; i++) column[i] = x[i * width + c];
+        kernels->normalize(&n, count, column, column);
+        for (size_t i = 0; i < count; i++) want[i * width + c] = column[i];
+    }
+    kernels->normalize_down(&n, count, width, width, x, x);
+    check_equal("results", EXINT_FLOAT32, want, x, count * width);
+}
+
 CHECK(dynamic_quantization, 30) {
     size_t count = check_size(1, t->index % 4 ? LONGEST : 30000);
     float *x = random_floats(count), shift = check_real(-2, 2), low = 0, high = 0, scale;
