@@ -39,18 +39,19 @@
 #define EXINT_MAX_FILES 32768
 #endif
 
-/* Branches of If, and calls of functions, inside one another. Reading each level takes about 2 KB of stack. */
+/* Branches, loops and calls of functions inside one another. Reading each level takes a few KB of stack. */
 #ifndef EXINT_MAX_NESTING
 #define EXINT_MAX_NESTING 24
 #endif
 
-/* Plans that a session keeps, one for each set of input shapes. The one unused for longest makes room. */
+/* Plans that a session keeps, one for each set of input shapes; and those that a stage keeps for the next, and a loop
+ * for its body. The one unused for longest makes room. */
 #ifndef EXINT_MAX_PLANS
 #define EXINT_MAX_PLANS 8
 #endif
 
 /* Bytes that those plans hold, apart from the one in use. Most of a plan is small, but its constants grow with its
- * shapes. */
+ * shapes. The spare plans of one plan's later stages may hold as much again. */
 #ifndef EXINT_MAX_PLAN_BYTES
 #define EXINT_MAX_PLAN_BYTES (128U << 20)
 #endif

@@ -70,14 +70,11 @@ exint_status exint_tabulate(exint_call *call, exint_prepare_fn *prepare, exint_c
     }
     made->source = exint_view_broadcast(source, &shape);
 
-    bool was_listing = call->builder->lists_known_steps;
-    call->builder->lists_known_steps = false;
     each.out = &made->values;
     EXINT_TRY(prepare(&each));
     EXINT_TRY(exint_make_unsigned(call, &made->values));
     EXINT_TRY(exint_arrange(call, &made->values, exint_row_major()));
     EXINT_TRY(exint_reshape(call, &made->values, &(exint_shape){1, {CASE_COUNT}}));
-    call->builder->lists_known_steps = was_listing;
     *cases = made;
     return EXINT_OK;
 }

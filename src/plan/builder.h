@@ -22,7 +22,7 @@ typedef struct {
 
 struct exint_builder {
     exint_build_options options;
-    bool lists_known_steps;                 /* keep, and time, the steps that ran at once */
+    bool lists_known_steps;                 /* keep the steps that ran at once */
     bool needs_sweep;                       /* steps have changed since the last exint_builder_sweep */
     size_t most_known_bytes, refused_bytes; /* a larger known buffer is a failure, which sets the second */
     exint_arena arena;

@@ -1,6 +1,5 @@
 #include "plan/call.h"
 
-#include "base/clock.h"
 #include "base/limits.h"
 #include "base/size.h"
 #include "ops/functions.h"
@@ -103,7 +102,6 @@ static exint_status run_at_once(exint_call *call, exint_step *step) {
     exint_builder *builder = call->builder;
     exint_run run = {.context = builder->options.context, .error = call->error};
     for (size_t i = 0; i < step->out_count; i++) EXINT_TRY(make_known(call, step->out[i].buffer));
-    if (builder->lists_known_steps) step->start_ns = exint_now_ns();
     exint_status status = step->class->finish ? step->class->finish(step, builder, call->error) : EXINT_OK;
     if (status == EXINT_OK && step->scratch_bytes)
         status = exint_allocate(builder->arena.heap, 1, step->scratch_bytes, (void *)&run.scratch, call->error);
@@ -111,10 +109,7 @@ static exint_status run_at_once(exint_call *call, exint_step *step) {
     exint_free(builder->arena.heap, run.scratch);
     if (step->class->destroy) step->class->destroy(step);
     step->class = NULL;
-    if (builder->lists_known_steps) {
-        step->duration_ns = exint_now_ns() - step->start_ns;
-        exint_builder_append(builder, step);
-    }
+    if (builder->lists_known_steps) exint_builder_append(builder, step);
     return status;
 }
 

@@ -24,7 +24,7 @@ static inline exint_status exint_decline(exint_call *call, const char *why_float
     return EXINT_UNSUPPORTED;
 }
 
-/* Succeeds if the view's contents are known. Otherwise the node is put off until they are, in each run. */
+/* Succeeds if the view's contents are known. Otherwise the node is put off until they are, in a later stage. */
 static inline exint_status exint_need(exint_call *call, const exint_view *view) {
     call->builder->needed = view->buffer;
     call->deferred = !exint_is_known(view);

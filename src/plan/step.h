@@ -95,7 +95,6 @@ struct exint_step {
     bool quantizes_input;    /* it computes in integers, although it reads floats */
     const exint_node *node;  /* exint_add_step sets it; NULL if the step only delivers an output of the graph */
     exint_node_link *joined; /* other nodes that were fused into it */
-    uint64_t start_ns, duration_ns;
 
     exint_step *previous, *next;
 };

@@ -135,8 +135,9 @@ static bool set_input(exint_session *session, const exint_value_info *info, void
 
 static bool is_quick(exint_session *session) {
     double work = 0;
-    for (size_t i = 0; i < exint_session_step_count(session); i++)
-        work += (double)exint_session_step(session, i)->multiply_adds;
+    size_t count = exint_session_step_count(session); /* 0 if there is no memory for their descriptions */
+    if (ledger_has_failed(&fuzz_memory)) return fuzz_check(EXINT_NO_MEMORY, &(exint_error){"no steps were listed"});
+    for (size_t i = 0; i < count; i++) work += (double)exint_session_step(session, i)->multiply_adds;
     return work <= MOST_MULTIPLY_ADDS || fuzz_check(EXINT_LIMIT, &(exint_error){"it would take too long"});
 }
 

@@ -84,6 +84,17 @@ def branches(count):
     return model_of(nodes, {"yes": True}, [f"t{count // 3}"])
 
 
+def loops(count):
+    def body(i):
+        ports = [helper.make_empty_tensor_value_info(f"{name}{i}") for name in ("turn", "go", "a", "b")]
+        return helper.make_graph([node("Abs", [f"a{i}"], [f"b{i}"])], "body", ports[:3], ports[1::2])
+
+    nodes = [
+        node("Loop", ["twice", "", f"t{i}" if i else "x"], [f"t{i + 1}"], body=body(i)) for i in range(count // 10)
+    ]
+    return model_of(nodes, {"twice": 2}, [f"t{count // 10}"])
+
+
 def scales_of_their_own(count, codes_first):
     """One tensor is read, or written, in many quantizations."""
     scales = {f"s{i}": 1 + i / count for i in range(count // 3)}
@@ -142,6 +153,12 @@ SHAPES = {
     "many inputs": many_inputs,
     "holes in memory": holes,
     "chain of If": branches,
+    "chain of Loop": loops,
+    "chain of stages": lambda n: model_of(
+        chain([("Slice", "s", "ends"), *[("Abs",)] * 9] * (n // 10)),
+        {"ends": [9, 9]},
+        inputs=X | {"s": np.int64([1, 2])},
+    ),
     "many quantizations of floats": lambda n: scales_of_their_own(n, False),
     "many readings of codes": lambda n: scales_of_their_own(n, True),
     "Split and Concat": split_and_joined,

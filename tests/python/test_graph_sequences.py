@@ -21,14 +21,17 @@ SEQUENCES = {
     "append to a pair": f"{PAIR} t = SequenceInsert(s, n) {STACK}",
     "insert": f"{PAIR} a = Abs(x) t = SequenceInsert(s, a, last) {JOIN}",
     "erase": f"{PAIR} u = SequenceInsert(s, x, two) v = SequenceErase(u, zero) t = SequenceErase(v) {JOIN}",
-    "an older sequence stays": f"{PAIR} u = SequenceErase(s) a = SequenceAt(s, last) t = SequenceInsert(u, a, zero) {JOIN}",
+    "an older sequence stays": f"{PAIR} u = SequenceErase(s) a = SequenceAt(s, last) "
+    f"t = SequenceInsert(u, a, zero) {JOIN}",
     "length": f"{PAIR} y = SequenceLength(s)",
     "split by one": f"t = SplitToSequence<axis=1>(x) {JOIN.replace('axis=0', 'axis=0, new_axis=1')}",
     "unbind": f"t = SplitToSequence<keepdims=0>(x) {STACK}",
     "unbind and pick": "t = SplitToSequence<axis=-1, keepdims=0>(x) y = SequenceAt(t, two)",
     "split by a size": "t = SplitToSequence<axis=1>(x, four) y = SequenceAt(t, last)",
-    "split by sizes": "t = SplitToSequence<axis=1>(x, sizes) a = SequenceAt(t, two) b = SequenceAt(t, zero) y = Add(a, b)",
-    "shapes": f"a = Shape(x) n = NonZero(x) b = Shape(n) s = SequenceConstruct(a) t = SequenceInsert(s, b, zero) {JOIN}",
+    "split by sizes": "t = SplitToSequence<axis=1>(x, sizes) a = SequenceAt(t, two) b = SequenceAt(t, zero) "
+    "y = Add(a, b)",
+    "shapes": "a = Shape(x) n = NonZero(x) b = Shape(n) s = SequenceConstruct(a) "
+    f"t = SequenceInsert(s, b, zero) {JOIN}",
     "through a loop": "e = SequenceEmpty()"
     + loop("t", "four, , e", "seq(float[]) a", "go, b", "r = Gather(x, i) n = Neg(r) b = SequenceInsert(a, n)")
     + STACK,
@@ -91,13 +94,15 @@ def test_types(dtype, tmp_path):
 
 def test_sequences_that_the_graph_spells_out_leave_no_trace():
     nodes = """s = SplitToSequence<axis=1>(x, two) a = SequenceAt(s, zero) b = SequenceAt(s, last) m = Mul(a, b)
-        e = SequenceEmpty() u = SequenceInsert(e, m) t = SequenceInsert(u, a) y = ConcatFromSequence<axis=0, new_axis=1>(t)"""
+        e = SequenceEmpty() u = SequenceInsert(e, m) t = SequenceInsert(u, a)
+        y = ConcatFromSequence<axis=0, new_axis=1>(t)"""
     assert step_names(build(nodes, X, CONSTANTS), X) == ["Mul", "Copy", "Copy"]
 
 
 def test_codes_pass_through_a_split(tmp_path):
     nodes = """q = Q(x, scale) d = DQ(q, scale) s = SplitToSequence(d, two) a = SequenceAt(s, one) k = DQ(w, scale)
-        m = MatMul(a, k) p = SequenceConstruct(m, a) t = SequenceErase(p) c = ConcatFromSequence<axis=1>(t) y = Q(c, scale)"""
+        m = MatMul(a, k) p = SequenceConstruct(m, a) t = SequenceErase(p)
+        c = ConcatFromSequence<axis=1>(t) y = Q(c, scale)"""
     session = check(nodes, X, CONSTANTS | {"scale": 0.5, "w": sample((6, 2), np.uint8) // 64}, tmp_path=tmp_path)
     assert [step.is_integer for step in session.steps(X, timed=True) if step.is_product] == [True]
 
