@@ -201,7 +201,7 @@ def _binary() -> Iterator[Case]:
 
 
 def _pooling() -> Iterator[Case]:
-    windows = [
+    windows: list[tuple[str, str, list[tuple[int, ...]]]] = [
         ("2x2", "kernel_shape=[2,2], strides=[2,2]", [IMAGE, PHOTO]),
         ("3x3 by 2", "kernel_shape=[3,3], strides=[2,2], pads=[1,1,1,1]", [IMAGE, PHOTO]),
         ("3x3", "kernel_shape=[3,3], pads=[1,1,1,1]", [(1, 256, 14, 14), (1, 17, 96, 96)]),
@@ -312,8 +312,8 @@ def _movement() -> Iterator[Case]:
     yield case("y = Tile(x, r)", x=floats(1, 128, 64), r=[4, 1, 3])
     yield case("y = Tile(x, r)", x=floats(8400, 2), r=[1, 2])
     slices = [("half", TOKENS, 0, 384, 1), ("every other", TOKENS, 0, 768, 2), ("reversed", TOKENS, -1, -769, -1)]
-    for note, shape, start, end, step in [*slices, ("boxes", (1, 25200, 85), 0, 4, 1)]:
-        yield case("y = Slice(x, b, e, a, s)", note, x=floats(*shape), b=[start], e=[end], a=[2], s=[step])
+    for note, whole, start, end, step in [*slices, ("boxes", (1, 25200, 85), 0, 4, 1)]:
+        yield case("y = Slice(x, b, e, a, s)", note, x=floats(*whole), b=[start], e=[end], a=[2], s=[step])
     yield case("y, y2, y3 = Split<axis=2, num_outputs=3>(x)", x=floats(*TOKENS))
     yield case("y, y2, y3, y4 = Split<axis=1, num_outputs=4>(x)", x=floats(25200, 4))
     for shape in (IMAGE, (25200, 1), (25200, 2)):
@@ -459,8 +459,8 @@ def _products() -> Iterator[Case]:
         ("i,j->ij", (512,), (64,)),
         ("bij,bij->bi", TOKENS, TOKENS),
     ]
-    for equation, a, b in sums:
-        yield case(f'y = Einsum<equation="{equation}">(x, w)', equation, x=floats(*a), w=floats(*b))
+    for equation, left, right in sums:
+        yield case(f'y = Einsum<equation="{equation}">(x, w)', equation, x=floats(*left), w=floats(*right))
 
 
 def _sequences() -> Iterator[Case]:
@@ -491,7 +491,28 @@ def _sequences() -> Iterator[Case]:
     yield case("y = Multinomial(x)", decibels=None, x=floats(4, 32000))
 
 
+def _attention() -> Iterator[Case]:
+    for queries, keys in (128, 128), (1, 512):
+        q, k = floats(1, 12, queries, 64), floats(1, 12, keys, 64)
+        yield case("y = Attention(q, k, v)", opset=23, q=q, k=k, v=k)
+    x = floats(*TOKENS)
+    yield case("y = com.microsoft.MultiHeadAttention<num_heads=12>(q, k, v)", q=x, k=x, v=x)
+    cache, update = floats(1, 8, 512, 64), floats(1, 8, 1, 64)
+    yield case("y = TensorScatter(x, u, i)", opset=24, x=cache, u=update, i=integers(1, high=500))
+
+
+def _control() -> Iterator[Case]:
+    body = "g (int64 i, bool go, float[128] a) => (bool on, float[128] b) { on = Identity(go) b = Add(a, w) }"
+    yield case(f"y = Loop<body = {body}>(n, c, x)", n=integers(low=100, high=101), c=True, x=floats(128), w=floats(128))
+    x = floats(16, 128, 64)
+    pieces = "p = SplitToSequence(x)"
+    yield case(f"{pieces} y = ConcatFromSequence<axis=1>(p)", x=x)
+    yield case(f"{pieces} q = SequenceErase(p, i) y = SequenceAt(q, i)", x=x, i=integers(high=8))
+    yield case("p = SequenceConstruct(x, x) y = SequenceLength(p)", x=x)
+    yield case("p = SequenceEmpty() q = SequenceInsert(p, x) y = SequenceAt(q, i)", "after an insertion", x=x, i=0)
+
+
 def all_cases() -> Iterator[Case]:
     families = _unary, _casts, _binary, _pooling, _reductions, _normalizations, _movement, _indexing, _images
-    for family in (*families, _products, _sequences):
+    for family in (*families, _products, _sequences, _attention, _control):
         yield from family()

@@ -21,13 +21,13 @@ static inline uint64_t key_of(exint_type type, const void *data, size_t index) {
     uint64_t bits;
     memcpy(&bits, &number, sizeof bits);
     if (isnan(number)) return UINT64_MAX;
-    return number < 0 ? ~bits : bits | sign;
+    return (bits | sign) ^ -(uint64_t)(number < 0); /* no branch on the sign */
 }
 
 /* With no branch, as the outcome is a toss-up. */
 static bool is_better(candidate a, candidate b) { return (a.key > b.key) | ((a.key == b.key) & (a.index < b.index)); }
 
-static void sift_down(candidate *heap, size_t count, size_t at) {
+static inline void sift_down(candidate *heap, size_t count, size_t at) {
     candidate moving = heap[at];
     for (size_t child; (child = 2 * at + 1) < count; at = child) {
         child += child + 1 < count && is_better(heap[child + 1], heap[child]);
@@ -123,7 +123,10 @@ static void select_in_row(const void *job, size_t row, candidate *heap) {
     }
     for (size_t left = s.k; left;) {
         size_t worst = ~take_best(heap, &left), at = row * s.k + left;
-        memcpy(j->values + at * size, x + worst * size, size);
+        if (size == sizeof(float))
+            memcpy(j->values + at * size, x + worst * size, sizeof(float));
+        else
+            memcpy(j->values + at * size, x + worst * size, sizeof(double));
         j->columns[at] = (int64_t)worst;
     }
 }

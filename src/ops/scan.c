@@ -20,6 +20,9 @@ static void scan_elements(const exint_scan *s, size_t count, const char *x, char
     if (add.function == EXINT_FN_ADD && add.type == EXINT_FLOAT32)
         for (ptrdiff_t at = 0; at != end; at += step)
             *(float *)(y + at) = *(const float *)(y + at - back) + *(const float *)(x + at);
+    else if (add.function == EXINT_FN_ADD && add.type == EXINT_INT64)
+        for (ptrdiff_t at = 0; at != end; at += step)
+            *(uint64_t *)(y + at) = *(const uint64_t *)(y + at - back) + *(const uint64_t *)(x + at);
     else
         for (ptrdiff_t at = 0; at != end; at += step) exint_join(add, y + at, y + at - back, x + at);
 }

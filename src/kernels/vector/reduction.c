@@ -118,10 +118,9 @@ static void find_along(exint_preference p, size_t rows, size_t count, const floa
     }
 }
 
-/* Terms that vanish are kept from exp, which would reach its 0 by an underflow: that is slow on some processors. */
-INLINE vf32 exp_of_difference(vf32 x, vf32 most) {
-    vi32 vanishes = x - most <= EXINT_EXP_LOW;
-    return (vf32)(~vanishes & (vi32)f32_exp((vf32)(~vanishes & (vi32)(x - most))));
+INLINE vf32 exp_of_negative(vf32 x) {
+    f32_exps_of_negatives(1, &x);
+    return x;
 }
 
 /* Short rows go one to a lane. Gives their maxima, and in `terms` each column's exponentials. */
@@ -131,7 +130,7 @@ INLINE vf32 short_terms(size_t n, size_t columns, const float *x, vf32 terms[VIR
         terms[k] = n == LANES ? load_spaced(x + k, columns, LANES) : load_spaced(x + k, columns, n);
         most = f32_max(terms[k], most);
     }
-    for (size_t k = 0; k < columns; k++) terms[k] = exp_of_difference(terms[k], most);
+    for (size_t k = 0; k < columns; k++) terms[k] = exp_of_negative(terms[k] - most);
     return most;
 }
 
@@ -174,7 +173,7 @@ INLINE vf32 rest_term(const void *context, size_t i, size_t n) {
     const resting *row = context;
     vf32 x = n == LANES ? f32_load(row->x + i)
                         : f32_select(first_lanes(n), f32_load_part(row->x + i, n), f32_splat(-INFINITY));
-    return without_ones(exp_of_difference(x, row->most), row->ones);
+    return without_ones(exp_of_negative(x - row->most), row->ones);
 }
 
 static void softmax_rest(size_t rows, size_t columns, const float *x, float *maxima, float *rests) {
