@@ -377,7 +377,9 @@ class InferenceSession:
 
     def _input(self, name: str) -> Input:
         if not isinstance(name, str) or name not in self._by_input:
-            raise InvalidError(f"the model has no input {name!r}; its inputs are {[arg.name for arg in self.get_inputs()]}")
+            raise InvalidError(
+                f"the model has no input {name!r}; its inputs are {[arg.name for arg in self.get_inputs()]}"
+            )
         return self._by_input[name]
 
     def _indexes(self, output_names: Sequence[str]) -> list[int]:

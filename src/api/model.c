@@ -68,8 +68,8 @@ static exint_status seed_nodes(exint_graph *graph, uint64_t seed, exint_error *e
     return EXINT_OK;
 }
 
-exint_status exint_model_read_again(const exint_model *model, const size_t *overridden, size_t count, exint_graph *graph,
-                                    exint_error *error) {
+exint_status exint_model_read_again(const exint_model *model, const size_t *overridden, size_t count,
+                                    exint_graph *graph, exint_error *error) {
     exint_onnx_source source = model->lowering.source;
     source.overridden = overridden;
     source.overridden_count = count;

@@ -1,4 +1,5 @@
-/* The inside of a model. Once it is loaded, only the store, the decoders, the variants and the count of references change. */
+/* The inside of a model. Once it is loaded, only the store, the decoders, the variants and the count of references
+ * change. */
 #ifndef EXINT_API_MODEL_H
 #define EXINT_API_MODEL_H
 
@@ -10,7 +11,7 @@
 struct exint_model {
     exint_build_options build; /* holds the context and the store */
     exint_graph graph;
-    const char *path;          /* for messages; NULL if it is no file */
+    const char *path;                    /* for messages; NULL if it is no file */
     exint_map inputs, outputs, defaults; /* name -> exint_port */
     exint_part *parts;
     size_t part_count;
@@ -26,7 +27,7 @@ struct exint_model {
 };
 
 /* Reads and lowers the model's file again, with those of its defaults as inputs. Free the graph whatever the result. */
-exint_status exint_model_read_again(const exint_model *model, const size_t *overridden, size_t count, exint_graph *graph,
-                                    exint_error *error);
+exint_status exint_model_read_again(const exint_model *model, const size_t *overridden, size_t count,
+                                    exint_graph *graph, exint_error *error);
 
 #endif

@@ -12,8 +12,8 @@ exint_status exint_session_create(exint_model *model, exint_session **session, e
     size_t defaults = model->graph.default_count, inputs = model->graph.input_count + defaults;
     size_t outputs = model->graph.output_count;
     exint_session *made;
-    size_t bytes =
-        sizeof *made + (inputs + 2 * outputs) * sizeof(exint_binding) + inputs * (sizeof(exint_shape) + sizeof(void *)) + defaults * sizeof(size_t);
+    size_t bytes = sizeof *made + (inputs + 2 * outputs) * sizeof(exint_binding) +
+                   inputs * (sizeof(exint_shape) + sizeof(void *)) + defaults * sizeof(size_t);
     EXINT_TRY(exint_allocate_zeroed(&model->build.context->heap, 1, bytes, (void *)&made, error));
     atomic_fetch_add(&model->references, 1);
     made->model = model;
@@ -56,7 +56,8 @@ void exint_session_release(exint_session *session) {
     exint_model *model = session->model;
     exint_heap *heap = heap_of(session);
     exint_session_forget_plans(session);
-    for (size_t i = 0; i < model->graph.input_count + session->overridden_count; i++) exint_free(heap, session->inputs[i].staging.data);
+    for (size_t i = 0; i < model->graph.input_count + session->overridden_count; i++)
+        exint_free(heap, session->inputs[i].staging.data);
     exint_queue_free(&session->queue);
     exint_free(heap, session->memory.data);
     exint_free(heap, session->sequences.data);
@@ -126,8 +127,7 @@ static exint_status stage_inputs(exint_session *session, exint_error *error) {
         input->is_staged = false;
         if (!input->is_set || input->is_filled) continue;
         if (!tensor->data && tensor->bytes)
-            return exint_fail(error, EXINT_INVALID, "input '%s' has no data",
-                              session->graph->inputs[i].info.name);
+            return exint_fail(error, EXINT_INVALID, "input '%s' has no data", session->graph->inputs[i].info.name);
         input->is_staged =
             tensor->on_device || !tensor->is_dense || !tensor->data || is_fed_back(session, tensor->data);
         if (!input->is_staged) continue;
@@ -211,8 +211,7 @@ static exint_status making_room(exint_status (*work)(exint_session *, exint_erro
 /* All that can go while an input may still lie in the results of the last run. */
 static void make_room_for_staging(exint_session *session) {
     bool feeds_back = false;
-    for (const exint_binding *input = session->inputs; input < session->inputs + session->graph->input_count;
-         input++)
+    for (const exint_binding *input = session->inputs; input < session->inputs + session->graph->input_count; input++)
         feeds_back |= input->is_set && is_fed_back(session, input->tensor.data);
     if (feeds_back)
         drop_plans_from(session, 1);
@@ -241,7 +240,7 @@ static exint_status run(exint_session *session, exint_error *error) {
 }
 
 static exint_status perform(exint_status (*work)(exint_session *, exint_error *), exint_session *session,
-                                  exint_error *error) {
+                            exint_error *error) {
     if (!session) return exint_fail(error, EXINT_INVALID, "session is NULL");
     exint_float_mode mode = exint_float_mode_enter();
     const exint_graph *graph = session->graph;
@@ -259,9 +258,7 @@ exint_status exint_session_plan(exint_session *session, exint_error *error) {
     return perform(plan_ahead, session, error);
 }
 
-exint_status exint_session_run(exint_session *session, exint_error *error) {
-    return perform(run, session, error);
-}
+exint_status exint_session_run(exint_session *session, exint_error *error) { return perform(run, session, error); }
 
 exint_status exint_session_wait(exint_session *session, exint_error *error) {
     if (!session) return exint_fail(error, EXINT_INVALID, "session is NULL");

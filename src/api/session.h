@@ -22,13 +22,13 @@ struct exint_session {
     exint_build_options build;
     exint_binding *inputs, *outputs;
     size_t *overridden, overridden_count; /* the model's defaults that are set, as the last of `inputs` */
-    exint_binding *targets;             /* where the last run wrote: `outputs`, and what the allocator gave */
-    exint_shape *shapes;                /* of the inputs */
-    const void **contents;              /* of the inputs on the host, for the run in progress */
-    exint_plan *plans[EXINT_MAX_PLANS]; /* the most recently used first */
-    exint_growing_buffer memory;        /* shared by the plans */
-    exint_queue queue;                  /* likewise */
-    bool is_planned, has_run;           /* what the first plan is good for: listing steps, and reading outputs */
+    exint_binding *targets;               /* where the last run wrote: `outputs`, and what the allocator gave */
+    exint_shape *shapes;                  /* of the inputs */
+    const void **contents;                /* of the inputs on the host, for the run in progress */
+    exint_plan *plans[EXINT_MAX_PLANS];   /* the most recently used first */
+    exint_growing_buffer memory;          /* shared by the plans */
+    exint_queue queue;                    /* likewise */
+    bool is_planned, has_run;             /* what the first plan is good for: listing steps, and reading outputs */
     bool timed;
     exint_output_allocator *allocate_output;
     void *allocator_user;

@@ -9,7 +9,8 @@ exint_status exint_arena_grow(exint_arena *arena, size_t bytes, void **piece, ex
     bool is_large = bytes >= EXINT_LARGE_PIECE;
     struct exint_arena_block *block;
     *piece = NULL;
-    EXINT_TRY(exint_allocate(arena->heap, 1, exint_checked_add(sizeof *block, is_large ? bytes : EXINT_ARENA_BLOCK_BYTES),
+    EXINT_TRY(exint_allocate(arena->heap, 1,
+                             exint_checked_add(sizeof *block, is_large ? bytes : EXINT_ARENA_BLOCK_BYTES),
                              (void *)&block, error));
     block->previous = arena->blocks;
     arena->blocks = block;

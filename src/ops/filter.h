@@ -28,8 +28,8 @@ exint_status exint_filter_create(exint_context *context, const exint_weights *we
                                  exint_error *error);
 void exint_filter_destroy(exint_filter *filter);
 
-/* The packings that a model's filters have beside their smallest. No more are made once they are closed, or have reached
- * EXINT_MAX_SPARE_PACKING_BYTES. */
+/* The packings that a model's filters have beside their smallest. No more are made once they are closed, or have
+ * reached EXINT_MAX_SPARE_PACKING_BYTES. */
 typedef struct {
     atomic_size_t bytes;
     atomic_bool are_closed;

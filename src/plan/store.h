@@ -1,5 +1,5 @@
-/* What all plans of a model share: its filters, constants that had to be converted, and whatever else does not depend on
- * the shapes of the inputs. Safe for many threads. */
+/* What all plans of a model share: its filters, constants that had to be converted, and whatever else does not depend
+ * on the shapes of the inputs. Safe for many threads. */
 #ifndef EXINT_PLAN_STORE_H
 #define EXINT_PLAN_STORE_H
 

@@ -30,8 +30,8 @@ static bool is_whole(const exint_plan *plan, const exint_graph *graph, const voi
            exint_plan_fits_contents(plan, contents);
 }
 
-bool exint_plans_foretell(const exint_plan *last, const exint_plan *earlier, const exint_graph *graph, const exint_shape *inputs,
-                          const void *const *contents) {
+bool exint_plans_foretell(const exint_plan *last, const exint_plan *earlier, const exint_graph *graph,
+                          const exint_shape *inputs, const void *const *contents) {
     if (!is_whole(last, graph, contents) || !is_whole(earlier, graph, contents)) return false;
     bool some_stay = false;
     for (size_t i = 0; i < last->graph->input_count; i++) {
@@ -115,8 +115,8 @@ static exint_status add_handover(making *m, const exint_value *value) {
     char *memory;
     EXINT_TRY(take(m, 1, bytes, (void *)&memory));
     if (is_known) memcpy(memory, exint_view_data(model), bytes);
-    EXINT_TRY(exint_builder_add_buffer(&plan->builder, is_known ? EXINT_BUFFER_KNOWN : EXINT_BUFFER_INPUT, memory, bytes,
-                                       &handover->view.buffer, m->error));
+    EXINT_TRY(exint_builder_add_buffer(&plan->builder, is_known ? EXINT_BUFFER_KNOWN : EXINT_BUFFER_INPUT, memory,
+                                       bytes, &handover->view.buffer, m->error));
     handover->view.buffer->outlives_run = true;
     plan->values[value->id].view = &handover->view;
     return EXINT_OK;
@@ -198,7 +198,8 @@ static exint_status build(making *m) {
     EXINT_TRY(add_handovers(m));
     size_t done = 0;
     for (const exint_node *node = graph->first; node; node = node->next) {
-        EXINT_TRY(exint_report_progress(plan->builder.options.context, "planning", done++, graph->node_count, m->error));
+        EXINT_TRY(
+            exint_report_progress(plan->builder.options.context, "planning", done++, graph->node_count, m->error));
         if (!node_varies(m, node)) EXINT_TRY(exint_plan_add_node(&planner, node));
     }
     EXINT_TRY(take(m, graph->output_count, sizeof *plan->outputs, (void *)&plan->outputs));

@@ -22,18 +22,20 @@ typedef struct exint_base {
     bool *input_varies;
     bool *is_from_base; /* by id: a constant, an input that does not vary, or a result of the base's nodes */
 
-    const exint_node **nodes; /* that vary, in order */
+    const exint_node **nodes;  /* that vary, in order */
     exint_handover *handovers; /* in the order of their nodes */
     exint_buffer **shared;     /* the base's buffers that varying nodes read */
     size_t node_count, handover_count, shared_count;
 } exint_base;
 
-/* Whether the two are whole plans of the graph, and differ from each other in the same inputs as from those given, but not in all. */
-bool exint_plans_foretell(const exint_plan *last, const exint_plan *earlier, const exint_graph *graph, const exint_shape *inputs,
-                          const void *const *contents);
+/* Whether the two are whole plans of the graph, and differ from each other in the same inputs as from those given, but
+ * not in all. */
+bool exint_plans_foretell(const exint_plan *last, const exint_plan *earlier, const exint_graph *graph,
+                          const exint_shape *inputs, const void *const *contents);
 
 /* From two such plans. It has one user. Both this and the next give EXINT_UNSUPPORTED where a whole plan is needed. */
-exint_status exint_base_create(const exint_plan *last, const exint_plan *earlier, exint_base **base, exint_error *error);
+exint_status exint_base_create(const exint_plan *last, const exint_plan *earlier, exint_base **base,
+                               exint_error *error);
 void exint_base_release(exint_base *base);
 
 bool exint_base_fits(const exint_base *base, const exint_shape *inputs, const void *const *contents);

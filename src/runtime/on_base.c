@@ -54,7 +54,8 @@ static exint_status add_nodes(exint_planner *planner) {
     const exint_handover *next = base->handovers, *end = next + base->handover_count;
     for (size_t n = 0; n < base->node_count; n++) {
         const exint_node *node = base->nodes[n];
-        if (context->progress) EXINT_TRY(exint_report_progress(context, "planning", n, base->node_count, planner->error));
+        if (context->progress)
+            EXINT_TRY(exint_report_progress(context, "planning", n, base->node_count, planner->error));
         EXINT_TRY(exint_plan_add_node(planner, node));
         for (; next < end && next->value->source->node == node; next++) EXINT_TRY(hand_over(planner, node, next));
     }
@@ -138,7 +139,8 @@ exint_status exint_plan_create_after(exint_plan *const recent[EXINT_MAX_PLANS], 
     enum { PAUSE = 16 }; /* whole plans between a base that came to nothing and the next try */
     exint_status status = EXINT_UNSUPPORTED;
     for (size_t i = 0; i < EXINT_MAX_PLANS && recent[i]; i++) {
-        if (recent[i]->graph != graph || !recent[i]->base || !exint_base_fits(recent[i]->base, inputs, contents)) continue;
+        if (recent[i]->graph != graph || !recent[i]->base || !exint_base_fits(recent[i]->base, inputs, contents))
+            continue;
         status = exint_plan_create_on(recent[i]->base, inputs, plan, error);
         break;
     }

@@ -190,8 +190,8 @@ static exint_status add_stages(exint_planner *planner) {
     return take(plan, graph->value_count, sizeof *stages->values, (void *)&stages->values, error);
 }
 
-/* The last run has pushed the graph out of the caches. Each link from a node to its constants is fetched one node before
- * it is followed. */
+/* The last run has pushed the graph out of the caches. Each link from a node to its constants is fetched one node
+ * before it is followed. */
 static void fetch_ahead(const exint_node *node) {
     const exint_node *first = node->next, *second = first ? first->next : NULL, *third = second ? second->next : NULL;
     if (!third || !third->next) return;
@@ -265,7 +265,7 @@ static exint_status build_late(exint_plan *plan, exint_stages *stages, exint_nod
 }
 
 exint_status exint_plan_begin(const exint_graph *graph, const exint_build_options *options, exint_plan **plan,
-                          exint_error *error) {
+                              exint_error *error) {
     EXINT_TRY(exint_allocate_zeroed(&options->context->heap, 1, sizeof **plan, (void *)plan, error));
     exint_builder_init(&(*plan)->builder, options);
     (*plan)->graph = graph;

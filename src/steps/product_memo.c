@@ -102,7 +102,8 @@ exint_status exint_set_channels_once(exint_call *call, exint_product_terms *term
     const char *found = exint_store_recall(store, key, sizeof key);
     if (!found) {
         EXINT_TRY(set(call, terms));
-        EXINT_TRY(exint_store_packed(store, key, sizeof key, memo_bytes(terms), write_memo, terms, &found, call->error));
+        EXINT_TRY(
+            exint_store_packed(store, key, sizeof key, memo_bytes(terms), write_memo, terms, &found, call->error));
     }
     const memo *kept = (const memo *)found;
     memcpy(&terms->epilogue, &kept->epilogue, sizeof terms->epilogue);

@@ -48,8 +48,11 @@ static void set_up(void) {
     exint_context_options options = {sizeof options, .threads = 1, .allocator = &allocator, .progress = count_nodes};
     EXPECT_OK(exint_context_create(&options, &t.build.context, &error));
     EXPECT_OK(exint_store_create(t.build.context, &t.build.store, &error));
-    t.graph = (exint_graph){
-        .arena.heap = &t.build.context->heap, .inputs = ports, .outputs = ports + 2, .input_count = 2, .output_count = 1};
+    t.graph = (exint_graph){.arena.heap = &t.build.context->heap,
+                            .inputs = ports,
+                            .outputs = ports + 2,
+                            .input_count = 2,
+                            .output_count = 1};
     for (size_t i = 0; i < 2; i++)
         EXPECT_OK(exint_value_create(&t.graph, "", EXINT_FLOAT32, &ports[i].operand.value, &error));
     exint_value *x = ports[0].operand.value, *weights = filled((exint_shape){2, {WIDTH, WIDTH}}, 1.0F / WIDTH);

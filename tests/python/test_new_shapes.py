@@ -35,7 +35,10 @@ SUM = "p = Concat<axis=0>(past, x) t = ReduceSum(p, first)"
     [
         (SUM, ("y", "p")),
         (SUM, ("t", "y", "x", "past", "a")),
-        ("q = Exp(x) p = Mul(past, q) r = ReduceMax(p, first) s = Sin(r) u = Add(past, s) t = ReduceMin(u, first)", "yuq"),
+        (
+            "q = Exp(x) p = Mul(past, q) r = ReduceMax(p, first) s = Sin(r) u = Add(past, s) t = ReduceMin(u, first)",
+            "yuq",
+        ),
         ("n = Shape(past) k = Gather(n, second) s = Concat<axis=0>(second, k) t = Reshape(x, s)", "y"),
         ("n = Shape(past) k = Gather(n, first) m = Cast<to=1>(k) t = Add(x, m)", "y"),
         ("n = Shape(past) k = Gather(n, first) q = Exp(x) p = Slice(q, first, k, first) t = Neg(p)", "yp"),

@@ -12,7 +12,12 @@ from graphs import assert_same, build, load, run, sample
 
 X = {"x": sample((3, 4))}
 DEFAULTS = {"w": sample((4, 5), np.int8), "scale": np.float32(0.5), "bias": sample((5,)), "shape": np.array([5, 3])}
-OTHERS = {"w": sample((4, 5), np.int8, 1), "scale": np.float32(2), "bias": sample((5,), seed=1), "shape": np.array([1, 15])}
+OTHERS = {
+    "w": sample((4, 5), np.int8, 1),
+    "scale": np.float32(2),
+    "bias": sample((5,), seed=1),
+    "shape": np.array([1, 15]),
+}
 NODES = "v = DQ(w, scale) p = MatMul(x, v) q = Add(p, bias) y = Reshape(q, shape)"
 
 

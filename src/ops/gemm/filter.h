@@ -45,7 +45,7 @@ struct exint_filter {
     pthread_mutex_t lock;
     struct exint_shared_epilogue *epilogues[EXINT_SHARED_EPILOGUES]; /* each is one block; see ops/conv/conv.c */
     atomic_uint packed_algorithms;                                   /* those of all packings */
-    exint_spare_packings *spares;                                      /* may be NULL */
+    exint_spare_packings *spares;                                    /* may be NULL */
     exint_packed_weights packed[EXINT_PACKING_COUNT];
     void *device_forms; /* a back end's, which sets the next with them */
     void (*free_device_forms)(exint_filter *filter);
