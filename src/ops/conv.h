@@ -4,6 +4,7 @@
 #ifndef EXINT_OPS_CONV_H
 #define EXINT_OPS_CONV_H
 
+#include "base/arena.h"
 #include "ops/epilogue.h"
 #include "ops/filter.h"
 #include "ops/tail.h"
@@ -37,6 +38,7 @@ typedef struct {
     exint_conv_choice choice;
     size_t model_bytes; /* 0, or all the weights that are used between two runs: tells what stays in the cache */
     bool has_no_tables; /* its epilogue will be set by exint_conv_fix_epilogue or exint_conv_set_epilogue_in */
+    exint_arena *arena; /* NULL, or one that outlives the convolution and holds it, which is quicker than the heap */
 } exint_conv_problem;
 
 /* NULL if the problem's algorithm applies, or else the reason why not. */

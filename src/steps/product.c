@@ -40,6 +40,7 @@ static exint_status finish(exint_step *step, exint_builder *builder, exint_error
     EXINT_TRY(exint_ready_product(step, builder, &filter, error));
     if (!exint_conv_may_choose(filter, &p->problem)) p->problem.choice = (exint_conv_choice){EXINT_CONV_AUTO, 0};
     p->problem.has_no_tables = true;
+    p->problem.arena = &builder->arena;
     EXINT_TRY(exint_conv_create(filter, &p->problem, &p->conv, error));
     if (weights->mapped && exint_conv_has_packed(p->conv))
         exint_file_release_pages((exint_bytes){(const uint8_t *)weights->data, weights->bytes});

@@ -99,7 +99,8 @@ static exint_status create(const exint_conv_method *method, exint_filter *filter
     exint_conv *made;
     size_t bytes = exint_round_up(sizeof *made, EXINT_CACHE_LINE), plan_at = exint_reserve(&bytes, method->plan_bytes);
     size_t tables_at = exint_reserve(&bytes, problem->has_no_tables ? 0 : table_bytes(filter));
-    EXINT_TRY(exint_allocate_zeroed(&filter->context->heap, 1, bytes, (void *)&made, error));
+    EXINT_TRY(problem->arena ? exint_arena_take(problem->arena, 1, bytes, (void *)&made, error)
+                             : exint_allocate_zeroed(&filter->context->heap, 1, bytes, (void *)&made, error));
     made->context = filter->context;
     made->filter = filter;
     made->problem = *problem;
@@ -120,6 +121,7 @@ exint_status exint_conv_create_plane(const exint_conv *whole, const exint_conv_p
                                      exint_error *error) {
     exint_conv_problem own = *problem;
     own.has_no_tables = false;
+    own.arena = NULL; /* tables are aligned to a cache line */
     return create(algorithms[own.choice.algorithm].method, whole->filter, &own, conv, error);
 }
 
@@ -156,7 +158,7 @@ void exint_conv_destroy(exint_conv *conv) {
     if (conv->packed) conv->filter->packed[conv->packing].users--;
     exint_free(&conv->context->heap, conv->own_tables);
     exint_free(&conv->context->heap, conv->owned);
-    exint_free(&conv->context->heap, conv);
+    if (!conv->problem.arena) exint_free(&conv->context->heap, conv);
 }
 
 exint_conv_choice exint_conv_chosen(const exint_conv *conv) { return conv->problem.choice; }
