@@ -12,7 +12,7 @@ TEXT = r'((?:"[^"]*"\s*)+)'
 
 
 # The reader knows these attributes, but the operator refuses every value except the default, which is given here.
-REFUSED = {
+REFUSED: dict[str, dict[str, int | str]] = {
     "BatchNormalization": {"spatial": 1, "training_mode": 0},
     "LayerNormalization": {"stash_type": 1},
     "MatMulNBits": {"weight_prepacked": 0},

@@ -1,8 +1,8 @@
 /* ONNX's Attention and MultiHeadAttention -> ScaledAttention, where that has all their meaning. It is the node whose
  * cache a state can keep in place. Exact: all three add the same step. */
-#include "nodes/attention/standard_attention.h"
 #include "passes/attention_keys.h"
 #include "passes/match.h"
+#include "steps/standard_sight.h"
 
 enum { MULTI_HEAD_BIAS = 3, MULTI_HEAD_PADDING, MULTI_HEAD_MASK, MULTI_HEAD_PAST_KEYS, MULTI_HEAD_PAST_VALUES };
 

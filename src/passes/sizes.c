@@ -68,7 +68,7 @@ static exint_size size_of(search s, const exint_value *value, int axis) {
         return from >= 0 && from < rank ? size_of(s, node->inputs->value, (int)from) : itself;
     }
     if (node->op == EXINT_OP_RESHAPE) {
-        bool tells = list_of(s, node->inputs[1].value, &list) && list.items[axis].times > 0;
+        bool tells = list_of(s, node->inputs[1].value, &list) && axis < list.count && list.items[axis].times > 0;
         return tells && !list.items[axis].is_element ? list.items[axis] : itself;
     }
     int64_t joined = exint_int_attribute(node, "axis", 0); /* of a Concat */
@@ -90,26 +90,38 @@ static void keep_between(int64_t start, int64_t end, exint_sizes *list) {
     for (int i = 0; i < list->count; i++) list->items[i] = list->items[first + i];
 }
 
-/* Without the rank, a part that is counted from one end is taken to exist. */
 static bool list_shape(search s, const exint_value *value, int64_t start, int64_t end, exint_sizes *list) {
     int rank = rank_of(s, value);
-    if (rank >= 0) {
-        start = clamp_index(start, rank), end = clamp_index(end, rank);
-    } else {
-        if (start < 0 && end >= EXINT_MAX_RANK) end = 0;
-        if (start < -EXINT_MAX_RANK || end > EXINT_MAX_RANK || (start < 0 && end > 0) || end <= start) return false;
-    }
-    for (list->count = 0; start < end; start++) list->items[list->count++] = size_of(s, value, (int)start);
+    if (rank < 0) return false;
+    list->count = 0;
+    for (int axis = clamp_index(start, rank); axis < clamp_index(end, rank); axis++)
+        list->items[list->count++] = size_of(s, value, axis);
     return true;
+}
+
+/* The tensor whose whole shape an input is; else NULL. */
+static const exint_value *measured_by(const exint_operand *use) {
+    const exint_node *shape = exint_writer(use, EXINT_OP_SHAPE);
+    bool is_whole = shape && !exint_int_attribute(shape, "start", 0) && !exint_attribute_find(shape, "end");
+    return is_whole ? shape->inputs->value : NULL;
 }
 
 /* Elements `start` to `end` of a list. */
 static bool list_part(search s, const exint_operand *whole, int64_t start, int64_t end, exint_sizes *list) {
-    const exint_node *shape = exint_writer(whole, EXINT_OP_SHAPE);
-    if (shape && !exint_int_attribute(shape, "start", 0) && !exint_attribute_find(shape, "end"))
-        return list_shape(s, shape->inputs->value, start, end, list);
-    if (!(shape || rank_of(s, whole->value) == 1) || !list_of(s, whole->value, list)) return false;
+    if (measured_by(whole)) return list_shape(s, measured_by(whole), start, end, list);
+    bool is_flat = exint_writer(whole, EXINT_OP_SHAPE) || rank_of(s, whole->value) == 1;
+    if (!is_flat || !list_of(s, whole->value, list)) return false;
     keep_between(start, end, list);
+    return true;
+}
+
+/* A Gather fails unless its axis exists, so unlike a Slice it needs no rank. */
+static bool list_gathered(search s, const exint_node *node, exint_sizes *list) {
+    int64_t index;
+    if (!read_number(node, 1, 0, &index) || index >= EXINT_MAX_RANK || index < -EXINT_MAX_RANK) return false;
+    if (!measured_by(node->inputs))
+        return list_part(s, node->inputs, index, index == -1 ? INT64_MAX : index + 1, list) && list->count == 1;
+    *list = (exint_sizes){1, {size_of(s, measured_by(node->inputs), (int)index)}};
     return true;
 }
 
@@ -175,9 +187,7 @@ static bool list_of(search s, const exint_value *value, exint_sizes *list) {
     case EXINT_OP_SHAPE:
         return list_shape(s, node->inputs->value, exint_int_attribute(node, "start", 0),
                           exint_int_attribute(node, "end", INT64_MAX), list);
-    case EXINT_OP_GATHER:
-        return read_number(node, 1, 0, &start) && start < EXINT_MAX_RANK && start >= -EXINT_MAX_RANK &&
-               list_part(s, node->inputs, start, start == -1 ? INT64_MAX : start + 1, list) && list->count == 1;
+    case EXINT_OP_GATHER: return list_gathered(s, node, list);
     case EXINT_OP_SLICE:
         return read_number(node, 1, 0, &start) && read_number(node, 2, 0, &end) && read_number(node, 4, 1, &step) &&
                step == 1 && list_part(s, node->inputs, start, end, list);

@@ -42,7 +42,7 @@ def padding(length):
 def example(family):
     """The front, the configuration, the inputs, and how many attentions there are."""
     if family == "bert":
-        return Encoder, transformers.BertConfig(50, **SIZES), (IDS, padding(5)), 1
+        return Encoder, transformers.BertConfig(vocab_size=50, **SIZES), (IDS, padding(5)), 1
     if family == "t5":
         config = transformers.T5Config(vocab_size=50, d_model=32, d_kv=8, d_ff=48, num_layers=1, num_heads=4)
         return Translator, config, (IDS, padding(5), IDS[:, :3].clone()), 3

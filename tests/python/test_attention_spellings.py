@@ -102,6 +102,14 @@ def test_what_only_looks_like_repeated_heads(old, new):
     assert_same(run(model, inputs), run_peer(model, inputs), 1e-4)
 
 
+@pytest.mark.parametrize("index", [1, 2, -1])
+def test_sizes_after_a_slice_that_is_longer_than_the_shape(index):
+    nodes = """a = Abs(x) s = Shape<end=2>(a) list = Concat<axis=0>(s, n1, m1) b = Tile(a, n8) c = Reshape(b, list)
+        t = Shape(c) y = Gather(t, index)"""
+    inputs = {"x": sample((3,))}
+    assert run(build(nodes, inputs, CONSTANTS | {"index": index}), inputs)[0] == (3, 1, 8)[index]
+
+
 def test_a_present_that_is_read_before_and_after_attention():
     scores = "early = ReduceMean(kall) qs = Add(qh, early) s = MatMul(qs, kt) p = Softmax(s)"
     model, inputs = decoder(REPEATS["by Tile"], SWAPS["Transpose"], scores)

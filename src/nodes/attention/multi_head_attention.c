@@ -1,9 +1,9 @@
 /* com.microsoft's MultiHeadAttention. */
-#include "nodes/attention/microsoft.h"
-#include "nodes/attention/scores.h"
 #include "nodes/kinds.h"
 #include "steps/compute.h"
 #include "steps/copy.h"
+#include "steps/microsoft_attention.h"
+#include "steps/scores.h"
 
 #include <float.h>
 #include <inttypes.h>

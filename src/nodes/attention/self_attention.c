@@ -1,9 +1,9 @@
 /* com.microsoft's Attention and QAttention: one product gives the queries, keys and values of all heads. */
-#include "nodes/attention/microsoft.h"
 #include "nodes/kinds.h"
 #include "steps/compute.h"
 #include "steps/convert.h"
 #include "steps/copy.h"
+#include "steps/microsoft_attention.h"
 
 static exint_status split_all(exint_call *call, const exint_view *all, exint_view *in) {
     const exint_attribute *given = exint_attribute_find(call->node, "qkv_hidden_sizes");

@@ -1,27 +1,13 @@
-#include "nodes/attention/standard_attention.h"
-
-#include "nodes/attention/scores.h"
+/* ONNX's own Attention. */
 #include "nodes/kinds.h"
 #include "steps/compute.h"
 #include "steps/convert.h"
 #include "steps/copy.h"
 #include "steps/reduce.h"
+#include "steps/scores.h"
+#include "steps/standard_sight.h"
 
 #include <inttypes.h>
-
-static int64_t left_bound(const exint_node *node) { return exint_int_attribute(node, "left_window_size", -1); }
-
-static int64_t right_bound(const exint_node *node) {
-    return exint_int_attribute(node, "is_causal", 0) ? 0 : exint_int_attribute(node, "right_window_size", -1);
-}
-
-bool exint_read_standard_sight(const exint_node *node, exint_attention_rules *rules) {
-    int64_t left = left_bound(node), right = right_bound(node);
-    if (right != 0 || left < -1) return left == -1 && right == -1;
-    rules->causality = exint_input(node, EXINT_STANDARD_LENGTHS) ? EXINT_AT_END : EXINT_AFTER_PAST;
-    rules->window = left < INT32_MAX ? (size_t)(left + 1) : 0;
-    return true;
-}
 
 static exint_status split_operands(exint_call *call, exint_view *views) {
     static const char *const names[] = {"Q", "K", "V"};
@@ -60,15 +46,15 @@ static exint_status spell_out_sight(exint_call *call, const exint_view *views, e
     } else {
         EXINT_TRY(exint_scalar_view(call, EXINT_INT64, (double)before, &first));
     }
-    return exint_keys_around(call, &first, rows, before + views[EXINT_KEYS].shape.dims[2], left_bound(call->node),
-                             right_bound(call->node), seen);
+    return exint_keys_around(call, &first, rows, before + views[EXINT_KEYS].shape.dims[2],
+                             exint_keys_before(call->node), exint_keys_after(call->node), seen);
 }
 
 static exint_status hide_keys(exint_call *call, const exint_view *views, exint_view *scores) {
     exint_view seen, lengths;
     if (exint_given(call, EXINT_STANDARD_MASK))
         EXINT_TRY(exint_mask_scores(call, &call->in[EXINT_STANDARD_MASK], scores));
-    if (left_bound(call->node) >= 0 || right_bound(call->node) >= 0) {
+    if (exint_keys_before(call->node) >= 0 || exint_keys_after(call->node) >= 0) {
         EXINT_TRY(spell_out_sight(call, views, &seen));
         EXINT_TRY(exint_mask_scores(call, &seen, scores));
     }
@@ -106,7 +92,7 @@ static exint_status check_extras(exint_call *call) {
         (keys && (keys->shape.rank != 4 || exint_given(call, EXINT_STANDARD_LENGTHS))))
         return exint_fail(call->error, EXINT_INVALID,
                           "past_key and past_value have 4 axes, and come together and without nonpad_kv_seqlen");
-    if (left_bound(call->node) < -1 || exint_int_attribute(call->node, "right_window_size", -1) < -1)
+    if (exint_keys_before(call->node) < -1 || exint_int_attribute(call->node, "right_window_size", -1) < -1)
         return exint_fail(call->error, EXINT_INVALID, "a window's size is below -1");
     return EXINT_OK;
 }

@@ -1,6 +1,6 @@
 /* What com.microsoft's Attention, QAttention and MultiHeadAttention share. */
-#ifndef EXINT_NODES_ATTENTION_MICROSOFT_H
-#define EXINT_NODES_ATTENTION_MICROSOFT_H
+#ifndef EXINT_STEPS_MICROSOFT_ATTENTION_H
+#define EXINT_STEPS_MICROSOFT_ATTENTION_H
 
 #include "steps/attention.h"
 

@@ -1,7 +1,7 @@
 /* The scores that some attention operators give as an output. The fused step never stores them, so they are computed
  * again, by separate steps. */
-#ifndef EXINT_NODES_ATTENTION_SCORES_H
-#define EXINT_NODES_ATTENTION_SCORES_H
+#ifndef EXINT_STEPS_SCORES_H
+#define EXINT_STEPS_SCORES_H
 
 #include "steps/attention.h"
 

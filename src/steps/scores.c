@@ -1,4 +1,4 @@
-#include "nodes/attention/scores.h"
+#include "steps/scores.h"
 
 #include "steps/compute.h"
 #include "steps/copy.h"

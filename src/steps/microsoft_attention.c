@@ -1,9 +1,9 @@
-#include "nodes/attention/microsoft.h"
+#include "steps/microsoft_attention.h"
 
-#include "nodes/attention/scores.h"
 #include "steps/compute.h"
 #include "steps/convert.h"
 #include "steps/copy.h"
+#include "steps/scores.h"
 
 /* A list has each sequence's end, and then perhaps each one's start. */
 static exint_status keep_between_bounds(exint_call *call, const exint_view *list, bool has_starts, int64_t batch,
