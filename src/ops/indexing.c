@@ -150,8 +150,10 @@ SPECIALIZED exint_status visit_sized(action what, size_t listed, size_t bytes, c
             ptrdiff_t place = start;
             for (size_t k = 0; k < listed; k++, indices++) {
                 size_t at = (size_t)*indices;
-                if (__builtin_expect(at >= sizes[k], 0) && (at += sizes[k], *indices >= 0 || at >= sizes[k]))
-                    return check_index(*indices, sizes[k], error);
+                if (__builtin_expect(at >= sizes[k], 0)) {
+                    at = resolve(*indices, sizes[k]);
+                    if (at >= sizes[k]) return check_index(*indices, sizes[k], error);
+                }
                 place += (ptrdiff_t)at * strides[k];
             }
             if (what == GATHER) memcpy(to + entry * bytes, from + place, bytes);

@@ -85,10 +85,11 @@ static exint_loop with_enough_rows(const exint_loop *given) {
     return loop;
 }
 
-void exint_loop_run(const exint_context *context, const exint_loop *given, size_t columns, char *const *data,
+void exint_loop_run(const exint_context *context, const exint_loop *loop, size_t columns, char *const *data,
                     exint_tile_fn *run, const void *job) {
     enum { ROW_MULTIPLE = 16 }; /* the side of the squares that a copy transposes */
-    const exint_loop ordered = with_enough_rows(given), *loop = &ordered;
+    const exint_loop ordered = with_enough_rows(loop);
+    loop = &ordered;
     tiling t = {.loop = loop, .data = data, .run = run, .job = job};
     int last = loop->rank - 1;
     size_t element_bytes = 0;

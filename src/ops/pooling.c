@@ -111,7 +111,8 @@ static void pool_segment(const pooling_job *j, exint_pooling_line *line, size_t 
         run->divisor = exint_max(y.counted, 1);
         aim(j, image, oy, y, ox, x, channel, run);
         j->kernels.line(line);
-        if ((oy += line->rows) == w->y.output) oy = 0, image++;
+        oy += line->rows;
+        if (oy == w->y.output) oy = 0, image++;
     }
     line->counted = NULL;
 }
