@@ -134,7 +134,7 @@ exint_status exint_file_map_copy(const exint_context *context, const char *path,
 }
 
 bool exint_file_map_bytes(exint_bytes bytes, exint_bytes *file) {
-    int target = create_unnamed(bytes.count);
+    int target = bytes.count ? create_unnamed(bytes.count) : -1;
     if (target < 0) return false;
     size_t done = 0;
     for (ssize_t written = 1; done < bytes.count && written > 0; done += written > 0 ? (size_t)written : 0)

@@ -173,7 +173,8 @@ exint_status exint_import_sequence_map(exint_reader *reader, const exint_importe
     EXINT_TRY(exint_find_body(reader, node, node->output_count, &body, &loop.carried));
     for (size_t i = 0; i < exint_max(node->input_count, 1); i++) {
         exint_value *input = exint_file_input(node, i), *length = NULL;
-        if (i > 0 && input && !input->is_sequence) continue;
+        if (!input) return exint_fail(reader->error, EXINT_INVALID, "input %zu is missing", i);
+        if (i > 0 && !input->is_sequence) continue;
         EXINT_TRY(EXINT_IMPORT(reader, node, SEQUENCE_LENGTH, &length, input));
         EXINT_TRY(keep_longest(reader, node, length, &loop.count));
     }

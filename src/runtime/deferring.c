@@ -136,7 +136,7 @@ static exint_status add_crossing(exint_planner *planner, exint_crossing crossing
 }
 
 /* One that is not fixed starts at its first element, so that the plan serves wherever in its buffer that lies. */
-exint_status exint_import(exint_planner *planner, const exint_value *value) {
+exint_status exint_import(exint_planner *planner, const exint_value *value, exint_view **result) {
     exint_plan *plan = planner->plan;
     const exint_shelf *shelf = &planner->stages->shelves[value->id];
     const exint_buffer *source = &shelf->parcel->buffer;
@@ -153,7 +153,7 @@ exint_status exint_import(exint_planner *planner, const exint_value *value) {
         buffer->borrowed = true;
         view->offset = 0;
     }
-    entry_of(planner, value)->view = view;
+    *result = view;
     return add_crossing(planner, (exint_crossing){.value = value, .view = view, .is_fixed = shelf->is_fixed},
                         &plan->imports);
 }

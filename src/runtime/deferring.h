@@ -33,7 +33,7 @@ exint_status exint_put_off(exint_planner *planner, const exint_node *node, bool 
 exint_status exint_meet_need(exint_planner *planner, const exint_node *node, bool *is_pinned);
 
 /* Gives a value that an earlier stage computed a view in this one. */
-exint_status exint_import(exint_planner *planner, const exint_value *value);
+exint_status exint_import(exint_planner *planner, const exint_value *value, exint_view **result);
 
 /* Exports a value of this stage's own, if nodes that are left read it. */
 exint_status exint_export(exint_planner *planner, const exint_value *value);

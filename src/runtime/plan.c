@@ -22,9 +22,9 @@ static exint_status find_value(exint_planner *planner, const exint_value *value,
         *view = (exint_view){0};
         return EXINT_OK;
     }
-    const exint_planned_value *entry = &planner->plan->values[value->id];
-    if (!entry->view) EXINT_TRY(exint_import(planner, value));
-    *view = *entry->view;
+    exint_view **known = &planner->plan->values[value->id].view;
+    if (!*known) EXINT_TRY(exint_import(planner, value, known));
+    *view = **known;
     return EXINT_OK;
 }
 
