@@ -121,14 +121,15 @@ def smollm2_gguf(exports: Exports) -> Path:
 
 
 class LlamaCpp:
-    """Through its C interface, with its default settings. Close it after use."""
+    """Through its C interface. Flash attention is its default, but is not the faster way at all lengths."""
 
-    def __init__(self, exports: Exports, threads: int, most_sequences: int, capacity: int) -> None:
+    def __init__(self, exports: Exports, threads: int, most_sequences: int, capacity: int, *, flash: bool) -> None:
         self.llama = llama = import_llama_cpp(exports)
         self.model = llama.llama_model_load_from_file(bytes(smollm2_gguf(exports)), llama.llama_model_default_params())
         options = llama.llama_context_default_params()
         options.n_ctx, options.n_batch, options.n_seq_max = most_sequences * capacity, capacity, most_sequences
         options.n_threads = options.n_threads_batch = threads
+        options.flash_attn_type = int(flash)
         self.context = llama.llama_init_from_model(self.model, options)
         self.memory, self.batch = llama.llama_get_memory(self.context), llama.llama_batch_init(capacity, 0, 1)
         self.vocabulary = llama.llama_vocab_n_tokens(llama.llama_model_get_vocab(self.model))

@@ -25,7 +25,7 @@ CONTEXTS = {"smollm2-128": 128, "smollm2-2000": 2000}
 WHISPERS = {"whisper-tiny-dynamic": Exports.whisper_dynamic, "whisper-tiny-float": Exports.whisper_float}
 BATCHES = 1, 8
 STEPS_A_ROUND, MOST_ROUNDS, PROMPT_TOKENS = 8, 7, 640  # a shorter prompt is repeated up to the last
-PEERS = "ort", "ort shared", "llama.cpp"
+PEERS = "ort", "ort shared", "llama.cpp", "llama.cpp flash"
 RATIOS = ("ort", "run"), ("ort", "run optimum"), ("best", "state"), ("best", "state optimum"), ("best", "8-bit")
 
 
@@ -104,8 +104,10 @@ def generation(settings: "Settings") -> Iterator[Row]:
     for name in settings.chosen(CONTEXTS) if batches else ():
         capacity = CONTEXTS[name] + len(batches) * (1 + STEPS_A_ROUND * rounds)
         for threads in settings.threads:
-            with closing(LlamaCpp(exports, threads, batches[-1], capacity)) as llama:
-                decoders = _decoders(exports, threads, batches[-1], capacity) | {"llama.cpp": llama}
+            llama = partial(LlamaCpp, exports, threads, batches[-1], capacity)
+            with closing(llama(flash=False)) as plain, closing(llama(flash=True)) as flash:
+                decoders = _decoders(exports, threads, batches[-1], capacity)
+                decoders |= {"llama.cpp": plain, "llama.cpp flash": flash}
                 for row in _generate(decoders, CONTEXTS[name], batches, rounds):
                     yield {"workload": name, "threads": threads, **row}
 
