@@ -8,7 +8,6 @@
 
 static exint_status find_port(const exint_session *session, bool is_input, const char *name, size_t *index,
                               exint_error *error) {
-    if (!session || !name) return exint_fail(error, EXINT_INVALID, "the session or the name is NULL");
     const exint_model *model = session->model;
     const exint_port *ports = is_input ? model->graph.inputs : model->graph.outputs;
     const exint_port *port = exint_map_find(is_input ? &model->inputs : &model->outputs, name, strlen(name));
@@ -83,6 +82,10 @@ exint_status exint_bind(const exint_session *session, bool is_input, size_t inde
 
 static exint_status bind(exint_session *session, bool is_input, const char *name, const exint_tensor *tensor,
                          exint_error *error) {
+    if (!session || !name) return exint_fail(error, EXINT_INVALID, "the session or the name is NULL");
+    const exint_model *model = session->model;
+    const exint_port *port = is_input ? exint_map_find(&model->defaults, name, strlen(name)) : NULL;
+    if (port) return exint_override(session, (size_t)(port - model->graph.defaults), tensor, error);
     size_t index;
     EXINT_TRY(find_port(session, is_input, name, &index, error));
     return exint_bind(session, is_input, index, tensor, &(is_input ? session->inputs : session->outputs)[index], error);
@@ -90,8 +93,6 @@ static exint_status bind(exint_session *session, bool is_input, const char *name
 
 exint_status exint_session_set_input(exint_session *session, const char *name, const exint_tensor *tensor,
                                      exint_error *error) {
-    const exint_port *port = session && name ? exint_map_find(&session->model->defaults, name, strlen(name)) : NULL;
-    if (port) return exint_override(session, (size_t)(port - session->model->graph.defaults), tensor, error);
     return bind(session, true, name, tensor, error);
 }
 

@@ -102,13 +102,13 @@ static exint_status read_output(exint_reader *reader, exint_scope *scope, exint_
  * could not be fed stays so. */
 static exint_status read_default(exint_reader *reader, exint_bytes name, exint_bytes message) {
     exint_graph *graph = reader->graph;
-    exint_value_info info = {0};
-    exint_status status = exint_read_info(reader, message, &info);
+    exint_value_info *info = &graph->defaults[graph->default_count].info;
+    *info = (exint_value_info){0};
+    exint_status status = exint_read_info(reader, message, info);
     if (status == EXINT_NO_MEMORY || status == EXINT_LIMIT) return status;
-    if (status != EXINT_OK || check_port_type(info.type, NULL) != EXINT_OK) return EXINT_OK;
-    EXINT_TRY(exint_bytes_string(&graph->arena, name, &info.name, reader->error));
-    graph->defaults[graph->default_count++].info = info;
-    return EXINT_OK;
+    if (status != EXINT_OK || check_port_type(info->type, NULL) != EXINT_OK) return EXINT_OK;
+    graph->default_count++;
+    return exint_bytes_string(&graph->arena, name, &info->name, reader->error);
 }
 
 static exint_status override_defaults(exint_reader *reader, exint_scope *scope, const exint_onnx_source *source) {

@@ -1,4 +1,5 @@
-#include "steps/product_memo.h"
+/* What a product has for each output channel depends on no shape, so the model keeps it for all its plans. */
+#include "steps/product_terms.h"
 
 #include <string.h>
 

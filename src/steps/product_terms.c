@@ -3,7 +3,6 @@
 #include "steps/compute.h"
 #include "steps/convert.h"
 #include "steps/copy.h"
-#include "steps/product_memo.h"
 
 static bool varies_only_along(const exint_view *view, int axis) {
     return exint_varies_only_along(view->form.quant, axis, view->shape.rank);

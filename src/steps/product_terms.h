@@ -36,4 +36,12 @@ exint_status exint_terms_scale(exint_call *call, exint_product_terms *terms);
  * if it has several; NULL if it may not. */
 exint_status exint_terms_subtract(exint_call *call, exint_product_terms *terms, const exint_shape *row_shape);
 
+/* Completes terms->epilogue, and sets the weights' zero points. It adds no step, and goes only by the numbers in the
+ * terms, the forms of their operands, and the contents of the bias and of the two views below. */
+typedef exint_status exint_channel_setter(exint_call *call, exint_product_terms *terms);
+
+/* product_memo.c: calls `set`, or takes what it gave in an earlier plan. `zeros` and `scales` may be NULL. */
+exint_status exint_set_channels_once(exint_call *call, exint_product_terms *terms, exint_channel_setter *set,
+                                     const exint_view *zeros, const exint_view *scales);
+
 #endif
