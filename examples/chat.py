@@ -24,7 +24,7 @@ def main() -> None:
     parser.add_argument("model", type=Path, help="an ONNX file, with tokenizer.json beside it")
     parser.add_argument("--temperature", type=float, default=0.2, help="0 takes the likeliest token; default: 0.2")
     arguments = parser.parse_args()
-    tokenizer = Tokenizer.from_file(str(arguments.model.with_name("tokenizer.json")))
+    tokenizer = Tokenizer.from_buffer(arguments.model.with_name("tokenizer.json").read_bytes())
     session = exint.InferenceSession(arguments.model, math="fast")  # so that 4-bit weights meet int8 activations
     state, rng = session.create_state(max_length=POSITIONS), np.random.default_rng()
 
@@ -50,5 +50,5 @@ def main() -> None:
 if __name__ == "__main__":
     try:
         main()
-    except exint.Error as error:
+    except (exint.Error, OSError) as error:
         sys.exit(f"\n{error}")

@@ -50,7 +50,7 @@ def main() -> None:
     speech = read_speech(arguments.speech)
     encoder = exint.InferenceSession(arguments.folder / "encoder_model.onnx")
     decoder = exint.InferenceSession(arguments.folder / "decoder_model_merged.onnx")
-    tokenizer = Tokenizer.from_file(str(arguments.folder / "tokenizer.json"))
+    tokenizer = Tokenizer.from_buffer((arguments.folder / "tokenizer.json").read_bytes())
     end = tokenizer.get_vocab()["<|endoftext|>"]
 
     for start in range(0, len(speech), SAMPLES):

@@ -83,6 +83,10 @@ static exint_status slice_last_row(exint_graph *graph, exint_operand *operand, e
 /* The cut moves up through the nodes that treat each row alone, and so ahead of a decoder's largest product. */
 exint_status exint_keep_last_position(exint_graph *graph, exint_port *output, exint_error *error) {
     exint_operand *cut = &output->operand;
-    for (exint_operand *earlier = cut; earlier; earlier = row_input(exint_sole_producer(cut->value))) cut = earlier;
+    for (;;) {
+        exint_operand *earlier = row_input(exint_sole_producer(cut->value));
+        if (!earlier) break;
+        cut = earlier;
+    }
     return slice_last_row(graph, cut, error);
 }
