@@ -19,6 +19,7 @@ typedef enum {
     EXINT_STEP_PRODUCT,          /* exint_product_step; steps/product.h */
     EXINT_STEP_BATCH_PRODUCT,    /* exint_batch_product_step; steps/matmul.h */
     EXINT_STEP_BLOCKED_PRODUCT,  /* exint_blocked_step; steps/blocked.h */
+    EXINT_STEP_WIDE_PRODUCT,     /* none */
     EXINT_STEP_ATTENTION,        /* exint_attention_step; steps/attention.h */
     EXINT_STEP_STAGED_ATTENTION, /* exint_staged_attention_step; steps/staged_attention.h */
     EXINT_STEP_ROTATE,           /* exint_rotation; ops/rotation.h */

@@ -108,3 +108,19 @@ def test_empty_inputs_of_a_vast_size(op):
 def test_bad_nodes(nodes, constants, message):
     with pytest.raises(exint.Error, match=message):
         run(build(nodes, X, constants, opset=29), X)
+
+
+@pytest.mark.parametrize("dtype", [np.int32, np.uint32, np.int64, np.uint64, np.float64])
+@pytest.mark.parametrize(
+    ("left", "right"),
+    [((7, 9), (9, 11)), ((2, 1, 3, 5), (4, 5, 6)), ((5,), (3, 5, 4)), ((3, 1, 5), (5,)), ((3, 0), (0, 5))],
+)
+def test_matmul_of_wide_numbers_broadcasts_its_stacks(dtype, left, right):
+    inputs = {"a": sample(left, dtype), "b": sample(right, dtype)}
+    tolerance = 1e-12 if dtype == np.float64 else 0
+    assert_same(run(build("y = MatMul(a, b)", inputs), inputs), [inputs["a"] @ inputs["b"]], tolerance)
+
+
+def test_matmul_of_wide_numbers_does_not_store_its_products():
+    inputs = {"a": sample((128, 128), np.int64)}
+    assert_same(run(build("y = MatMul(a, a)", inputs), inputs, memory_limit=2 << 20), [inputs["a"] @ inputs["a"]])

@@ -1,9 +1,6 @@
 /* MatMul, FusedMatMul, Gemm and MatMulInteger. A pass may give MatMul a bias, as a third input. */
 #include "steps/matmul.h"
 #include "nodes/kinds.h"
-#include "steps/compute.h"
-#include "steps/copy.h"
-#include "steps/reduce.h"
 
 static exint_matrix_product read_matmul(const exint_call *call) {
     const exint_node *node = call->node;
@@ -34,25 +31,6 @@ static exint_status prepare_matmul_integer(exint_call *call) {
     return exint_add_matmul(call, &m, call->out);
 }
 
-/* Of float64, and integers of 32 or 64 bits, for which there is no microkernel: all the products, and then their sums.
- */
-static exint_status prepare_wide_matmul(exint_call *call) {
-    exint_matrix_product m = read_matmul(call);
-    EXINT_TRY(exint_fit_matrices(call, &m));
-    exint_shape left = m.terms.x.shape, right = m.terms.w.shape;
-    EXINT_TRY(exint_rank_check(m.batch.rank + 3, call->error));
-    left.dims[left.rank++] = 1;
-    right.dims[right.rank - 2] = 1;
-    right.dims[right.rank - 1] = m.depth;
-    right.dims[right.rank++] = m.columns;
-    EXINT_TRY(exint_reshape(call, &m.terms.x, &left));
-    EXINT_TRY(exint_reshape(call, &m.terms.w, &right));
-    EXINT_TRY(exint_compute(call, EXINT_FN_MUL, &m.terms.x, &m.terms.w, call->out));
-    EXINT_TRY(exint_reduce_axes(call, EXINT_FN_ADD, call->out, 1U << (m.batch.rank + 1), call->out));
-    return exint_reshape(call, call->out, &m.result);
-}
-
-const exint_node_kind exint_wide_matmul_kind = {.prepare = prepare_wide_matmul};
 const exint_node_kind exint_matmul_kind = {
     .prepare = prepare_matmul, .prepare_codes = prepare_matmul, .takes_half_weights = true};
 const exint_node_kind exint_fused_matmul_kind = {.prepare = prepare_matmul, .takes_half_weights = true};
