@@ -56,8 +56,9 @@ typedef struct {
 
 /* Whether the product is one for the microkernels of kernels/recurrent.h. */
 static bool has_few_rows(const exint_gemm *g) {
+    enum { MOST_ROWS = 4 * EXINT_FEW_ROWS }; /* with more, the usual loop has time to fetch the weights ahead */
     const exint_panels *p = &g->panels;
-    if (p->type == EXINT_FLOAT32) return g->rows <= EXINT_FEW_ROWS;
+    if (p->type == EXINT_FLOAT32) return g->rows <= MOST_ROWS && g->partition.blocks == 1;
     return g->rows == 1 && p->kernel->centring == EXINT_LESS_ZERO_POINT && p->kernel->kr_bytes == 4 &&
            p->kernel->nr == exint_gemm_f32_kernels_for(p->isa)->nr && p->segment_depth % 4 == 0 && !p->has_ones;
 }
@@ -71,8 +72,13 @@ static void multiply_panels(const projection_job *job, size_t first_panel) {
     const size_t nr = p->kernel->nr;
     assert(p->panel_bytes == nr * p->segment_depth && nr <= EXINT_WIDEST);
     if (p->type == EXINT_FLOAT32) {
-        kernels->multiply_rows(job->projection->gemm.rows, p->segment_depth / sizeof(float), row->data, panels,
-                               job->io->sums + first_panel * nr, job->io->sums_pitch);
+        const size_t rows = job->projection->gemm.rows, parts = exint_divide_up(rows, EXINT_FEW_ROWS);
+        const size_t depth = p->segment_depth / sizeof(float), pitch = job->io->sums_pitch;
+        for (size_t i = 0; i < parts; i++) {
+            exint_interval part = exint_cut_part(rows, 1, parts, i);
+            kernels->multiply_rows(part.count, depth, (const float *)row->data + part.first * depth, panels,
+                                   job->io->sums + part.first * pitch + first_panel * nr, pitch);
+        }
         return;
     }
     int32_t sums[EXINT_PANELS_A_ROW * EXINT_WIDEST];
@@ -94,24 +100,12 @@ static void multiply_few_rows(const projection_job *job, exint_task *task) {
     task->first_panel += groups * EXINT_PANELS_A_ROW;
 }
 
-/* Likewise for more rows of floats, which need not be prepared again for each group of panels. */
-static void multiply_backward(const projection_job *job, exint_task *task, void *scratch) {
-    for (; task->end_panel - task->first_panel > EXINT_PANELS_A_ROW; task->end_panel -= EXINT_PANELS_A_ROW) {
-        exint_task last = *task;
-        last.first_panel = task->end_panel - EXINT_PANELS_A_ROW;
-        exint_gemm_run_task(&job->gemm, &last, scratch);
-    }
-}
-
 static void run_task(const void *argument, size_t index, size_t thread) {
     const projection_job *job = argument;
     const exint_gemm *g = &job->projection->gemm;
     exint_task task = exint_task_at(&g->partition, index, thread);
     char *scratch = (char *)job->io->scratch + job->projection->gemm_at + thread * g->thread_bytes;
-    if (has_few_rows(g))
-        multiply_few_rows(job, &task);
-    else if (job->io->goes_backward && g->panels.type == EXINT_FLOAT32)
-        multiply_backward(job, &task, scratch);
+    if (has_few_rows(g)) multiply_few_rows(job, &task);
     if (task.first_panel < task.end_panel) exint_gemm_run_task(&job->gemm, &task, scratch);
 }
 
