@@ -1,6 +1,17 @@
 #include "kernels/gemm_tile.h"
 
 enum { FUSES_EPILOGUE = false };
+enum { TOGETHER = 4 }; /* lines that share the loop's overhead, where one fetch is enough for them all */
+
+/* AVX2 has no register to spare, and GCC would let some results overwrite a factor, and then move or spill them. */
+INLINE vf32 add_product(vf32 sum, vf32 x, vf32 weights) {
+#if defined(__FMA__) && VEC_BYTES == 32
+    __asm__ volatile("vfmadd231ps %2, %1, %0" : "+x"(sum) : "x"(x), "x"(weights));
+    return sum;
+#else
+    return f32_fma(x, weights, sum);
+#endif
+}
 
 /* Adds one float of each row, times a line of the panel, to the tile. */
 INLINE void multiply_line(size_t mr, size_t nv, const uint8_t *const *a, size_t k, const float *b, vf32 *sums) {
@@ -8,7 +19,7 @@ INLINE void multiply_line(size_t mr, size_t nv, const uint8_t *const *a, size_t 
     EXINT_UNROLLED (j, nv) weights[j] = f32_load(b + j * LANES);
     EXINT_UNROLLED (r, mr) {
         vf32 x = (vf32)vec_splat_word(a[r] + k);
-        EXINT_UNROLLED (j, nv) sums[r * nv + j] = f32_fma(x, weights[j], sums[r * nv + j]);
+        EXINT_UNROLLED (j, nv) sums[r * nv + j] = add_product(sums[r * nv + j], x, weights[j]);
     }
 }
 
@@ -20,11 +31,19 @@ INLINE void accumulate(size_t mr, size_t nv, const exint_gemm_args *g, size_t ro
     const uint8_t *a[MR];
     const float *b = g->panel;
     EXINT_UNROLLED (r, mr) a[r] = g->rows.starts[row + r];
-    for (size_t s = 0; s < g->rows.segments; s++)
-        for (size_t k = g->rows.offsets[s], end = k + g->rows.depth; k != end; k += sizeof *b, b += nv * LANES) {
+    for (size_t s = 0; s < g->rows.segments; s++) {
+        size_t k = g->rows.offsets[s];
+        const size_t end = k + g->rows.depth;
+        if (mr == MR && ahead->stride * TOGETHER * FETCHES_A_WORD <= EXINT_WIDEST)
+            for (; end - k >= TOGETHER * sizeof *b; k += TOGETHER * sizeof *b, b += TOGETHER * nv * LANES) {
+                prefetch_for_words(ahead, TOGETHER);
+                EXINT_UNROLLED (i, TOGETHER) multiply_line(mr, nv, a, k + i * sizeof *b, b + i * nv * LANES, sums);
+            }
+        for (; k != end; k += sizeof *b, b += nv * LANES) {
             prefetch_for_word(ahead);
             multiply_line(mr, nv, a, k, b, sums);
         }
+    }
     EXINT_UNROLLED (i, mr * nv) words[i] = (vi32)sums[i];
 }
 
