@@ -53,7 +53,7 @@ static bool joins_repeats(const exint_graph *graph, const exint_value *x, bool i
     for (int axis = 0; axis < 4; axis++) has_open_size |= exint_size_is(result->items[axis], -1);
     for (int axis = 0; axis < 4; axis++) {
         exint_size given = wide->items[axis + (axis >= 2)], got = result->items[axis], expected;
-        exint_size repeats = axis == 1 ? wide->items[2] : (exint_size){.times = 1};
+        exint_size repeats = axis == 1 ? wide->items[EXINT_REPEATS] : (exint_size){.times = 1};
         bool keeps = exint_size_is(given, 1);
         if (is_tile && !keeps) return false;
         if (exint_size_is(got, -1)) continue;
@@ -68,8 +68,8 @@ static bool joins_repeats(const exint_graph *graph, const exint_value *x, bool i
     return true;
 }
 
-/* x, if the input is x with each head repeated so many times in a row; else NULL. */
-static const exint_operand *unrepeated(const exint_graph *graph, const exint_operand *use, exint_size *repeats) {
+/* x, if the input is x with each head repeated a fixed number of times in a row; else NULL. */
+static const exint_operand *unrepeated(const exint_graph *graph, const exint_operand *use, exint_widening sizes) {
     const exint_node *reshape = exint_writer(use, EXINT_OP_RESHAPE);
     if (!reshape) return NULL;
     const exint_node *tile = exint_writer(reshape->inputs, EXINT_OP_TILE);
@@ -78,11 +78,11 @@ static const exint_operand *unrepeated(const exint_graph *graph, const exint_ope
     exint_sizes axes, wide, result;
     if (!unsqueeze || !exint_list_sizes(graph, &unsqueeze->inputs[1], &axes) || axes.count != 1 ||
         !(exint_size_is(axes.items[0], 2) || exint_size_is(axes.items[0], -3)) ||
-        !exint_list_sizes(graph, &widening->inputs[1], &wide) || wide.count != 5 ||
-        !exint_list_sizes(graph, &reshape->inputs[1], &result) || result.count != 4)
+        !exint_list_sizes(graph, &widening->inputs[1], &wide) || wide.count != EXINT_WIDENED_AXES ||
+        wide.items[EXINT_REPEATS].of || !exint_list_sizes(graph, &reshape->inputs[1], &result) || result.count != 4)
         return NULL;
     int rank = exint_known_rank(graph, unsqueeze->inputs->value);
-    *repeats = wide.items[2];
+    for (int axis = 0; axis < wide.count; axis++) sizes[axis] = wide.items[axis].of ? 1 : wide.items[axis].times;
     return (rank == 4 || rank < 0) && joins_repeats(graph, unsqueeze->inputs->value, tile, &wide, &result)
                ? unsqueeze->inputs
                : NULL;
@@ -120,10 +120,9 @@ exint_key_sources exint_find_key_sources(const exint_graph *graph, const exint_n
     s.fresh[1] = values;
     if (!s.keys_are_rows) return s;
 
-    exint_size repeats[2];
-    const exint_operand *few[] = {unrepeated(graph, s.fresh[0], &repeats[0]),
-                                  unrepeated(graph, s.fresh[1], &repeats[1])};
-    s.is_grouped = few[0] && few[1] && exint_sizes_equal(repeats[0], repeats[1]);
+    const exint_operand *few[] = {unrepeated(graph, s.fresh[0], s.widenings[0]),
+                                  unrepeated(graph, s.fresh[1], s.widenings[1])};
+    s.is_grouped = few[0] && few[1] && s.widenings[0][EXINT_REPEATS] == s.widenings[1][EXINT_REPEATS];
     if (s.is_grouped) s.fresh[0] = few[0], s.fresh[1] = few[1];
 
     exint_node *joins[] = {join_of(graph, s.fresh[0], s.is_grouped, node),
@@ -153,7 +152,13 @@ static exint_status take_over_join(exint_pass *pass, exint_node *node, size_t ou
     return EXINT_OK;
 }
 
-exint_status exint_take_over_joins(exint_pass *pass, exint_node *node, const exint_key_sources *sources) {
+exint_status exint_take_over_sources(exint_pass *pass, exint_node *node, const exint_key_sources *sources) {
+    static const char *const names[] = {"widens_keys", "widens_values"};
+    for (size_t part = 0; sources->is_grouped && part < 2; part++) {
+        exint_attribute sizes = {
+            .name = names[part], .kind = 'I', .count = EXINT_WIDENED_AXES, .ints = sources->widenings[part]};
+        EXINT_TRY(exint_attribute_set(&pass->graph->arena, node, sizes, pass->error));
+    }
     exint_node *const *joins = sources->joins;
     if (!joins[0] || (!joins[0]->outputs->value->source && !joins[1]->outputs->value->source)) return EXINT_OK;
     const exint_operand result = *node->outputs;

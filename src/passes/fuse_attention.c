@@ -135,7 +135,6 @@ static exint_status set_attributes(exint_pass *pass, exint_node *node, const pat
     if (query_factor != 1) EXINT_TRY(exint_float_attribute_set(pass, node, "query_factor", query_factor));
     if (keys->key_factor != 1) EXINT_TRY(exint_float_attribute_set(pass, node, "key_factor", keys->key_factor));
     if (p->fills_where_true) EXINT_TRY(exint_int_attribute_set(arena, node, "fills_where", 1, pass->error));
-    if (keys->is_grouped) EXINT_TRY(exint_int_attribute_set(arena, node, "grouped", 1, pass->error));
     return exint_int_attribute_set(arena, node, "transposes_keys", keys->keys_are_rows, pass->error);
 }
 
@@ -163,5 +162,5 @@ exint_status exint_fuse_attention(exint_pass *pass, exint_node *node) {
                                      [EXINT_PAST_KEYS] = sources.past[0],
                                      [EXINT_PAST_VALUES] = sources.past[1]};
     EXINT_TRY(exint_node_become(pass, node, EXINT_OP_SCALED_ATTENTION, inputs, EXINT_PAST_VALUES + 1));
-    return exint_take_over_joins(pass, node, &sources);
+    return exint_take_over_sources(pass, node, &sources);
 }

@@ -68,7 +68,7 @@ static exint_status respell_standard(exint_pass *pass, exint_node *node) {
                                      [EXINT_PAST_KEYS] = sources.past[0], sources.past[1]};
     inputs[is_condition ? EXINT_CONDITION : EXINT_MASK] = mask;
     EXINT_TRY(exint_node_become(pass, node, EXINT_OP_SCALED_ATTENTION, inputs, EXINT_PAST_VALUES + 1));
-    return exint_take_over_joins(pass, node, &sources);
+    return exint_take_over_sources(pass, node, &sources);
 }
 
 exint_status exint_respell_attention(exint_pass *pass, exint_node *node) {

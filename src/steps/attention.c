@@ -268,9 +268,7 @@ static exint_status add_fused(exint_call *call, exint_view *views, const exint_a
     return exint_add_step(call, &step, sizeof p);
 }
 
-exint_status exint_add_attention(exint_call *call, exint_view views[EXINT_ATTENTION_OPERANDS],
-                                 const exint_attention_options *options) {
-    const exint_attention_options *o = options;
+static exint_status add_without_repeats(exint_call *call, exint_view *views, const exint_attention_options *o) {
     views[EXINT_TOTAL_LENGTH] = (exint_view){0};
     bool makes_present = !o->caches && (o->wants_present || views[EXINT_COSINES].buffer);
     bool has_cache = o->caches || makes_present || views[EXINT_PAST_KEYS].buffer || views[EXINT_PAST_VALUES].buffer;
@@ -293,6 +291,42 @@ exint_status exint_add_attention(exint_call *call, exint_view views[EXINT_ATTENT
     if (is_regular(call, views, o, &scores) && exint_shape_count(&scores))
         return add_fused(call, views, o, &scores, false);
     return exint_attend_in_parts(call, views, &o->rules);
+}
+
+/* Whether the graph's Expands did no more than give each head of queries its keys and values, which the step does. */
+static bool repeats_for_queries(const exint_call *call, const exint_view *views, const exint_attention_options *o) {
+    exint_shape scores;
+    if (!is_regular(call, views, o, &scores)) return false;
+    if (views[EXINT_PAST_KEYS].buffer && !has_regular_cache(views, &scores)) return false;
+    for (int part = 0; part < 2; part++) {
+        const exint_shape *own = &views[EXINT_KEYS + part].shape;
+        const int64_t *wide = o->widenings[part], heads = size_from_end(&views[EXINT_QUERIES].shape, 3);
+        if (own->rank != 4 || own->dims[1] < 1 || heads % own->dims[1] != 0) return false;
+        if (wide[EXINT_REPEATS] != heads / own->dims[1]) return false;
+        const exint_widening kept = {own->dims[0], own->dims[1], wide[EXINT_REPEATS], count_keys(views, o),
+                                     own->dims[3]};
+        for (int axis = 0; axis < EXINT_WIDENED_AXES; axis++)
+            if (wide[axis] != 1 && wide[axis] != kept[axis]) return false;
+    }
+    return true;
+}
+
+exint_status exint_add_attention(exint_call *call, exint_view views[EXINT_ATTENTION_OPERANDS],
+                                 const exint_attention_options *options) {
+    exint_attention_options o = *options;
+    o.is_grouped |= o.widenings[0] != NULL;
+    if (!o.widenings[0] || o.caches || repeats_for_queries(call, views, &o))
+        return add_without_repeats(call, views, &o);
+
+    EXINT_TRY(exint_join_past(call, views));
+    const exint_view present[] = {views[EXINT_PRESENT_KEYS], views[EXINT_PRESENT_VALUES]};
+    for (int part = 0; part < 2; part++)
+        EXINT_TRY(exint_repeat_heads(call, o.widenings[part], &views[EXINT_KEYS + part]));
+    o.is_grouped = options->is_grouped;
+    o.wants_present = false;
+    EXINT_TRY(add_without_repeats(call, views, &o));
+    for (int part = 0; part < 2; part++) views[EXINT_PRESENT_KEYS + part] = present[part];
+    return EXINT_OK;
 }
 
 exint_status exint_split_heads(exint_call *call, const exint_view *all, int64_t first, int64_t count, int64_t heads,

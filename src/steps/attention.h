@@ -20,6 +20,9 @@ typedef struct {
     bool wants_present;         /* the outputs include it */
     int64_t least_present_rows; /* if not 0, the present has this many rows or the past's, whichever is more */
 
+    /* NULL, or the exint_widening by which the graph repeated the heads of the keys, and that of the values. */
+    const int64_t *widenings[2];
+
     /* NULL, or in the place of the past, the lengths and the present. The past's keys then give only their number. */
     const exint_cache_source *caches;
     size_t cache;

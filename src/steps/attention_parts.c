@@ -5,6 +5,8 @@
 #include "steps/matmul.h"
 #include "steps/reduce.h"
 
+#include <string.h>
+
 static exint_status join(exint_call *call, const exint_view *past, const exint_view *fresh, exint_view *present) {
     exint_shape shape = fresh->shape;
     int axis = shape.rank - 2;
@@ -31,6 +33,21 @@ exint_status exint_join_past(exint_call *call, exint_view views[EXINT_ATTENTION_
         *past = (exint_view){0};
     }
     return EXINT_OK;
+}
+
+exint_status exint_repeat_heads(exint_call *call, const exint_widening sizes, exint_view *x) {
+    const exint_shape own = x->shape;
+    if (own.rank != 4)
+        return exint_fail(call->error, EXINT_UNSUPPORTED, "it repeats the heads of shape %s; exint supports 4 axes",
+                          exint_shape_text(&own).text);
+    exint_shape wide = {.rank = EXINT_WIDENED_AXES};
+    memcpy(wide.dims, sizes, sizeof(exint_widening));
+    EXINT_TRY(exint_reshape(call, x, &(exint_shape){5, {own.dims[0], own.dims[1], 1, own.dims[2], own.dims[3]}}));
+    EXINT_TRY(exint_shape_broadcast(&x->shape, &wide, &wide, call->error));
+    EXINT_TRY(exint_shape_check(&wide, call->error));
+    *x = exint_view_broadcast(x, &wide);
+    const int64_t *dims = wide.dims;
+    return exint_reshape(call, x, &(exint_shape){4, {dims[0], dims[1] * dims[2], dims[3], dims[4]}});
 }
 
 /* On a copy of the call, so that the product's reason for being in float is not given for later steps too. */

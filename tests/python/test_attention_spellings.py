@@ -102,6 +102,32 @@ def test_what_only_looks_like_repeated_heads(old, new):
     assert_same(run(model, inputs), run_peer(model, inputs), 1e-4)
 
 
+@pytest.mark.parametrize("has_past", [False, True])
+@pytest.mark.parametrize(
+    ("queries", "keys", "wide", "axis"),
+    [
+        ((2, 1, 3, 4), (2, 2, 5, 4), (2, 2, 3, 4), -1),  # one head of queries for all
+        ((3, 4), (2, 2, 5, 4), (2, 2, 3, 4), -1),
+        ((1, 6, 3, 4), (1, 2, 5, 4), (2, 2, 3, 4), -1),  # the Expand widens other axes too
+        ((2, 6, 3, 4), (2, 2, 5, 1), (2, 2, 3, 4), -1),
+        ((2, 6, 3, 4), (1, 2, 5, 4), (1, 2, 3, 4), -1),  # one cache for the batch
+        ((2, 2, 6, 3, 4), (2, 2, 5, 4), (2, 2, 3, 4), -1),
+        ((2, 6, 3, 4), (2, 2, 5, 4), (2, 2, 3, 4), -2),
+    ],
+)
+def test_repeated_heads_that_are_not_one_for_each_head_of_queries(queries, keys, wide, axis, has_past):
+    batch, heads, repeats, size = wide
+    length = keys[2] * (1 + has_past)
+    lists = {"wide": [batch, heads, repeats, length, size], "joined": [batch, heads * repeats, length, size]}
+    inputs = {"q": sample(queries)} | {name: sample(keys, seed=i) for i, name in enumerate(["k", "v", "pk", "pv"])}
+    each = "@all = Concat<axis=2>(p@, @)" if has_past else "@all = Neg(@)"
+    each += " @u = Unsqueeze(@all, n2) @x = Expand(@u, wide) @wide = Reshape(@x, joined) "
+    nodes = each.replace("@", "k") + each.replace("@", "v") + SWAPS["Transpose"]
+    nodes += f" s = MatMul(q, kt) p = Softmax<axis={axis}>(s) y = MatMul(p, vwide)"
+    model = build(nodes, inputs, CONSTANTS | lists, outputs=["y", "kall", "vall"])
+    assert_same(run(model, inputs), run_peer(model, inputs), 1e-4)
+
+
 @pytest.mark.parametrize("index", [1, 2, -1])
 def test_sizes_after_a_slice_that_is_longer_than_the_shape(index):
     nodes = """a = Abs(x) s = Shape<end=2>(a) list = Concat<axis=0>(s, n1, m1) b = Tile(a, n8) c = Reshape(b, list)

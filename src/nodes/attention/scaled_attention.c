@@ -3,6 +3,7 @@
  *   num_heads, kv_num_heads   split operands of 3 axes; without keys and values, the queries' rows hold all three
  *   transposes_keys           unless it is set, keys of another rank are [..., depth, keys]
  *   cuts_mask, cuts_condition the axis along which that operand is first cut down to the number of keys
+ *   widens_keys, _values      the two widenings
  *   cache                     which of the build options' caches it has; only a state's graph sets this
  *   scales_by_depth           the factor is 1 / sqrt(depth) */
 #include "nodes/kinds.h"
@@ -11,6 +12,11 @@
 
 #include <inttypes.h>
 #include <string.h>
+
+static const int64_t *list_attribute(const exint_node *node, const char *name) {
+    const exint_attribute *list = exint_attribute_find(node, name);
+    return list ? list->ints : NULL;
+}
 
 static exint_attention_options read_options(const exint_node *node) {
     return (exint_attention_options){
@@ -29,6 +35,7 @@ static exint_attention_options read_options(const exint_node *node) {
                   .lengths_less_one = exint_int_attribute(node, "lengths_less_one", 0)},
         .is_grouped = exint_int_attribute(node, "grouped", 0),
         .pads_mask = exint_int_attribute(node, "pads_mask", 0),
+        .widenings = {list_attribute(node, "widens_keys"), list_attribute(node, "widens_values")},
         .wants_present = node->output_count > 1};
 }
 
