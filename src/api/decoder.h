@@ -48,7 +48,7 @@ typedef struct exint_decoder {
     /* Whether the results stay the same when the past is padded at its start, and the mask hides that. Sequences of
      * different lengths can then be a batch. */
     bool takes_padding;
-    bool takes_rounding; /* ... and no copy, and no mask of the caller's, would have to be padded too */
+    bool takes_rounding; /* ... and nothing that is computed, not even a mask, can depend on the padding */
 
     /* By whether it is the first run of a model with a branch, and whether the logits are the last position's only.
      * They have the model's inputs and outputs, of which a present that is not made is empty. */

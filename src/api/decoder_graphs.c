@@ -137,9 +137,10 @@ static bool is_bound(const exint_node *node) {
     return node->op == EXINT_OP_SCALED_ATTENTION && exint_attribute_find(node, "cache");
 }
 
-/* Whether the padded length can reach an output, other than through the mask of an attention that is bound, which
- * looks only at the columns of its sequences' own keys. `reached` has a flag for each value. */
-static bool shows_length(const exint_decoder *decoder, const exint_graph *graph, bool *reached) {
+/* Whether the padded length can reach an output. A bound attention looks only at the columns of its sequences' own
+ * keys, so its masks do not count if they are trusted to go by distance alone. `reached` has a flag for each value. */
+static bool shows_length(const exint_decoder *decoder, const exint_graph *graph, bool trusts_masks, bool *reached) {
+    const size_t first_ignored = trusts_masks ? EXINT_MASK : EXINT_PAST_KEYS;
     size_t mask = exint_find_role(decoder, graph, EXINT_ROLE_MASK);
     if (mask < graph->input_count) reached[graph->inputs[mask].operand.value->id] = true;
     for (const exint_pair *pair = decoder->pairs; pair < decoder->pairs + decoder->pair_count; pair++)
@@ -147,7 +148,7 @@ static bool shows_length(const exint_decoder *decoder, const exint_graph *graph,
     for (const exint_node *node = graph->first; node; node = node->next) {
         bool reads_length = false;
         for (size_t i = 0; i < node->input_count; i++)
-            if (exint_input(node, i) && !(is_bound(node) && i >= EXINT_MASK && i <= EXINT_PAST_KEYS))
+            if (exint_input(node, i) && !(is_bound(node) && i >= first_ignored && i <= EXINT_PAST_KEYS))
                 reads_length |= reached[node->inputs[i].value->id];
         for (size_t i = 0; i < node->output_count; i++) reached[node->outputs[i].value->id] = reads_length;
     }
@@ -170,22 +171,22 @@ static bool expects_padding(const exint_decoder *decoder, const exint_graph *gra
     return is_read(decoder, graph, EXINT_ROLE_MASK) && is_read(decoder, graph, EXINT_ROLE_POSITIONS);
 }
 
+/* Only a model that reads a mask is trusted with padding, and only in a batch that needs it: a mask may also favour the
+ * first positions, go by chunks, or be cut from a table that ends before a round length does. */
 static exint_status study_lengths(exint_decoder *decoder, exint_error *error) {
     const exint_graph *graph = &decoder->graphs[false][false];
     bool grows = false, pads_more = false, *reached;
-    for (const exint_pair *pair = decoder->pairs; pair < decoder->pairs + decoder->pair_count; pair++) {
-        grows |= exint_pair_grows(pair);
-        pads_more |= exint_pair_grows(pair) && pair->kind == EXINT_PAIR_COPIED;
-    }
+    for (size_t i = 0; i < decoder->pair_count; i++) grows |= exint_pair_grows(&decoder->pairs[i]);
     size_t mask = exint_find_role(decoder, graph, EXINT_ROLE_MASK);
     if (!grows && mask < graph->input_count) decoder->roles[mask] = EXINT_ROLE_NONE;
     EXINT_TRY(exint_arena_take(&decoder->arena, graph->value_count, sizeof *reached, (void *)&reached, error));
+    bool has_mask = is_read(decoder, graph, EXINT_ROLE_MASK);
     decoder->takes_padding = !is_read(decoder, graph, EXINT_ROLE_CACHE_POSITION) &&
-                             (expects_padding(decoder, graph) || !shows_length(decoder, graph, reached));
+                             (expects_padding(decoder, graph) || !shows_length(decoder, graph, has_mask, reached));
     for (size_t i = 0; i < graph->input_count; i++)
         pads_more |= decoder->roles[i] == EXINT_ROLE_NONE && i != decoder->tokens &&
                      graph->inputs[i].operand.value->use_count && !strstr(graph->inputs[i].info.name, "encoder");
-    decoder->takes_rounding = decoder->takes_padding && !pads_more;
+    decoder->takes_rounding = decoder->takes_padding && !pads_more && !shows_length(decoder, graph, false, reached);
     return EXINT_OK;
 }
 

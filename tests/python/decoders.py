@@ -157,6 +157,25 @@ def spelt(window=None, *, has_positions=True, bits=4):
     return t.model(inputs, {LOGITS: t.head(x), **dict(zip(declared, presents, strict=True))})
 
 
+def tabled(seen, *, has_mask):
+    """One layer, whose mask is cut from `seen`, a table of [query's place, key's place]."""
+    t = Text(32)
+    t.constants |= {"table": np.where(seen, 0, -1e30).astype(np.float32), "lowest": -1e30, "at01": [0, 1]}
+    t.lines = [
+        f"start = Shape<start=2, end=3>({past('0.key')}) count = Shape<start=1>(input_ids) end = Add(start, count)",
+        "starts = Concat<axis=0>(start, at0) ends = Concat<axis=0>(end, end) cut = Slice(table, starts, ends, at01)",
+    ]
+    if has_mask:
+        t.lines.append("rows = Unsqueeze(attention_mask, at12) given = Cast<to=9>(rows)")
+    mask, x = t.node("Where(given, cut, lowest)") if has_mask else "cut", t.embed("position_ids")
+    q, *new = (t.heads(part, t.normalize(x), HEADS) for part in "qkv")
+    presents = [t.node(f"Concat<axis=-2>({past(c)}, {n})") for c, n in zip(CACHES, new, strict=False)]
+    x = t.add_mixed("o", x, t.attend(q, *presents, mask))
+    pasts, declared = ports(CACHES[:2], HEADS)
+    inputs = [TOKENS, *[MASK] * has_mask, "int64[batch, tokens] position_ids", *pasts]
+    return t.model(inputs, {LOGITS: t.head(x), **dict(zip(declared, presents, strict=True))})
+
+
 def merged():
     """The decoder of an encoder's states, as optimum merges its first run and its later ones."""
     t, branches = Text(32), []
