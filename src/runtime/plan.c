@@ -46,17 +46,26 @@ static void collect(exint_plan *plan, const exint_node *node, const exint_buffer
     }
 }
 
-/* A part of a constant that was picked by shapes or by data may be another in each plan. If it counted as lasting, the
- * model would keep a converted or packed copy of every one. */
+static bool is_broadcast(const exint_view *view) {
+    for (int axis = 0; axis < view->shape.rank; axis++)
+        if (view->shape.dims[axis] > 1 && view->strides[axis] == 0) return true;
+    return false;
+}
+
+static bool is_picked(const exint_view *in, size_t count, const exint_view *out) {
+    if (!count || exint_view_count(out) >= exint_view_count(in)) return false;
+    for (size_t i = 1; i < count; i++)
+        if (in[i].buffer && in[i].buffer->kind != EXINT_BUFFER_LASTING) return true;
+    return false;
+}
+
+/* A broadcast constant, or a part of one that was picked by shapes or by data, may be another in each plan. If it
+ * counted as lasting, the model would keep a converted or packed copy of every one. */
 static exint_status limit_to_plan(exint_plan *plan, const exint_view *in, size_t count, exint_view *out,
                                   exint_error *error) {
     const exint_buffer *whole = out->buffer;
-    if (whole->kind != EXINT_BUFFER_LASTING || !count || exint_view_count(out) >= exint_view_count(in)) return EXINT_OK;
-    for (size_t i = 1; i < count; i++)
-        if (in[i].buffer && in[i].buffer->kind != EXINT_BUFFER_LASTING)
-            return exint_builder_add_buffer(&plan->builder, EXINT_BUFFER_KNOWN, whole->data, whole->bytes, &out->buffer,
-                                            error);
-    return EXINT_OK;
+    if (whole->kind != EXINT_BUFFER_LASTING || !(is_broadcast(out) || is_picked(in, count, out))) return EXINT_OK;
+    return exint_builder_add_buffer(&plan->builder, EXINT_BUFFER_KNOWN, whole->data, whole->bytes, &out->buffer, error);
 }
 
 static exint_status prepare_node(exint_planner *planner, const exint_node *node, exint_view *in) {

@@ -177,3 +177,12 @@ def test_a_second_packing_gives_way_under_a_memory_cap():
     assert [packing(roomy, 256, side) for side in (1, 16)] == ["direct", "winograd4"]
     large = images(256, 90)  # its tensors fit only without the larger packing
     assert_same(roomy.run(None, large), run(model, large))
+
+
+@pytest.mark.parametrize("ones", ["ConstantOfShape<value=float[1] {1}>(shape)", "Expand(row, shape)"])
+def test_weights_that_follow_the_length_go_with_their_plan(ones):
+    nodes = f"length = Shape<start=1>(x) shape = Concat<axis=0>(length, width) w = {ones} y = MatMul(x, w)"
+    model = build(nodes, {"x": sample((2, 1))}, {"width": [256], "row": np.ones((1, 256), np.float32)})
+    session = load(model, threads=1, memory_limit=8 << 20)
+    for length in range(500, 530):  # half a megabyte each
+        assert_same(session.run(None, {"x": np.ones((2, length), np.float32)}), [np.full((2, 256), length, np.float32)])
