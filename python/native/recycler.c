@@ -118,11 +118,15 @@ bool native_harvest_allocate(void *user, size_t index, exint_tensor *tensor) {
     size_t bytes = exint_type_size(tensor->type);
     for (int axis = 0; axis < tensor->rank; axis++) bytes *= (size_t)tensor->shape[axis];
     if (index >= harvest->count || !harvest->outputs[index].is_wanted || bytes < FEWEST_BYTES) return true;
-    native_block *block = take_block(&harvest->spare, bytes);
-    if (!block) return false;
-    harvest->outputs[index].block = block;
-    harvest->bytes += block->capacity;
-    tensor->data = (char *)block + HEADER;
+    native_block **block = &harvest->outputs[index].block;
+    if (*block) { /* from a run that was tried before, under a memory cap */
+        harvest->bytes -= (*block)->capacity;
+        free(*block);
+    }
+    *block = take_block(&harvest->spare, bytes);
+    if (!*block) return false;
+    harvest->bytes += (*block)->capacity;
+    tensor->data = (char *)*block + HEADER;
     return true;
 }
 

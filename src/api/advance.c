@@ -117,15 +117,9 @@ static exint_status run_filled(exint_advance *a) {
     return exint_fail_in(a->error, status, "adding %zu position(s) to %zu", a->added, a->longest);
 }
 
-static exint_status advance_seized(exint_advance *a, bool last_only) {
+/* Leaves the session's inputs as they were. The caller's mask is checked and then replaced. */
+static exint_status fill_and_run(exint_advance *a) {
     exint_session *session = a->session;
-    a->decoder = a->states[0]->decoder;
-    EXINT_TRY(check_states(a));
-    EXINT_TRY(count_new_positions(a));
-    EXINT_TRY(choose_lengths(a));
-    EXINT_TRY(choose_graph(a, last_only));
-
-    /* The caller's mask is checked and then replaced. */
     size_t inputs = a->graph->input_count, mask = exint_find_role(a->decoder, a->graph, EXINT_ROLE_MASK);
     const exint_binding given_mask = mask < inputs ? session->inputs[mask] : (exint_binding){0};
     exint_status status = exint_fill_inputs(a);
@@ -135,6 +129,23 @@ static exint_status advance_seized(exint_advance *a, bool last_only) {
     if (given_mask.is_set) {
         session->inputs[mask].is_set = true;
         session->inputs[mask].tensor = given_mask.tensor;
+    }
+    return status;
+}
+
+/* A run that fails at the memory cap has given way already. Joining the pasts and keeping the presents have not. */
+static exint_status advance_seized(exint_advance *a, bool last_only) {
+    exint_session *session = a->session;
+    a->decoder = a->states[0]->decoder;
+    EXINT_TRY(check_states(a));
+    EXINT_TRY(count_new_positions(a));
+    EXINT_TRY(choose_lengths(a));
+    EXINT_TRY(choose_graph(a, last_only));
+    bool may_repeat = session->build.context->heap.limit && !exint_session_feeds_back(session);
+    exint_status status = fill_and_run(a);
+    if (may_repeat && exint_may_have_met_cap(session, status) && session->memory.data) {
+        exint_session_give_way(session);
+        status = fill_and_run(a);
     }
     for (size_t i = 0; status == EXINT_OK && i < a->count; i++) a->states[i]->length += a->added;
     return status;

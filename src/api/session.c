@@ -191,10 +191,6 @@ static exint_status run_staged(exint_session *session, exint_error *error) {
     return EXINT_OK;
 }
 
-static bool may_have_met_cap(const exint_session *session, exint_status status) {
-    return status == EXINT_LIMIT && heap_of(session)->limit;
-}
-
 /* Under a memory cap, what earlier calls left gives way before this one fails, and a failure leaves nothing behind. The
  * work can be done twice: no output that overlaps an input is written before the last step has run, but for rows that
  * are appended to a past, where they count for nothing. */
@@ -202,18 +198,21 @@ static exint_status making_room(exint_status (*work)(exint_session *, exint_erro
                                 exint_error *error) {
     bool had_plans = session->plans[0] != NULL;
     exint_status status = work(session, error);
-    if (!may_have_met_cap(session, status)) return status;
+    if (!exint_may_have_met_cap(session, status)) return status;
     if (exint_session_give_way(session) || had_plans) status = work(session, error);
-    if (may_have_met_cap(session, status)) exint_session_give_way(session);
+    if (exint_may_have_met_cap(session, status)) exint_session_give_way(session);
     return status;
 }
 
+bool exint_session_feeds_back(const exint_session *session) {
+    for (size_t i = 0; i < session->model->graph.input_count + session->overridden_count; i++)
+        if (session->inputs[i].is_set && is_fed_back(session, session->inputs[i].tensor.data)) return true;
+    return false;
+}
+
 /* All that can go while an input may still lie in the results of the last run. */
-static void make_room_for_staging(exint_session *session) {
-    bool feeds_back = false;
-    for (const exint_binding *input = session->inputs; input < session->inputs + session->graph->input_count; input++)
-        feeds_back |= input->is_set && is_fed_back(session, input->tensor.data);
-    if (feeds_back)
+static void make_room_before_run(exint_session *session) {
+    if (exint_session_feeds_back(session))
         drop_plans_from(session, 1);
     else
         exint_session_give_way(session);
@@ -229,8 +228,8 @@ static exint_status plan_ahead(exint_session *session, exint_error *error) {
 
 static exint_status run(exint_session *session, exint_error *error) {
     exint_status staged = stage_inputs(session, error);
-    if (may_have_met_cap(session, staged)) {
-        make_room_for_staging(session);
+    if (exint_may_have_met_cap(session, staged)) {
+        make_room_before_run(session);
         staged = stage_inputs(session, error);
     }
     session->has_run = false;
@@ -245,6 +244,10 @@ static exint_status perform(exint_status (*work)(exint_session *, exint_error *)
     exint_float_mode mode = exint_float_mode_enter();
     const exint_graph *graph = session->graph;
     exint_status status = exint_choose_variant(session, error);
+    if (exint_may_have_met_cap(session, status)) {
+        make_room_before_run(session);
+        status = exint_choose_variant(session, error);
+    }
     if (status == EXINT_OK)
         status = work(session, error);
     else

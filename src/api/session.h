@@ -43,6 +43,13 @@ void exint_session_forget_plans(exint_session *session);
 /* Also frees the memory that the plans shared, and the model's spare packings. True if there were any of those. */
 bool exint_session_give_way(exint_session *session);
 
+static inline bool exint_may_have_met_cap(const exint_session *session, exint_status status) {
+    return status == EXINT_LIMIT && session->build.context->heap.limit;
+}
+
+/* Whether an input lies in the results of the last run, which giving way would free. */
+bool exint_session_feeds_back(const exint_session *session);
+
 /* Checks a tensor, or NULL, against a port. One that is refused leaves the binding unset, so that no later run uses
  * stale memory. */
 exint_status exint_bind(const exint_session *session, bool is_input, size_t index, const exint_tensor *tensor,

@@ -80,3 +80,11 @@ def test_the_choices_have_a_limit():
         assert session.run(None, {f"t{i}": np.float32([0])})[0] == sum(range(65)) - i
     with pytest.raises(LimitError, match="64 different choices"):
         session.run(None, {"t64": np.float32([0])})
+
+
+def test_an_earlier_call_s_memory_gives_way_to_a_new_choice():
+    nodes, weights = "s = Softmax(x) y = ReduceSum(s) n = Cast<to=1>(w) z = Mul(n, gain)", sample((500_000,), np.int8)
+    graph = build(nodes, {**X, "gain": np.float32(1)}, {"w": weights, "gain": 1.0}, outputs=("y", "z"))
+    session = load(graph, memory_limit=16 << 20, threads=1)
+    session.run(None, {"x": np.ones((1, 3_000_000), np.float32)})
+    assert_same(session.run(["z"], {**X, "gain": np.float32(2)}), [np.float32(2) * weights])

@@ -51,14 +51,36 @@ def first_feed(session, tokens):
     }
 
 
-@pytest.mark.parametrize("name", FUSED)
-def test_a_state_gives_what_run_gives(name):
-    session, text = load(model(name)), TEXTS[0, :70]
+def assert_like_run(session):
+    text = TEXTS[0, :70]
     whole = session.run(["logits"], first_feed(session, text))
     state = session.create_state()
     parts = [advance(session, state, part) for part in np.split(text, [20, 21, 22, 63, 64, 65])]
     assert state.length == 70
     assert_same([np.concatenate(parts, 1)], whole)
+
+
+@pytest.mark.parametrize("name", FUSED)
+def test_a_state_gives_what_run_gives(name):
+    assert_like_run(load(model(name)))
+
+
+@pytest.mark.parametrize("has_mask", [True, False])
+@pytest.mark.parametrize("name", ["a short table", "first keys and a window", "chunks"])
+def test_a_mask_that_goes_by_places(name, has_mask):
+    query, key = np.indices((POSITIONS, POSITIONS))
+    seen = {
+        "a short table": (key <= query)[:100, :100],
+        "first keys and a window": (key <= query) & ((key < 2) | (query - key < 8)),
+        "chunks": (key <= query) & (key // 16 == query // 16),
+    }
+    assert_like_run(load(decoders.tabled(seen[name], has_mask=has_mask)))
+
+
+def test_a_model_without_a_mask_is_not_padded():
+    session = load(decoders.tabled(np.tri(POSITIONS, dtype=bool), has_mask=False))
+    with pytest.raises(UnsupportedError, match="have 9 and 10 positions"):
+        advance(session, [after(session, TEXTS[0, :length]) for length in (10, 9)], TEXTS[:2, :1])
 
 
 def test_a_state_agrees_with_onnx_runtime():
@@ -238,6 +260,22 @@ def test_the_memory_cap_leaves_the_sequence_usable(lowering):
     refused = next(fork for fork in forks if fork.length == 100)
     forks.clear()
     assert_same([advance(session, refused, TEXTS[0, 100:])], [want])
+
+
+@pytest.mark.parametrize(("count", "before", "added"), [(1, 1, 3000), (2, 1000, 1)], ids=["keeping", "joining"])
+def test_an_earlier_call_s_memory_gives_way_to_copies(count, before, added):
+    def feed(rows, length, work=5000):
+        return {"x": np.ones((rows, length, 256), np.float32), "work": np.ones((1, work), np.float32)}
+
+    nodes = "present = Concat<axis=1>(past, x) s = Softmax(work) top = ReduceMax(s) y = Sub(s, top)"
+    graph = build(nodes, {**feed(1, 1), "past": sample((1, 0, 256))}, outputs=("y", "present"))
+    graph.graph.input[2].type.tensor_type.shape.dim[2].dim_value = 256
+    session = load(graph, memory_limit=16 << 20, threads=1)
+    states = [session.create_state() for _ in range(count)]
+    session.advance(states, feed(count, before))
+    session.advance(session.create_state(), feed(1, 1, 3_400_000))
+    assert_same(session.advance(states, feed(count, added)), [np.zeros((1, 5000), np.float32)])
+    assert states[0].length == before + added
 
 
 def test_misuse():
