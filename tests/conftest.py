@@ -1,4 +1,5 @@
 import os
+import signal
 import subprocess
 from pathlib import Path
 
@@ -7,6 +8,11 @@ import pytest
 ROOT = Path(__file__).resolve().parents[1]
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # ONNX Runtime would report each session to its maker
+
+
+def pytest_configure():
+    """A shell's background job starts with SIGINT ignored, and the tests of Ctrl-C would wait for ever."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")

@@ -6,7 +6,6 @@ import pty
 import resource
 import signal
 import subprocess
-from functools import partial
 
 import numpy as np
 import onnx
@@ -170,8 +169,7 @@ def test_a_terminal_gets_a_progress_bar_and_ctrl_c_stops_it(cli_path):
         os.symlink("0.npy", f"samples/{index}-again.npy")
     np.save("samples/0.npy", np.zeros((1000, 3, 12, 12), np.float32))
     screen, terminal = pty.openpty()
-    heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a shell's background jobs ignore it
-    process = subprocess.Popen([cli_path, *QUANTIZE], stderr=terminal, preexec_fn=heed)
+    process = subprocess.Popen([cli_path, *QUANTIZE], stderr=terminal)
     os.close(terminal)
     try:
         shown = b""

@@ -152,10 +152,7 @@ def test_ctrl_c_in_python(slow, tmp_path, stage):
 
 
 def start(*command):
-    """A test that runs in the background has inherited SIGINT as ignored."""
-    return subprocess.Popen(
-        command, stderr=subprocess.PIPE, text=True, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
-    )
+    return subprocess.Popen(command, stderr=subprocess.PIPE, text=True)
 
 
 @linux_only

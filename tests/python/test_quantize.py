@@ -397,9 +397,7 @@ def test_external_data_is_read_and_never_overwritten(tmp_path):
     assert before == {path: path.read_bytes() for path in before}
 
 
-def test_ctrl_c_stops_the_search(tmp_path, request):
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background jobs ignore it
-    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
+def test_ctrl_c_stops_the_search(tmp_path):
     nodes = " ".join(f"v{i + 1} = Conv<pads=[1,1,1,1]>(v{i}, w)" for i in range(300))
     model = parse("(float[1,16,64,64] v0) => (float[1,16,64,64] v300)", nodes, w=np.full((16, 16, 3, 3), 1 / 144, "f"))
 
