@@ -23,11 +23,34 @@ static bool tells_sizes(const exint_graph *graph, const exint_node *node, exint_
     return true;
 }
 
+static bool reads_only_constants_beside(const exint_node *node, const exint_value *value) {
+    for (size_t i = 0; i < node->input_count; i++)
+        if (exint_input(node, i) && node->inputs[i].value != value && !node->inputs[i].value->constant) return false;
+    return true;
+}
+
+/* A node that is left with only constants no longer belongs to its branch, and must not fail while that is not taken.
+ * So it may do arithmetic on the size, but not index or reshape a constant by it. */
+/* NOLINTNEXTLINE(misc-no-recursion): `visits` bounds it */
+static bool may_become_constant(const exint_value *value, int *visits) {
+    enum { MOST_VISITS = 64 };
+    for (const exint_operand *use = value->uses; use; use = use->next_use) {
+        const exint_node *node = use->node;
+        if (!node || !reads_only_constants_beside(node, value)) continue;
+        bool is_harmless = exint_op_is(node->op, EXINT_TRAIT_ELEMENTWISE) || node->op == EXINT_OP_CONCAT ||
+                           node->op == EXINT_OP_SHAPE || node->op == EXINT_OP_CONSTANT_OF_SHAPE ||
+                           (exint_op_is(node->op, EXINT_TRAIT_MOVES) && use == node->inputs);
+        if (!is_harmless || ++*visits > MOST_VISITS || !may_become_constant(node->outputs->value, visits)) return false;
+    }
+    return true;
+}
+
 exint_status exint_fold_sizes(exint_pass *pass, exint_node *node) {
     if (reads_only_short_constants(node)) return exint_fold_constants(pass, node);
     exint_sizes list;
     exint_shape shape;
-    if (!tells_sizes(pass->graph, node, &list, &shape)) return EXINT_OK;
+    if (!tells_sizes(pass->graph, node, &list, &shape) || !may_become_constant(node->outputs->value, &(int){0}))
+        return EXINT_OK;
     exint_value *known;
     int64_t *numbers;
     EXINT_TRY(exint_constant_allocate(pass->graph, EXINT_INT64, &shape, &known, (void *)&numbers, pass->error));

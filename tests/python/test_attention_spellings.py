@@ -136,6 +136,15 @@ def test_sizes_after_a_slice_that_is_longer_than_the_shape(index):
     assert run(build(nodes, inputs, CONSTANTS | {"index": index}), inputs)[0] == (3, 1, 8)[index]
 
 
+@pytest.mark.parametrize("use", ["Gather(table, size)", "Reshape(table, size)"])
+def test_a_known_size_that_would_fail_in_a_branch_that_is_not_taken(use):
+    nodes = f"""r = Reshape(x, n6) y = If(c) <
+        then_branch = taken () => (float[n] a) {{ s = Shape(r) all = Gather(s, n0) size = Add(all, n1) a = {use} }},
+        else_branch = other () => (float[n] b) {{ b = Neg(r) }}>"""
+    inputs = {"x": sample((2, 3)), "c": np.array(False)}
+    assert_same(run(build(nodes, inputs, CONSTANTS | {"table": [1.0, 2.0]}), inputs), [-inputs["x"].ravel()])
+
+
 def test_a_present_that_is_read_before_and_after_attention():
     scores = "early = ReduceMean(kall) qs = Add(qh, early) s = MatMul(qs, kt) p = Softmax(s)"
     model, inputs = decoder(REPEATS["by Tile"], SWAPS["Transpose"], scores)
