@@ -23,6 +23,15 @@ static int64_t entry_of(const scan *s, const char *name, size_t index) {
     return list ? list->ints[index] : 0;
 }
 
+static exint_status check_directions(const scan *s, const char *name, size_t count) {
+    EXINT_TRY(check_list(s, name, count));
+    for (size_t i = 0; i < count; i++)
+        if (entry_of(s, name, i) != 0 && entry_of(s, name, i) != 1)
+            return exint_fail(s->reader->error, EXINT_INVALID, "%s has %" PRId64 "; expected 0 or 1", name,
+                              entry_of(s, name, i));
+    return EXINT_OK;
+}
+
 /* Sets *longest, which starts as NULL, to the larger of it and `length`. */
 static exint_status keep_longest(exint_reader *reader, const exint_file_node *node, exint_value *length,
                                  exint_value **longest) {
@@ -149,10 +158,10 @@ exint_status exint_import_scan(exint_reader *reader, const exint_importer *impor
     exint_value **outputs;
     EXINT_TRY(exint_find_body(reader, node, exint_max(s.states, node->output_count), &s.body, &results));
     s.outputs = results - s.states;
-    EXINT_TRY(check_list(&s, s.directions, s.inputs));
+    EXINT_TRY(check_directions(&s, s.directions, s.inputs));
     EXINT_TRY(check_list(&s, "scan_input_axes", s.inputs));
     EXINT_TRY(check_list(&s, "scan_output_axes", s.outputs));
-    EXINT_TRY(check_list(&s, "scan_output_directions", s.outputs));
+    EXINT_TRY(check_directions(&s, "scan_output_directions", s.outputs));
     EXINT_TRY(has_batch ? add_batch_of_scans(&s, &outputs) : add_scan(&s, reader->scope, node->inputs, NULL, &outputs));
     return exint_bind_outputs(reader, node, outputs, results);
 }

@@ -31,16 +31,9 @@ static bool is_integer(const exint_node *node, size_t index, int rank, int64_t *
     return true;
 }
 
-/* The tensor of whose whole shape a node takes a part; else NULL. */
-static const exint_operand *measured_by(const exint_node *node) {
-    const exint_node *shape = node ? exint_writer(node->inputs, EXINT_OP_SHAPE) : NULL;
-    bool is_whole = shape && !exint_int_attribute(shape, "start", 0) && !exint_attribute_find(shape, "end");
-    return is_whole ? shape->inputs : NULL;
-}
-
 static bool add_gathered(sizes *s, const exint_operand *use, int rank) {
     const exint_node *gather = exint_writer(use, EXINT_OP_GATHER);
-    const exint_operand *tensor = measured_by(gather);
+    const exint_operand *tensor = gather ? exint_measured_tensor(gather->inputs) : NULL;
     int64_t axis;
     return tensor && exint_int_attribute(gather, "axis", 0) == 0 && is_integer(gather, 1, rank, &axis) &&
            add_part(s, tensor, axis, EXINT_SIZES_AXIS);
@@ -51,7 +44,7 @@ static bool add_range(sizes *s, const exint_operand *tensor, int64_t start, int6
 }
 
 static bool add_sliced(sizes *s, const exint_node *slice) {
-    const exint_operand *tensor = measured_by(slice);
+    const exint_operand *tensor = slice ? exint_measured_tensor(slice->inputs) : NULL;
     int64_t start, end, axis = 0, step = 1;
     return tensor && is_integer(slice, 1, 1, &start) && is_integer(slice, 2, 1, &end) &&
            (!exint_input(slice, 3) || is_integer(slice, 3, 1, &axis)) &&
@@ -68,13 +61,13 @@ static bool add_constant(sizes *s, const exint_constant *list) {
 
 static bool add_list(sizes *s, const exint_operand *use) {
     if (use->value->constant) return add_constant(s, use->value->constant);
-    const exint_node *node;
+    const exint_node *unsqueeze = exint_writer(use, EXINT_OP_UNSQUEEZE), *shape = exint_writer(use, EXINT_OP_SHAPE);
     int64_t axis;
-    if ((node = exint_writer(use, EXINT_OP_UNSQUEEZE)))
-        return is_integer(node, 1, 1, &axis) && (axis == 0 || axis == -1) && add_gathered(s, node->inputs, 0);
-    if ((node = exint_writer(use, EXINT_OP_SHAPE)))
-        return add_range(s, node->inputs, exint_int_attribute(node, "start", 0),
-                         exint_int_attribute(node, "end", INT64_MAX));
+    if (unsqueeze)
+        return is_integer(unsqueeze, 1, 1, &axis) && (axis == 0 || axis == -1) && add_gathered(s, unsqueeze->inputs, 0);
+    if (shape)
+        return add_range(s, shape->inputs, exint_int_attribute(shape, "start", 0),
+                         exint_int_attribute(shape, "end", INT64_MAX));
     return add_sliced(s, exint_writer(use, EXINT_OP_SLICE)) || add_gathered(s, use, 1);
 }
 

@@ -18,6 +18,12 @@ exint_node *exint_sole_integer_product(const exint_operand *use) {
     return product ? product : exint_sole_writer_of(use, EXINT_OP_CONV_INTEGER);
 }
 
+const exint_operand *exint_measured_tensor(const exint_operand *use) {
+    const exint_node *shape = exint_writer(use, EXINT_OP_SHAPE);
+    bool is_whole = shape && !exint_int_attribute(shape, "start", 0) && !exint_attribute_find(shape, "end");
+    return is_whole ? shape->inputs : NULL;
+}
+
 void exint_take_identity(exint_node *node, exint_node *product) {
     const char *name = node->name;
     node->name = product->name;

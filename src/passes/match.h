@@ -13,6 +13,9 @@ exint_node *exint_sole_writer_of(const exint_operand *use, exint_op op);
 /* The same, of MatMulInteger or ConvInteger. */
 exint_node *exint_sole_integer_product(const exint_operand *use);
 
+/* The tensor whose whole shape an input is; else NULL. */
+const exint_operand *exint_measured_tensor(const exint_operand *use);
+
 /* Gives a node that is to stand for a product its attributes, and its name, by which people know the step. */
 void exint_take_identity(exint_node *node, exint_node *product);
 

@@ -99,16 +99,10 @@ static bool list_shape(search s, const exint_value *value, int64_t start, int64_
     return true;
 }
 
-/* The tensor whose whole shape an input is; else NULL. */
-static const exint_value *measured_by(const exint_operand *use) {
-    const exint_node *shape = exint_writer(use, EXINT_OP_SHAPE);
-    bool is_whole = shape && !exint_int_attribute(shape, "start", 0) && !exint_attribute_find(shape, "end");
-    return is_whole ? shape->inputs->value : NULL;
-}
-
 /* Elements `start` to `end` of a list. */
 static bool list_part(search s, const exint_operand *whole, int64_t start, int64_t end, exint_sizes *list) {
-    if (measured_by(whole)) return list_shape(s, measured_by(whole), start, end, list);
+    const exint_operand *tensor = exint_measured_tensor(whole);
+    if (tensor) return list_shape(s, tensor->value, start, end, list);
     bool is_flat = exint_writer(whole, EXINT_OP_SHAPE) || rank_of(s, whole->value) == 1;
     if (!is_flat || !list_of(s, whole->value, list)) return false;
     keep_between(start, end, list);
@@ -119,9 +113,10 @@ static bool list_part(search s, const exint_operand *whole, int64_t start, int64
 static bool list_gathered(search s, const exint_node *node, exint_sizes *list) {
     int64_t index;
     if (!read_number(node, 1, 0, &index) || index >= EXINT_MAX_RANK || index < -EXINT_MAX_RANK) return false;
-    if (!measured_by(node->inputs))
+    const exint_operand *tensor = exint_measured_tensor(node->inputs);
+    if (!tensor)
         return list_part(s, node->inputs, index, index == -1 ? INT64_MAX : index + 1, list) && list->count == 1;
-    *list = (exint_sizes){1, {size_of(s, measured_by(node->inputs), (int)index)}};
+    *list = (exint_sizes){1, {size_of(s, tensor->value, (int)index)}};
     return true;
 }
 

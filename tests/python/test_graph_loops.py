@@ -195,6 +195,13 @@ def test_scan(attributes, tmp_path):
     check(scan(attributes), inputs, {"k": 2.0}, outputs="yzv", tmp_path=tmp_path)
 
 
+@pytest.mark.parametrize("name", ["scan_input_directions", "scan_output_directions"])
+def test_a_scan_goes_forward_or_back(name):
+    inputs = {"x": sample((3, 3, 3)), "u": sample((3, 3, 3)), "h": X["x"][:, :3]}
+    with pytest.raises(exint.Error, match=f"{name} has 2; expected 0 or 1"):
+        load(build(scan(f", {name}=[0, 2]"), inputs, {"k": 2.0}, outputs="yzv"))
+
+
 @pytest.mark.parametrize(("lengths", "directions"), [("", ""), ("n", ", directions=[0, 1]")])
 def test_scan_of_opset_8(lengths, directions, tmp_path):
     inputs = {name: np.round(sample((2, 4, 3), seed=seed)) for seed, name in enumerate("xu")} | {"h": X["x"][:2, :3]}
