@@ -266,7 +266,7 @@ CHECK(attention_in_place, 60) {
     problem p = random_problem(t);
     const exint_attention *a = &p.a;
     if (check_one_in(2)) add_rotation(&p);
-    char *want[MOST_BATCH][2];
+    char *want[MOST_BATCH][2] = {0};
     for (size_t entry = 0; entry < a->batch; entry++) {
         exint_sequence *s = &p.sequences[entry];
         *s = (exint_sequence){.bits = formats[check_size(0, 3)],
