@@ -100,6 +100,7 @@ static exint_cuda_channel constants_of(const exint_gpu_conv *conv, const exint_e
                                   .offset = e->offsets ? e->offsets[c] : -0.0F,
                                   .low = e->lows ? e->lows[c] : e->codes.low,
                                   .high = e->highs ? e->highs[c] : e->codes.high};
+    if (filter->weights.type == EXINT_FLOAT32) channel.offset += 0.0F; /* as on the CPU, a sum of 0 has no sign */
     if (conv->recipe.layout.type == EXINT_INT8) {
         channel.correction = (int32_t)((uint32_t)-e->input_zero * (uint32_t)filter->sums[c]);
         channel.weight_zero = filter->zeros[c] - filter->shifts[c];
