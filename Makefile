@@ -110,7 +110,8 @@ sanitize: $(call needs,test) python
 fuzz: $(call needs,test) python
 	CC=clang $(call configure,build/fuzz,-DEXINT_FUZZ=ON -DEXINT_SANITIZE=address$(comma)undefined)
 	$(call compile,build/fuzz,fuzzers)
-	PYTHONPATH=python $(PYTHON) tests/fuzz/run.py build/fuzz --jobs=$(JOBS) $(ARGS)
+	$(call compile,$(BUILD),exint_cli)
+	EXINT_CLI=$(BUILD)/exint PYTHONPATH=python $(PYTHON) tests/fuzz/run.py build/fuzz --jobs=$(JOBS) $(ARGS)
 
 # The GPU library, which needs nvcc. See docs/gpu.md.
 cuda:
