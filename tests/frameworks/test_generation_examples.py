@@ -14,7 +14,8 @@ from transformers import WhisperFeatureExtractor
 ROOT = Path(__file__).resolve().parents[2]
 
 
-def test_the_chat_streams_until_the_model_runs_out_of_positions(tmp_path):
+def test_the_chat_streams_until_the_model_runs_out_of_positions(tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(ROOT / "python"))
     words = [f"w{i}" for i in range(50)]
     tokenizer = Tokenizer(models.WordLevel({word: i for i, word in enumerate(words)}, "w0"))
     tokenizer.pre_tokenizer = pre_tokenizers.Whitespace()
