@@ -12,6 +12,15 @@
     for (size_t i = 0; i < sizeof result / sizeof result[0]; i++) result[i] = (__typeof__(result[0]))(lane);           \
     return result
 
+/* A word that is long for each lane stays out of line, as unrolled kernels would otherwise hold thousands of copies.
+ * Without an instruction for it, fmaf is a call. */
+#define LONG_WORD static __attribute__((noinline, unused))
+#if defined(__FP_FAST_FMAF)
+#define FMA_WORD INLINE
+#else
+#define FMA_WORD LONG_WORD
+#endif
+
 INLINE int32_t saturate(int32_t x, int32_t low, int32_t high) {
     x = x < low ? low : x;
     return x > high ? high : x;
@@ -42,12 +51,12 @@ INLINE vi16 i16_load_u8(const uint8_t *from, size_t count) { EACH_LANE(vi16, i <
 INLINE vf32 f32_min(vf32 a, vf32 b) { return f32_select(a < b, a, b); }
 INLINE vf32 f32_max(vf32 a, vf32 b) { return f32_select(a > b, a, b); }
 
-INLINE vf32 f32_fma(vf32 a, vf32 b, vf32 c) { EACH_LANE(vf32, fmaf(a[i], b[i], c[i])); }
+LONG_WORD vf32 f32_through_float16(vf32 v) { EACH_LANE(vf32, exint_round_to(EXINT_FLOAT16, v[i])); }
+FMA_WORD vf32 f32_fma(vf32 a, vf32 b, vf32 c) { EACH_LANE(vf32, fmaf(a[i], b[i], c[i])); }
 INLINE vf32 f32_sqrt(vf32 v) { EACH_LANE(vf32, sqrtf(v[i])); }
 
 /* To nearest, ties to even. An integer result must fit. */
 INLINE vf32 f32_round(vf32 v) { EACH_LANE(vf32, rintf(v[i])); }
-INLINE vf32 f32_through_float16(vf32 v) { EACH_LANE(vf32, exint_round_to(EXINT_FLOAT16, v[i])); }
 INLINE vi32 i32_round(vf32 v) { return i32_truncate(f32_round(v)); }
 
 INLINE vu8 u8_min(vu8 a, vu8 b) { return (vu8)vec_select((vi32)(a < b), (vi32)a, (vi32)b); }
