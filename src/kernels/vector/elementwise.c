@@ -87,6 +87,11 @@ static void multiply_add_row(size_t count, void *y, const void *const *x, const 
     const float *a = x[0], *b = x[1], *c = x[2];
     float *to = y;
     size_t i = 0;
+    for (; !precision && count - i >= 4 * LANES; i += 4 * LANES)
+        EXINT_UNROLLED (v, 4) {
+            size_t at = i + v * LANES;
+            f32_store(to + at, f32_fma(f32_load(a + at), f32_load(b + at), f32_load(c + at)));
+        }
     for (; count - i >= LANES; i += LANES)
         f32_store(to + i, f32_round_to(precision, f32_fma(f32_load(a + i), f32_load(b + i), f32_load(c + i))));
     for (; i < count; i++) to[i] = exint_round_to(precision, fmaf(a[i], b[i], c[i]));
