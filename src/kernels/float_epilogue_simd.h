@@ -26,7 +26,7 @@ INLINE void write_floats(const exint_tile_output *out, size_t row, size_t column
     if (e && out->residual) {
         const uint8_t *from = out->residual + row * out->residual_pitch + column * sizeof(float);
         EXINT_UNROLLED (r, rows) {
-            if (r >= valid) break;
+            if (r >= valid) continue;
             EXINT_UNROLLED (j, nv) x[r * nv + j] += f32_load_part((const float *)from + j * LANES, lanes);
             from += out->residual_pitch;
         }
@@ -34,7 +34,7 @@ INLINE void write_floats(const exint_tile_output *out, size_t row, size_t column
     }
     char *to = (char *)out->data + row * pitch + column * sizeof(float);
     EXINT_UNROLLED (r, rows) {
-        if (r >= valid) break;
+        if (r >= valid) continue;
         EXINT_UNROLLED (j, nv) f32_store_part((float *)to + j * LANES, x[r * nv + j], lanes);
         to += pitch;
     }
