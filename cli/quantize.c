@@ -11,7 +11,7 @@ typedef struct {
     cli_words calibration, exclude;
     int scheme, activations, ranges, block_size;
     double percentile, min_sqnr;
-    bool per_tensor, no_bias_correction, json;
+    bool per_tensor, per_tensor_activations, no_bias_correction, json;
     cli_job_settings job;
 } quantize_settings;
 
@@ -39,8 +39,8 @@ static const cli_option options[] = {
      .parse = cli_parse_words,
      FIELD(calibration)},
     {.name = "scheme",
-     .value = "static|dynamic|4bit",
-     .help = "ranges from the samples (default), or from each run; or 4-bit weights only",
+     .value = "static|dynamic|4bit|8bit",
+     .help = "ranges from the samples (default), or from each run; or weights in blocks",
      .parse = cli_parse_choice,
      FIELD(scheme)},
     {.name = "activations",
@@ -60,13 +60,17 @@ static const cli_option options[] = {
      FIELD(percentile)},
     {.name = "block-size",
      .value = "N",
-     .help = "4-bit weights that share a scale; default: 32",
+     .help = "weights that share a scale, with 4bit or 8bit; default: 32",
      .parse = cli_parse_count,
      FIELD(block_size)},
     {.name = "per-tensor",
      .help = "one scale for a layer's weights, not one for each channel",
      .parse = cli_parse_flag,
      FIELD(per_tensor)},
+    {.name = "per-tensor-activations",
+     .help = "with dynamic: one scale for a whole input, not one for each row",
+     .parse = cli_parse_flag,
+     FIELD(per_tensor_activations)},
     {.name = "no-bias-correction",
      .help = "leaves the mean error of rounded weights in the results",
      .parse = cli_parse_flag,
@@ -151,7 +155,8 @@ static bool create(const cli_job *job, exint_quantizer **quantizer) {
                                     .no_bias_correction = settings.no_bias_correction,
                                     .exclude = settings.exclude.at,
                                     .exclude_count = settings.exclude.count,
-                                    .min_sqnr = settings.min_sqnr};
+                                    .min_sqnr = settings.min_sqnr,
+                                    .per_tensor_activations = settings.per_tensor_activations};
     exint_error error;
     return cli_check(exint_quantizer_create(job->model, &given, quantizer, &error), &error);
 }

@@ -21,7 +21,8 @@ typedef struct exint_quantizer exint_quantizer;
 typedef enum {
     EXINT_SCHEME_STATIC,  /* int8 weights; activations have ranges from the samples */
     EXINT_SCHEME_DYNAMIC, /* int8 weights; activations have ranges from each run */
-    EXINT_SCHEME_4BIT     /* the weights of Gemm and MatMul have 4 bits, in blocks; activations stay float */
+    EXINT_SCHEME_4BIT, /* the weights of Gemm and MatMul have 4 bits, in blocks; each run scales their inputs' blocks */
+    EXINT_SCHEME_8BIT  /* the same with 8 bits */
 } exint_quantize_scheme;
 
 typedef enum { EXINT_RANGES_MSE, EXINT_RANGES_MINMAX, EXINT_RANGES_PERCENTILE } exint_range_method;
@@ -32,12 +33,13 @@ typedef struct {
     exint_type activations;    /* static only: UINT8 (the default), INT8 or INT16 */
     exint_range_method ranges; /* static only */
     double percentile;         /* for EXINT_RANGES_PERCENTILE: above 50, up to 100; 0: 99.999 */
-    size_t block_size;         /* 4-bit only: a power of two from 16 to 1024; 0: 32 */
+    size_t block_size;         /* 4 and 8 bits only: a power of two from 16 to 1024; 0: 32 */
     bool per_tensor;           /* one scale for a layer's int8 weights, not one for each output channel */
     bool no_bias_correction;
     const char *const *exclude; /* nodes to leave in float: their names, or their operators' */
     size_t exclude_count;
     double min_sqnr; /* keeps the most sensitive layers in int16 or float, until each output has this; 0: none */
+    bool per_tensor_activations; /* dynamic only: one scale for the whole of an input, not one for each row */
 } exint_quantize_options;
 
 /* The model is read again from its file or bytes, so the options that it was loaded with do not matter. */

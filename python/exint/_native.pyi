@@ -155,6 +155,7 @@ def create_quantizer(
     bias_correction: bool,
     exclude: tuple[bytes, ...],
     min_sqnr: float,
+    per_tensor_activations: bool,
     /,
 ) -> Quantizer: ...
 def add_to_quantizer(quantizer: Quantizer, session: Session, feed: list[Named], /) -> None: ...

@@ -58,12 +58,13 @@ def quantize(
     output: Path,
     calibration: Iterable[Sample] = (),
     *,
-    scheme: Literal["static", "dynamic", "4bit"] = "static",
+    scheme: Literal["static", "dynamic", "4bit", "8bit"] = "static",
     activations: Literal["uint8", "int8", "int16"] = "uint8",
     ranges: Literal["mse", "minmax", "percentile"] | None = None,
     percentile: float | None = None,
     block_size: int | None = None,
     per_tensor: bool = False,
+    per_tensor_activations: bool = False,
     bias_correction: bool = True,
     exclude: Iterable[str] = (),
     min_sqnr: float | None = None,
@@ -81,7 +82,7 @@ def quantize(
     source = Source(model, threads, memory_limit)
     quantizer = _native.create_quantizer(
         source.model,
-        choice(scheme, "scheme", ("static", "dynamic", "4bit")),
+        choice(scheme, "scheme", ("static", "dynamic", "4bit", "8bit")),
         list(_ACTIVATIONS.values())[choice(activations, "activations", list(_ACTIVATIONS))],
         choice(ranges, "ranges", ("mse", "minmax", "percentile")),
         _positive(percentile, "percentile"),
@@ -90,6 +91,7 @@ def quantize(
         bias_correction,
         tuple(c_name(name, "an excluded node") for name in items(exclude, "exclude")),
         _positive(min_sqnr, "min_sqnr"),
+        per_tensor_activations,
     )
     source.feed_each(calibration, partial(_native.add_to_quantizer, quantizer))
     figures, kept, messages = _native.save_quantized(quantizer, path)

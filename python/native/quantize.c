@@ -18,16 +18,17 @@ static PyObject *create_quantizer(PyObject *module, PyObject *arguments) {
     exint_model *model;
     PyObject *exclude;
     exint_quantize_options options = {.size = sizeof options};
-    int scheme, activations, ranges, block_size, per_tensor, corrects_bias;
-    if (!PyArg_ParseTuple(arguments, "O&iiidippO!d", native_to_model, &model, &scheme, &activations, &ranges,
+    int scheme, activations, ranges, block_size, per_tensor, corrects_bias, per_tensor_activations;
+    if (!PyArg_ParseTuple(arguments, "O&iiidippO!dp", native_to_model, &model, &scheme, &activations, &ranges,
                           &options.percentile, &block_size, &per_tensor, &corrects_bias, &PyTuple_Type, &exclude,
-                          &options.min_sqnr))
+                          &options.min_sqnr, &per_tensor_activations))
         return NULL;
     options.scheme = (exint_quantize_scheme)scheme;
     options.activations = (exint_type)activations;
     options.ranges = (exint_range_method)ranges;
     options.block_size = (size_t)block_size;
     options.per_tensor = per_tensor;
+    options.per_tensor_activations = per_tensor_activations;
     options.no_bias_correction = !corrects_bias;
     options.exclude = native_strings(exclude, &options.exclude_count);
     if (!options.exclude) return NULL;

@@ -25,11 +25,13 @@ static exint_status check_ranges(exint_quantize_options *options, exint_error *e
 
 /* Also fills in the defaults. */
 static exint_status check_options(exint_quantize_options *options, exint_error *error) {
-    if ((unsigned)options->scheme > EXINT_SCHEME_4BIT)
-        return exint_fail(error, EXINT_INVALID, "scheme is %d; expected static, dynamic or 4-bit",
+    if ((unsigned)options->scheme > EXINT_SCHEME_8BIT)
+        return exint_fail(error, EXINT_INVALID, "scheme is %d; expected static, dynamic, 4-bit or 8-bit",
                           (int)options->scheme);
-    if (options->block_size && options->scheme != EXINT_SCHEME_4BIT)
-        return exint_fail(error, EXINT_INVALID, "a block size is for the 4-bit scheme only");
+    if (options->block_size && !exint_has_blocks(options))
+        return exint_fail(error, EXINT_INVALID, "a block size is for the 4-bit and 8-bit schemes only");
+    if (options->per_tensor_activations && options->scheme != EXINT_SCHEME_DYNAMIC)
+        return exint_fail(error, EXINT_INVALID, "per-tensor activations are an option of the dynamic scheme only");
     size_t block = options->block_size = options->block_size ? options->block_size : 32;
     if (block < 16 || block > 1024 || (block & (block - 1)))
         return exint_fail(error, EXINT_INVALID, "the block size is %zu; expected a power of two from 16 to 1024",

@@ -94,6 +94,10 @@ static inline const exint_node *exint_node_at(const exint_site *site) {
     return site->value && site->value->source ? site->value->source->node : NULL;
 }
 
+static inline bool exint_has_blocks(const exint_quantize_options *options) {
+    return options->scheme == EXINT_SCHEME_4BIT || options->scheme == EXINT_SCHEME_8BIT;
+}
+
 static inline bool exint_has_codes(const exint_site *site) { return site->demand && !site->is_bypassed; }
 
 /* The name by which the user knows a node's operator. */

@@ -47,14 +47,14 @@ static inline float nearest(float steps, float low, float high) {
 }
 
 /* The scale and zero point of least squared error, among those for the block's range and a few narrower ones. */
-static void fit_block(const float *block, size_t count, float *best_scale, int32_t *best_zero) {
+static void fit_block(const float *block, size_t count, float top, float *best_scale, int32_t *best_zero) {
     float low = 0, high = 0, least = INFINITY;
     for (size_t k = 0; k < count; k++) low = block[k] < low ? block[k] : low, high = block[k] > high ? block[k] : high;
     for (int attempt = 0; attempt < 8; attempt++) {
-        float scale = fmaxf((high / 15 - low / 15) * (1.02F - 0.025F * (float)attempt), 1e-18F), error = 0;
-        float zero = nearest(7.5F - (low / 2 + high / 2) / scale, 0, 15), per_scale = 1 / scale;
+        float scale = fmaxf((high / top - low / top) * (1 + (0.3F - 0.375F * (float)attempt) / top), 1e-18F), error = 0;
+        float zero = nearest(top / 2 - (low / 2 + high / 2) / scale, 0, top), per_scale = 1 / scale;
         for (size_t k = 0; k < count; k++) {
-            float difference = nearest(block[k] * per_scale, -zero, 15 - zero) * scale - block[k];
+            float difference = nearest(block[k] * per_scale, -zero, top - zero) * scale - block[k];
             error += difference * difference;
         }
         if (attempt == 0 || error < least) least = error, *best_scale = scale, *best_zero = (int32_t)zero;
@@ -85,15 +85,16 @@ static void round_channel(const void *data, size_t channel, size_t thread) {
     float *steps = read_row(j, channel, thread), *codes = steps + j->depth;
     size_t block = how->block ? how->block : j->depth, blocks = exint_divide_up(j->depth, block);
     const double *sums = how->sums ? how->sums + channel / j->group_channels * (j->depth / j->taps) : NULL;
+    float top = how->type == EXINT_UINT4 ? 15 : UINT8_MAX;
     double shift = 0;
     for (size_t start = 0; start < j->depth; start += block) {
         size_t end = exint_min(start + block, j->depth), own = how->per_tensor ? 0 : channel;
         if (how->block) {
             own = how->axis ? start / block * j->channels + channel : channel * blocks + start / block;
-            fit_block(steps + start, end - start, &j->scales[own], &j->zeros[own]);
+            fit_block(steps + start, end - start, top, &j->scales[own], &j->zeros[own]);
         }
         float scale = j->scales[own], zero = (float)j->zeros[own];
-        float low = how->block ? -zero : -INT8_MAX, high = how->block ? 15 - zero : INT8_MAX;
+        float low = how->block ? -zero : -INT8_MAX, high = how->block ? top - zero : INT8_MAX;
         for (size_t k = start; k < end; k++) codes[k] = nearest(steps[k] /= scale, low, high);
         for (size_t k = start; k < end; k += j->taps) {
             if (j->taps > 1) balance(codes + k, steps + k, j->taps);
