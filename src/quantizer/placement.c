@@ -1,42 +1,9 @@
 /* Which tensors get codes: the inputs of products, and whatever lies between two convolutions, so that those parts of a
  * network run on bytes throughout. The rest stays float: outputs, normalization, Softmax, and a transformer's residual
  * stream, where rounding would cost much and save little. */
-#include "passes/channels.h"
 #include "quantizer/quantizer.h"
 
-#include <string.h>
-
-enum { LEAST_TABLE = 1 << 16 }; /* elements; a smaller table is not worth its error */
-
 static bool is_layer(const exint_site *site) { return site->role >= EXINT_ROLE_MIX; }
-
-bool exint_is_plain_product(const exint_node *node) {
-    int axis = exint_weight_axis(node);
-    if (axis < 0 || exint_int_attribute(node, "transA", 0) || exint_float_attribute(node, "alpha", 1) != 1)
-        return false;
-    const exint_shape *weights = &exint_constant_input(node, 1)->shape;
-    if (node->op != EXINT_OP_CONV && weights->rank != 2) return false;
-    if (!exint_input(node, 2)) return true;
-    const exint_constant *bias = exint_constant_input(node, 2);
-    return bias && bias->shape.rank > 0 && exint_shape_span(&bias->shape, 0, bias->shape.rank - 1) == 1 &&
-           bias->shape.dims[bias->shape.rank - 1] == weights->dims[axis] && exint_float_attribute(node, "beta", 1) == 1;
-}
-
-static exint_role product_role(const exint_calibrator *c, const exint_node *node) {
-    const exint_constant *weights = exint_constant_input(node, 1);
-    bool is_conv = node->op == EXINT_OP_CONV || node->op == EXINT_OP_CONV_TRANSPOSE;
-    if (node->inputs->value->constant) return EXINT_ROLE_FLOAT;
-    if (weights ? weights->shape.rank < 2 || !exint_shape_count(&weights->shape) : is_conv) return EXINT_ROLE_FLOAT;
-    return c->options.scheme == EXINT_SCHEME_STATIC || exint_is_plain_product(node) ? EXINT_ROLE_PRODUCT
-                                                                                    : EXINT_ROLE_FLOAT;
-}
-
-static bool is_table(const exint_node *node) {
-    const exint_constant *table = exint_constant_input(node, 0);
-    return node->op == EXINT_OP_GATHER && table && table->shape.rank == 2 &&
-           exint_int_attribute(node, "axis", 0) == 0 && table->shape.dims[1] >= 16 &&
-           exint_shape_count(&table->shape) >= LEAST_TABLE;
-}
 
 /* The role that a node has if its activations follow convolutions. Steep functions, such as Exp, have none. */
 static exint_role role_after_conv(const exint_node *node, bool has_one_root, bool reads_root_alone) {
@@ -77,9 +44,7 @@ static bool is_activation(const exint_operand *input) {
 
 static void assign_role(const exint_calibrator *c, const exint_node *node, exint_site *site) {
     if (node->op == EXINT_OP_CONV || node->op == EXINT_OP_CONV_TRANSPOSE) site->follows_conv = true;
-    if (site->follows_conv || node->op == EXINT_OP_GEMM || node->op == EXINT_OP_MATMUL)
-        site->role = product_role(c, node);
-    if (is_table(node)) site->role = EXINT_ROLE_TABLE;
+    site->role = exint_product_role(c, node);
     if (site->role || site->follows_conv || c->options.scheme != EXINT_SCHEME_STATIC) return;
 
     const exint_value *root = NULL;
@@ -112,19 +77,10 @@ static void assign_roles(const exint_calibrator *c, const bool *in_branch) {
     }
 }
 
-const char *exint_operator_in_file(const exint_calibrator *c, const exint_node *node) {
-    for (size_t i = 0; i < c->former_matmul_count; i++)
-        if (c->former_matmuls[i] == node) return exint_operator_of(EXINT_OP_MATMUL)->name;
-    return exint_operator_of(node->op)->name;
-}
-
-/* A node also goes by the names of those that were folded into it. */
 static exint_status exclude(const exint_calibrator *c, const char *name, exint_error *error) {
     bool is_found = false;
     for (const exint_node *node = c->graph.first; node; node = node->next) {
-        bool matches = strcmp(exint_operator_in_file(c, node), name) == 0;
-        for (const exint_node *part = node; part; part = part->next_fused) matches |= strcmp(part->name, name) == 0;
-        if (!matches) continue;
+        if (!exint_goes_by(c, node, name)) continue;
         is_found = exint_site_of(c, node)->is_excluded = true;
         for (size_t i = 0; i < node->output_count; i++) c->sites[node->outputs[i].value->id].role = EXINT_ROLE_FLOAT;
     }
@@ -139,6 +95,7 @@ exint_precision exint_demand_of(const exint_calibrator *c, const exint_operand *
     if (!is_activation(input) || c->options.scheme != EXINT_SCHEME_STATIC) return EXINT_NO_CODES;
     const exint_node *node = input->node;
     const exint_site *site = exint_site_of(c, node);
+    if (site->role == EXINT_ROLE_WEIGHTS) return EXINT_NO_CODES;
     /* Kernels multiply by bytes only. */
     if (site->role == EXINT_ROLE_PRODUCT && input != node->inputs && site->precision) return EXINT_8_BITS;
     if (is_layer(site)) return site->precision;

@@ -18,7 +18,8 @@ typedef enum {
     /* These are layers: each has a precision of its own. */
     EXINT_ROLE_MIX, /* adds, multiplies or averages activations */
     EXINT_ROLE_PRODUCT,
-    EXINT_ROLE_TABLE /* gathers rows of a large constant */
+    EXINT_ROLE_TABLE,  /* gathers rows of a large constant */
+    EXINT_ROLE_WEIGHTS /* a product that the scheme cannot take: its weights become int8, and it reads floats */
 } exint_role;
 
 /* Of the codes that a layer reads. */
@@ -102,6 +103,12 @@ static inline bool exint_has_codes(const exint_site *site) { return site->demand
 
 /* The name by which the user knows a node's operator. */
 const char *exint_operator_in_file(const exint_calibrator *c, const exint_node *node);
+
+/* Whether `exclude` means this node by that name. */
+bool exint_goes_by(const exint_calibrator *c, const exint_node *node, const char *name);
+
+/* PRODUCT, TABLE or WEIGHTS; FLOAT for any other node. */
+exint_role exint_product_role(const exint_calibrator *c, const exint_node *node);
 
 /* Gives each node its role, and lists the layers. */
 exint_status exint_place(exint_calibrator *c, exint_error *error);
