@@ -15,7 +15,8 @@ typedef struct {
     size_t stacks;
     size_t input_width, input_pitch; /* pixels in a row, and bytes from one to the next */
     ptrdiff_t first_column;          /* of the first window; may be in the padding */
-    uint8_t flip, padding;           /* 0x80 for int8 codes; the zero point as it is stored */
+    uint8_t flip;                    /* 0x80 for int8 codes */
+    const uint8_t *paddings;         /* each channel's zero point as it is stored; readable for EXINT_WIDEST more */
 
     size_t channels, pixels, output_rows;
     size_t kernel_height, kernel_width, stride, dilation;

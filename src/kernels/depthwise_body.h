@@ -58,35 +58,41 @@ typedef struct {
 } span;
 
 /* Where a stack's rows have channel c of column x, and how far on the next column is. */
-INLINE void find_pixels(const exint_depthwise_args *d, size_t stack, size_t x, size_t c, const vu8 *padding,
-                        const uint8_t **pixels, size_t *pitches) {
+INLINE void find_pixels(const exint_depthwise_args *d, size_t stack, size_t x, size_t c, const uint8_t **pixels,
+                        size_t *pitches) {
     EXINT_UNROLLED (i, STACK) {
         const uint8_t *row = d->input_rows[stack * STACK + i];
-        pixels[i] = row ? row + x * d->input_pitch + c : (const uint8_t *)padding;
+        pixels[i] = row ? row + x * d->input_pitch + c : d->paddings + c;
         pitches[i] = row ? d->input_pitch : 0;
     }
 }
 
+/* The column of a stack that lies in the padding. */
+INLINE void stack_padding(size_t nv, const exint_depthwise_args *d, size_t c, uint8_t flip, vi32 *to) {
+    const uint8_t *pixels[STACK];
+    EXINT_UNROLLED (i, STACK) pixels[i] = d->paddings + c;
+    stack_pixels(nv, pixels, STACK == 4 ? (size_t)BLOCK : (nv + 1) / 2 * 2 * LANES, flip, to);
+}
+
 INLINE void stack_rows(size_t nv, const exint_depthwise_args *d, span columns, size_t c, size_t count, uint8_t flip) {
-    const vu8 padding[NV] = {u8_splat(d->padding), u8_splat(d->padding)};
-    const vi32 stacked_padding =
-        STACK == 2 ? (vi32)i16_splat(d->padding ^ flip) : (vi32)u8_splat(d->padding ^ flip ^ CENTRE);
+    vi32 padding[NV];
+    stack_padding(nv, d, c, flip, padding);
     for (size_t s = 0; s < d->stacks; s++) {
         vi32 *to = (vi32 *)d->scratch + s * columns.reserved * nv;
         size_t x = 0;
         for (; x < columns.inside; x++)
-            EXINT_UNROLLED (j, nv) to[x * nv + j] = stacked_padding;
+            EXINT_UNROLLED (j, nv) to[x * nv + j] = padding[j];
         if (x < columns.outside) {
             const uint8_t *pixels[STACK];
             size_t pitches[STACK];
-            find_pixels(d, s, (size_t)(d->first_column + (ptrdiff_t)x), c, padding, pixels, pitches);
+            find_pixels(d, s, (size_t)(d->first_column + (ptrdiff_t)x), c, pixels, pitches);
             for (; x < columns.outside; x++) {
                 stack_pixels(nv, pixels, count, flip, to + x * nv);
                 EXINT_UNROLLED (i, STACK) pixels[i] += pitches[i];
             }
         }
         for (; x < columns.spanned; x++)
-            EXINT_UNROLLED (j, nv) to[x * nv + j] = stacked_padding;
+            EXINT_UNROLLED (j, nv) to[x * nv + j] = padding[j];
     }
 }
 
@@ -136,9 +142,9 @@ typedef struct {
     size_t pitches[STACK], x, width;
 } column_reader;
 
-INLINE void read_column(size_t rows, size_t nv, column_reader *r, size_t count, vu8 padding, vi32 *column) {
+INLINE void read_column(size_t rows, size_t nv, column_reader *r, size_t count, const vi32 *padding, vi32 *column) {
     if (r->x++ >= r->width) {
-        EXINT_UNROLLED (j, nv) column[j] = (vi32)(padding ^ (uint8_t)CENTRE);
+        EXINT_UNROLLED (j, nv) column[j] = padding[j];
         return;
     }
     if (rows == 1) r->pixels[STACK - 1] = r->pixels[STACK / 2]; /* its weights are 0: save the load */
@@ -153,10 +159,12 @@ INLINE bool can_slide(const exint_depthwise_args *d) {
 }
 
 INLINE void slide_window(size_t rows, size_t stride, size_t nv, const exint_depthwise_args *d, size_t c, size_t count) {
-    const vu8 padding = u8_splat(d->padding);
+    vi32 padding[NV];
+    stack_padding(nv, d, c, 0, padding);
+    __asm__("" ::"r"(padding) : "memory"); /* it is seldom needed, and so stays out of the registers */
     const vi32 *weights = (const vi32 *)d->weights + c / BLOCK * 3 * 2 * NV;
     column_reader reader = {.x = (size_t)d->first_column, .width = d->input_width};
-    find_pixels(d, 0, reader.x < reader.width ? reader.x : 0, c, &padding, reader.pixels, reader.pitches);
+    find_pixels(d, 0, reader.x < reader.width ? reader.x : 0, c, reader.pixels, reader.pitches);
     strip s;
     strip_init(&s, d->out.fused, d->out.channel + c, nv, count);
     uint8_t *to = (uint8_t *)d->out.data + c;

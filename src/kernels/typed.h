@@ -15,6 +15,7 @@ typedef struct {
     /* Between float32 and int32 codes. x[1] is each element's scale and x[2] its zero point. The first's params are an
      * exint_codes, of which it reads the bounds. */
     exint_row_fn *quantize_each;
+    exint_row_fn *quantize_to_bytes; /* stores each code's low byte, after adding the params' `zero` as a shift */
     exint_row_fn *dequantize_each[EXINT_ROW_TYPES]; /* also from bytes, whose zero points fit a byte */
 } exint_typed_kernels;
 

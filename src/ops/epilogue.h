@@ -10,7 +10,10 @@
 
 /* Arrays have an element for each output channel, may be NULL, and are copied by the operator that is given them. */
 typedef struct {
-    int32_t input_zero;  /* the input's zero point, which also fills the padding; 0 for floats */
+    int32_t input_zero; /* the input's zero point, which also fills the padding; 0 for floats */
+    /* Where each group has one input channel, of bytes, and the sums fit 32 bits: by group, and added to `input_zero`.
+     */
+    const int32_t *input_zeros;
     const int32_t *bias; /* added to integer sums */
     float scale;         /* used where `scales` is NULL */
     const float *scales;

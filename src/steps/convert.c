@@ -147,6 +147,8 @@ static exint_status quantize(exint_call *call, const exint_view *from, exint_vie
     exint_scaling scaling;
     EXINT_TRY(scaling_of(call, quant, &scaling));
     exint_codes bounds = quant->bound_count ? exint_type_codes(quant->type) : exint_quant_codes(quant);
+    bounds.zero = exint_form_shift(to->form);
+    if (exint_is_byte(to->form.type) && !quant->bound_count) return exint_quantize_by(call, from, &scaling, bounds, to);
     EXINT_TRY(exint_quantize_by(call, from, &scaling, bounds, &codes));
     if (quant->bound_count) {
         EXINT_TRY(bound_channels(call, EXINT_FN_MAX, quant->lows, quant->bound_count, &codes));

@@ -30,7 +30,8 @@ static exint_row_fn *row_of(const exint_step *step, const exint_context *context
     case EXINT_EACH_FUNCTION: return exint_function_row(context, each->function, step->in->form.type);
     case EXINT_EACH_WHERE: return typed->where[each->element_size];
     case EXINT_EACH_CAST: return exint_cast_row_for(context, each->cast.from, each->cast.to);
-    case EXINT_EACH_QUANTIZE_BY: return typed->quantize_each;
+    case EXINT_EACH_QUANTIZE_BY:
+        return exint_is_byte(step->out->form.type) ? typed->quantize_to_bytes : typed->quantize_each;
     case EXINT_EACH_DEQUANTIZE_BY: return typed->dequantize_each[step->in->form.type];
     default: return operations[each->operation].row;
     }

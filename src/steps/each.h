@@ -18,7 +18,7 @@ typedef enum {
     EXINT_EACH_CAST,          /* cast */
     EXINT_EACH_QUANTIZE,      /* coding */
     EXINT_EACH_DEQUANTIZE,    /* coding */
-    EXINT_EACH_QUANTIZE_BY,   /* bounds: inputs 1 and 2 are each element's scale and zero point */
+    EXINT_EACH_QUANTIZE_BY,   /* bounds: to int32 or bytes; inputs 1 and 2 are each element's scale and zero point */
     EXINT_EACH_DEQUANTIZE_BY, /* with the same inputs */
     EXINT_EACH_LOOK_UP,       /* table */
     EXINT_EACH_FLIP,          /* table, where that is x ^ table[0] */

@@ -106,12 +106,24 @@ static exint_status set_output_codes(exint_call *call, exint_product_terms *term
     return shifted_copy(call, quant->highs, quant->bound_count, shift, &epilogue->highs);
 }
 
-/* A product has one zero point for its input. Several are subtracted first: the differences fit 16 bits. */
+/* Whether the epilogue can take a zero point for each input channel: on the CPU, for images, and if any sum fits. */
+static bool takes_zeros_by_channel(const exint_call *call, const exint_product_terms *terms) {
+    return !call->builder->options.queue && terms->x.shape.rank <= 4 &&
+           exint_view_count(&terms->w) <= terms->channels * (INT32_MAX / UINT8_MAX / UINT8_MAX);
+}
+
+/* Zero points that the epilogue cannot take are subtracted first: the differences fit 16 bits. */
 static exint_status set_input_zero(exint_call *call, exint_product_terms *terms) {
     const exint_quant *quant = terms->x.form.quant;
     if (exint_has_one_zero(quant)) {
         EXINT_TRY(exint_make_unsigned(call, &terms->x));
         terms->epilogue.input_zero = exint_form_codes(terms->x.form).zero;
+        return EXINT_OK;
+    }
+    if (takes_zeros_by_channel(call, terms)) {
+        EXINT_TRY(exint_make_unsigned(call, &terms->x));
+        terms->epilogue.input_zero = exint_form_shift(terms->x.form);
+        terms->epilogue.input_zeros = quant->zeros;
         return EXINT_OK;
     }
     exint_view zeros;

@@ -88,7 +88,7 @@ FORMS = {
     "zero points by channel before a padded depthwise Conv": (
         "q = Q(x, s4, z4u) a = DQ(q, s4, z4u) k = DQ<axis=0>(wd8, s8) o = Conv<group=4, pads=[1,1,1,1]>(a, k)"
         " y = Q(o, s, zu)",
-        None,
+        ["Quantize", "Conv"],
     ),
     "int16 activations": (
         "q = Q(x, sw, z16) a = DQ(q, sw, z16) k = DQ<axis=0>(w, s4) o = Conv<pads=[1,1,1,1]>(a, k) r = Relu(o)"

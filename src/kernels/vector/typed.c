@@ -141,22 +141,46 @@ WHERE(where_16, uint16_t)
 WHERE(where_32, uint32_t)
 WHERE(where_64, uint64_t)
 
+INLINE vi32 quantize_lanes(size_t count, const float *reals, const float *scales, const int32_t *zeros,
+                           exint_codes codes) {
+    vi32 zero = vec_load_part(zeros, count * sizeof *zeros);
+    return i32_clamp_and_round(f32_load_part(reals, count) / f32_load_part(scales, count),
+                               f32_from_i32(codes.low - zero), f32_from_i32(codes.high - zero), EXINT_TO_EVEN) +
+           zero;
+}
+
 static void quantize_each(size_t count, void *y, const void *const *x, const void *params) {
     const float *reals = x[0], *scales = x[1];
     const int32_t *zeros = x[2];
     int32_t *to = y;
     exint_codes codes = *(const exint_codes *)params;
     size_t i = 0;
-    for (; count - i >= LANES; i += LANES) {
-        vi32 zero = vec_load(zeros + i);
-        vec_store(to + i,
-                  i32_clamp_and_round(f32_load(reals + i) / f32_load(scales + i), f32_from_i32(codes.low - zero),
-                                      f32_from_i32(codes.high - zero), EXINT_TO_EVEN) +
-                      zero);
-    }
+    for (; count - i >= LANES; i += LANES)
+        vec_store(to + i, quantize_lanes(LANES, reals + i, scales + i, zeros + i, codes));
     for (; i < count; i++) {
         codes.zero = zeros[i];
         to[i] = exint_quantize(reals[i], scales[i], codes);
+    }
+}
+
+static void quantize_to_bytes(size_t count, void *y, const void *const *x, const void *params) {
+    const float *reals = x[0], *scales = x[1];
+    const int32_t *zeros = x[2];
+    uint8_t *to = y;
+    const exint_codes codes = *(const exint_codes *)params;
+    const uint8_t to_unsigned = codes.low < 0 ? 0x80 : 0;
+    size_t i = 0;
+    for (; count - i >= VEC_BYTES; i += VEC_BYTES) {
+        vi32 four[4];
+        EXINT_UNROLLED (j, 4) {
+            size_t at = i + j * LANES;
+            four[j] = quantize_lanes(LANES, reals + at, scales + at, zeros + at, codes);
+        }
+        vec_store(to + i, (vi32)(u8_from_four(four, i16_splat(to_unsigned)) + (uint8_t)(codes.zero - to_unsigned)));
+    }
+    for (; i < count; i += LANES) {
+        size_t n = vec_left(i, count, LANES);
+        i32_store_low(to + i, quantize_lanes(n, reals + i, scales + i, zeros + i, codes) + codes.zero, 1, n);
     }
 }
 
@@ -216,5 +240,6 @@ const exint_typed_kernels EXINT_KERNELS(typed) = {
         [EXINT_INT32] = INTEGER_CAST_ROWS(i32), [EXINT_INT64] = INTEGER_CAST_ROWS(i64)},
     .where = {[1] = where_8, [2] = where_16, [4] = where_32, [8] = where_64},
     .quantize_each = quantize_each,
+    .quantize_to_bytes = quantize_to_bytes,
     .dequantize_each = {[EXINT_UINT8] = dequantize_u8, [EXINT_INT8] = dequantize_i8, [EXINT_INT32] = dequantize_each}};
 /* clang-format on */

@@ -9,8 +9,7 @@ typedef struct {
     const uint8_t *pixels[ROWS];
     size_t pitches[ROWS];
     size_t x, width; /* in the left padding `x` has wrapped, and so is out of range */
-    vi32 padding;
-    const vi32 *weights;
+    const vi32 *padding, *weights;
 } slider;
 
 /* The weights come from memory, and the result may go to another register, which is how the sums move along. */
@@ -23,7 +22,7 @@ INLINE vi32 add_products(vi32 sum, vi32 x, const vi32 *weights) {
 /* Stacks the next column. One output row has no weights for a fourth input row. */
 INLINE void next_column(size_t rows, slider *s, vi32 column[2][NV]) {
     if (__builtin_expect(s->x++ >= s->width, false)) {
-        EXINT_UNROLLED (i, 2 * NV) column[i / NV][i % NV] = s->padding;
+        EXINT_UNROLLED (i, 2 * NV) column[i / NV][i % NV] = s->padding[i % NV];
         return;
     }
     EXINT_UNROLLED (stack, 2) {
@@ -48,14 +47,15 @@ INLINE vi32 add_column(vi32 sum, const slider *s, vi32 column[2][NV], size_t k, 
 
 /* Two `rows` go with a stride of 1, even if only the first is written, and one with a stride of 2. */
 INLINE void slide_sums(size_t rows, const exint_depthwise_args *d, size_t c) {
-    const vu8 padding = u8_splat(d->padding);
+    vi32 padding[NV];
+    stack_padding(NV, d, c, 0, padding);
+    __asm__("" ::"r"(padding) : "memory"); /* it is seldom needed, and so stays out of the registers */
     slider s = {.x = (size_t)d->first_column,
                 .width = d->input_width,
-                .padding = (vi32)i16_splat(d->padding),
+                .padding = padding,
                 .weights = (const vi32 *)d->weights + c / BLOCK * 2 * 3 * 2 * NV};
     EXINT_UNROLLED (stack, 2)
-        find_pixels(d, stack, s.x < s.width ? s.x : 0, c, &padding, s.pixels + STACK * stack,
-                    s.pitches + STACK * stack);
+        find_pixels(d, stack, s.x < s.width ? s.x : 0, c, s.pixels + STACK * stack, s.pitches + STACK * stack);
     strip out;
     strip_init(&out, d->out.fused, d->out.channel + c, NV, BLOCK);
     uint8_t *to = (uint8_t *)d->out.data + (out.fused ? c : 4 * c);

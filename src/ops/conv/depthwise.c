@@ -137,6 +137,7 @@ static void find_rows(const exint_conv_job *job, place at, size_t channel, exint
         rows[i] = is_read ? input + (at.image * w->y.input + (size_t)row) * w->x.input * args->input_pitch : NULL;
     }
     args->input_rows = rows;
+    args->paddings = job->conv->epilogue.paddings + channel;
     args->weights = (const char *)job->conv->packed + channel / plan->kernel->block * plan->block_bytes;
 }
 
@@ -177,12 +178,10 @@ static void run_task(const void *argument, size_t task, size_t thread) {
     const depthwise_plan *plan = conv->plan;
     const exint_window *w = &conv->problem.window;
     char *scratch = job->scratch + thread * job->scratch_pitch;
-    uint8_t flip = conv->problem.input_type == EXINT_INT8 ? 0x80 : 0;
     exint_depthwise_args args = {.stacks = plan->stacks,
                                  .input_width = w->x.input,
                                  .input_pitch = w->input_pitch * exint_type_size(conv->problem.input_type),
-                                 .flip = flip,
-                                 .padding = conv->epilogue.zero ^ flip,
+                                 .flip = conv->problem.input_type == EXINT_INT8 ? 0x80 : 0,
                                  .kernel_height = w->y.kernel,
                                  .kernel_width = w->x.kernel,
                                  .stride = w->x.stride,

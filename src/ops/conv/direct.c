@@ -133,10 +133,12 @@ static exint_row_block find_windows(const void *self, const exint_task *task, co
     const uint8_t *corner = (const uint8_t *)job->input + task->matrix * plan->band.pixel_bytes;
     if (plan->uses_band) {
         exint_type type = conv->problem.input_type;
+        uint8_t flip = type == EXINT_INT8 ? 0x80 : 0;
+        uint8_t padding = conv->epilogue.paddings[task->matrix * plan->gemm.panels.columns] ^ flip;
         exint_band_source source = {.data = corner,
                                     .pitch = w->input_pitch * exint_type_size(type),
-                                    .flip = type == EXINT_INT8 ? 0x80 : 0,
-                                    .padding = conv->epilogue.zero,
+                                    .flip = flip,
+                                    .padding = type == EXINT_FLOAT32 ? 0 : padding,
                                     .kernels = exint_codes_kernels_for(conv->context->isa)};
         exint_fill_band(w, &plan->band, &block, &source, band);
         corner = band;

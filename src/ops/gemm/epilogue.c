@@ -5,6 +5,7 @@
 typedef struct {
     int32_t *bias, *late_bias, *weight_zeros;
     float *scales, *offsets, *lows, *highs;
+    uint8_t *paddings;
 
     /* For the fused epilogue. */
     int32_t *fused_bias;
@@ -12,7 +13,7 @@ typedef struct {
     uint8_t *low_codes, *high_codes;
 } tables;
 
-enum { WORD_TABLES = 10, BYTE_TABLES = 2 };
+enum { WORD_TABLES = 10, BYTE_TABLES = 3 };
 
 static size_t padded(size_t channels) { return exint_round_up(channels, EXINT_WIDEST) + EXINT_WIDEST; }
 
@@ -28,6 +29,7 @@ static tables tables_in(char *memory, size_t channels) {
     _Static_assert(EXINT_COUNT(integers) + EXINT_COUNT(reals) == WORD_TABLES, "each table has its memory");
     for (size_t i = 0; i < EXINT_COUNT(integers); i++) *integers[i] = take(&memory, 4 * n);
     for (size_t i = 0; i < EXINT_COUNT(reals); i++) *reals[i] = take(&memory, 4 * n);
+    t.paddings = take(&memory, n);
     t.low_codes = take(&memory, n);
     t.high_codes = take(&memory, n);
     return t;
@@ -68,6 +70,11 @@ static void set_scales_and_bounds(const tables *t, size_t channels, const exint_
 /* The most that a channel's sum can be, in absolute value. */
 static double most_sum(const exint_filter *filter, size_t c) { return UINT8_MAX * (double)filter->magnitudes[c]; }
 
+static int32_t input_zero_at(const exint_filter *filter, const exint_epilogue *e, size_t c) {
+    const exint_weights *w = &filter->weights;
+    return e->input_zero + (e->input_zeros ? e->input_zeros[c / (w->outputs / w->groups)] : 0);
+}
+
 /* A kernel that took `centre` off the codes is short of the true sum by (centre - zero) times the weights' sum. */
 static void set_bias(exint_packed_epilogue *packed, const tables *t, const exint_filter *filter, exint_sums_kind sums,
                      const exint_epilogue *e) {
@@ -78,7 +85,10 @@ static void set_bias(exint_packed_epilogue *packed, const tables *t, const exint
     uint32_t centre = sums.centring == EXINT_LESS_128 ? 128 : 0;
     if (sums.centring == EXINT_LESS_ZERO_POINT) centre = packed->zero;
     for (size_t c = 0; c < channels; c++) {
-        uint32_t correction = (centre - packed->zero) * (uint32_t)filter->sums[c];
+        int32_t stored = input_zero_at(filter, e, c);
+        uint32_t zero = (uint8_t)(packed->zero + stored - e->input_zero);
+        uint32_t correction = (centre - zero) * (uint32_t)filter->sums[c];
+        t->paddings[c] = (uint8_t)stored;
         t->fused_bias[c] = (int32_t)(correction + (uint32_t)t->late_bias[c]);
         t->bias[c] = may_wrap ? (int32_t)correction : t->fused_bias[c];
         t->weight_zeros[c] = filter->zeros[c] - filter->shifts[c];
@@ -184,6 +194,7 @@ void exint_pack_epilogue(exint_packed_epilogue *packed, const exint_filter *filt
     for (size_t c = 0; filter->weights.type != EXINT_FLOAT32 && c < channels; c++)
         t.late_bias[c] = e->bias ? e->bias[c] : 0;
     packed->given_bias = t.late_bias;
+    packed->paddings = t.paddings;
     packed->floats.scales = NULL;
     if (sums.are_floats)
         set_for_float_sums(packed, &t, channels, e);

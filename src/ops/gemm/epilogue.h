@@ -27,6 +27,7 @@ typedef struct {
     exint_float_epilogue floats; /* likewise for float sums, unless its scales are NULL */
     const int32_t *given_bias;   /* for integer weights: the bias as it was given, or zeros */
     uint8_t zero;                /* the input's zero point, for unsigned codes */
+    const uint8_t *paddings;     /* by output channel: the code that stands for 0 in its input, as it is stored */
     size_t output_size;
     void *tables; /* exint_packed_epilogue_bytes of memory, the owner's to provide */
 } exint_packed_epilogue;

@@ -189,6 +189,9 @@ void fill_conv_case(conv_case *c, check_fill input_fill, check_fill weight_fill)
     c->epilogue =
         random_epilogue(outputs, is_float, product * sqrtf((float)(1 + c->weights.inputs * w->y.kernel * w->x.kernel)));
     if (!is_float) c->epilogue.input_zero = check_one_in(2) ? check_lowest(type) : random_codes(type).zero;
+    if (exint_type_size(type) == 1 && c->weights.inputs == 1 && c->weights.groups > 1 && check_one_in(3))
+        c->epilogue.input_zeros = random_integers(c->weights.groups, check_lowest(type) - c->epilogue.input_zero,
+                                                  check_highest(type) - c->epilogue.input_zero);
     c->io.input = check_filled(type, extent(w->batch * w->y.input * w->x.input, w->input_pitch, channels), input_fill,
                                c->epilogue.input_zero);
     c->io.residual_pitch = outputs + check_size(0, 2);
@@ -208,6 +211,8 @@ static plain_sum sum_window(const conv_case *c, size_t pixel, size_t o) {
     const exint_weights *k = &c->weights;
     size_t image = pixel / w->x.output / w->y.output, first_channel = o / (k->outputs / k->groups) * k->inputs;
     int32_t zero = k->zero_count ? k->zeros[k->zero_count == 1 ? 0 : o] : 0;
+    int32_t input_zero =
+        c->epilogue.input_zero + (c->epilogue.input_zeros ? c->epilogue.input_zeros[first_channel] : 0);
     plain_sum sum = {0, 0};
     for (size_t ky = 0; ky < k->height; ky++)
         for (size_t kx = 0; kx < k->width; kx++) {
@@ -220,9 +225,8 @@ static plain_sum sum_window(const conv_case *c, size_t pixel, size_t o) {
                 if (k->type == EXINT_FLOAT32)
                     sum.real = fmaf(((const float *)c->io.input)[from + i], ((const float *)k->data)[at], sum.real);
                 else
-                    sum.integer +=
-                        (int64_t)(check_get(c->problem.input_type, c->io.input, from + i) - c->epilogue.input_zero) *
-                        (check_get(k->type, k->data, at) - zero);
+                    sum.integer += (int64_t)(check_get(c->problem.input_type, c->io.input, from + i) - input_zero) *
+                                   (check_get(k->type, k->data, at) - zero);
         }
     return sum;
 }

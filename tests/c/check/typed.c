@@ -156,6 +156,12 @@ CHECK(coding_each, 60) {
     const exint_typed_kernels *kernels = exint_typed_kernels_for(t->isa);
     kernels->quantize_each(count, got, (const void *[]){reals, scales, zeros}, &(exint_codes){0, -128, 127});
     check_equal("codes", EXINT_INT32, want, got, count);
+    int32_t shift = check_one_in(2) ? 128 : 0;
+    uint8_t *want_bytes = check_buffer(count), *got_bytes = check_buffer(count);
+    for (size_t i = 0; i < count; i++) want_bytes[i] = (uint8_t)(want[i] + shift);
+    kernels->quantize_to_bytes(count, got_bytes, (const void *[]){reals, scales, zeros},
+                               &(exint_codes){shift, -128, 127});
+    check_equal("stored codes", EXINT_UINT8, want_bytes, got_bytes, count);
     float *numbers = check_buffer(count * sizeof *numbers);
     for (size_t i = 0; i < count; i++) numbers[i] = (float)((int64_t)codes[i] - any_zeros[i]) * scales[i];
     kernels->dequantize_each[EXINT_INT32](count, got, (const void *[]){codes, scales, any_zeros}, NULL);
