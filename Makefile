@@ -172,7 +172,7 @@ test-full: $(call needs,frameworks) coverage
 	$(PYTHON) -m pytest tests/full $(ARGS)
 	$(MAKE) fuzz ARGS=--minutes=20
 
-bench: $(call needs,bench) python
+bench: $(call needs,frameworks) python
 	$(call compile,$(BUILD),all exint_peak)
 	PYTHONPATH=python $(PYTHON) -m bench --build $(BUILD) $(ARGS)
 

@@ -3,8 +3,8 @@
 import os
 import sys
 
-# Both peers report their use over the network, unless stopped before they are imported.
-os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+# The peers report their use over the network, unless stopped before they are imported.
+os.environ["ORT_DISABLE_TELEMETRY"] = os.environ["NNCF_CI"] = "1"
 sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
 
 # NumPy's own workers would compete with the engines'.

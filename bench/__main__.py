@@ -8,10 +8,10 @@ from .applications import APPLICATIONS
 from .generation import CONTEXTS, WHISPERS
 from .report import Row, table
 from .suites import SUITES, Settings
-from .workloads import LARGEST_BATCH, LAYERS, NETWORKS, Workloads, add_folder_options
+from .workloads import LARGEST_BATCH, LAYERS, NETWORKS, UNTRAINED, Workloads, add_folder_options
 
 ROOT = Path(__file__).resolve().parents[1]
-WORKLOADS = [*APPLICATIONS, *CONTEXTS, *WHISPERS, *NETWORKS, *LAYERS]
+WORKLOADS = [*APPLICATIONS, *CONTEXTS, *WHISPERS, *NETWORKS, *UNTRAINED, "yolox", *LAYERS]
 
 KEY = """\
 "x ENGINE" is {first}'s speed over that engine's: the median of {rounds} rounds' ratios. "x best" is against the
@@ -37,7 +37,7 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         "python -m bench",
         description="Times exint, ONNX Runtime and OpenVINO in turn, and prints Markdown tables.",
-        epilog="suites:\n" + "\n".join(f"  {name:14}{suite.__doc__}" for name, suite in SUITES.items()),
+        epilog="suites:\n" + "\n".join(f"  {name:18}{suite.__doc__}" for name, suite in SUITES.items()),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     add = parser.add_argument

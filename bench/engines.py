@@ -34,6 +34,8 @@ class Case:
     # If there are any, each run takes the next of these groups of calls. Its first call ever is on the inputs above.
     traffic: Sequence[Sequence[Feed]] = ()
 
+    keeps_float32: bool = False  # OpenVINO would take bfloat16 where the processor has it
+
     def groups(self, first_input: str) -> Sequence[Sequence[Feed]]:
         return self.traffic or [[{first_input: self.x, **self.others}]]
 
@@ -73,6 +75,8 @@ def _openvino(case: Case, threads: int) -> Run:
     if not case.traffic:
         model.reshape({name: list(array.shape) for name, array in groups[0][0].items()})
     settings = {"INFERENCE_NUM_THREADS": threads, "PERFORMANCE_HINT": "LATENCY"}
+    if case.keeps_float32:
+        settings["INFERENCE_PRECISION_HINT"] = "f32"
     request = core.compile_model(model, "CPU", settings).create_infer_request()
     shares = {"share_inputs": True, "share_outputs": not case.traffic}  # a later call would overwrite them
     return _runner(lambda feed: request.infer(feed, **shares).to_tuple(), groups)

@@ -21,7 +21,7 @@ from .applications import APPLICATIONS
 from .engines import Array, Case, Run
 from .generation import generation, perplexity, transcription
 from .report import Row
-from .workloads import LAYERS, NETWORKS, Workloads
+from .workloads import LAYERS, NETWORKS, UNTRAINED, Workloads
 
 LAYERS_3X3 = [name for name in LAYERS if name.startswith("3x3")]
 
@@ -118,10 +118,47 @@ def applications(settings: Settings) -> Iterator[Row]:
             yield {**dict.fromkeys(rows[0]), "workload": "geometric mean", "threads": threads, **means}
 
 
+def _with_means(settings: Settings, cases: Iterable[Case]) -> Iterator[Row]:
+    rows: list[Row] = []
+    for case in cases:
+        for row in _compare(settings, case):
+            rows.append(row)
+            yield row
+    for threads in settings.threads:
+        ratios = [cast(float, row["x best"]) for row in rows if row["threads"] == threads and row["x best"]]
+        if len(ratios) > 1:
+            mean = statistics.geometric_mean(ratios)
+            yield {**dict.fromkeys(rows[0]), "workload": "geometric mean", "threads": threads, "x best": mean}
+
+
+def untrained(settings: Settings) -> Iterator[Row]:
+    """Other architectures in int8, with random weights"""
+    cases = (settings.workloads.untrained(name, quantized=True) for name in settings.chosen(UNTRAINED))
+    yield from _with_means(settings, cases)
+
+
+def untrained_floats(settings: Settings) -> Iterator[Row]:
+    """Those architectures before they are quantized, with every engine held to float32"""
+    cases = (settings.workloads.untrained(name, quantized=False) for name in settings.chosen(UNTRAINED))
+    yield from _with_means(settings, (replace(case, keeps_float32=True) for case in cases))
+
+
 def floats(settings: Settings) -> Iterator[Row]:
-    """ResNet-18 before it is quantized, on a photo"""
+    """ResNet-18 before it is quantized, with every engine held to float32"""
     for name in settings.chosen(["resnet18"]):
-        yield from _compare(settings, settings.workloads.float_network(name))
+        yield from _compare(settings, replace(settings.workloads.float_network(name), keeps_float32=True))
+
+
+def yolox(settings: Settings) -> Iterator[Row]:
+    """Each engine's speed on NNCF's YOLOX-Nano over that on the float model, in float32"""
+    for _ in settings.chosen(["yolox"]):
+        cases = [replace(settings.workloads.yolox(quantized=is_so), keeps_float32=not is_so) for is_so in (False, True)]
+        for threads in settings.threads:
+            for spec in settings.engines:
+                runs = {case.name: engines.load(spec, case, threads) for case in cases}
+                floats, codes = measure.in_turn(runs, settings.rounds).values()
+                row: Row = {"engine": spec, "threads": threads, "float ms": 1e3 * statistics.median(floats)}
+                yield row | {"NNCF's ms": 1e3 * statistics.median(codes), "x float": measure.median_ratio(floats, codes)}
 
 
 def layers(settings: Settings) -> Iterator[Row]:
@@ -263,7 +300,10 @@ SUITES = {
         perplexity,
         transcription,
         networks,
+        untrained,
+        untrained_floats,
         floats,
+        yolox,
         layers,
         avx2,
         random,

@@ -11,12 +11,13 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper
 
-from . import photos, transformers
+from . import architectures, measure, photos, transformers
 from .engines import Array, Case, reference_outputs
 from .resnet import make_model, resnet
 
 LARGEST_BATCH = 32
 CALIBRATION_IMAGES = 40
+STATISTICS_IMAGES = 10  # for the BatchNorm of an untrained network
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,9 @@ NETWORKS = {
     "minilm-dynamic": Network(of_text=_minilm),
 }
 
+# timm's architectures that are timed with random weights.
+UNTRAINED = ["efficientnet_b0", "resnext50_32x4d", "regnety_008", "densenet121", "vit_tiny_patch16_224"]
+
 LAYERS = {  # the network, and the convolution in it
     "3x3-56x56x64": ("resnet18", "layer1.1.conv1"),
     "3x3-14x14x256": ("resnet18", "layer3.1.conv1"),
@@ -62,6 +66,31 @@ class Workloads:
 
     def float_network(self, name: str) -> Case:
         return Case(f"{name}-float", self.float_resnet(name), photos.imagenet(self._crops(1, 224, 224)))
+
+    def untrained(self, name: str, *, quantized: bool) -> Case:
+        def export(path: Path) -> None:
+            from onnxruntime.quantization.shape_inference import quant_pre_process
+
+            images = photos.imagenet(self._crops(STATISTICS_IMAGES, 224, 224, seed=1))
+            measure.in_fresh_process(architectures.export_untrained, name, images, path)
+            quant_pre_process(path, path, skip_symbolic_shape=True)
+
+        path = self.file(f"{name}-float.onnx", export)
+        return Case(name, self._quantized(name, path) if quantized else path, photos.imagenet(self._crops(1, 224, 224)))
+
+    def yolox(self, *, quantized: bool) -> Case:
+        """YOLOX-Nano, in float or as NNCF quantizes it."""
+        source = self.shared_models / "float/yolox_nano.onnx"
+
+        def images(count: int, seed: int) -> Array:
+            return np.ascontiguousarray(self._crops(count, 416, 416, seed).transpose(0, 3, 1, 2), np.float32)
+
+        def build(path: Path) -> None:
+            measure.in_fresh_process(architectures.quantize_by_nncf, source, images(CALIBRATION_IMAGES, 1), path)
+
+        if quantized:
+            return Case("yolox-nncf", self.file("yolox-nncf.onnx", build), images(1, 0))
+        return Case("yolox-float", source, images(1, 0))
 
     def any_size(self, name: str, height: int, width: int) -> Case:
         """A ResNet on an image of another size."""
@@ -97,8 +126,11 @@ class Workloads:
         return self.file(f"{name}-float.onnx", lambda path: onnx.save(resnet(name), path))
 
     def quantized_resnet(self, name: str) -> Path:
+        return self._quantized(name, self.float_resnet(name))
+
+    def _quantized(self, name: str, source: Path) -> Path:
         def build(path: Path) -> None:
-            _quantize(self.float_resnet(name), path, photos.imagenet(self._crops(CALIBRATION_IMAGES, 224, 224, seed=1)))
+            _quantize(source, path, photos.imagenet(self._crops(CALIBRATION_IMAGES, 224, 224, seed=1)))
 
         return self.file(f"{name}.onnx", build)
 

@@ -34,6 +34,12 @@ macro(add_kernels isa)
   list(APPEND kernel_objects $<TARGET_OBJECTS:exint_${isa}>)
 endmacro()
 
+# Few processors run the portable kernels, but every library holds them. So only their products are unrolled.
+set(compact_templates ${vector_templates} ${dot_templates})
+list(FILTER compact_templates EXCLUDE REGEX "/gemm_[a-z0-9]+\\.c$")
+set_property(SOURCE ${compact_templates} APPEND PROPERTY COMPILE_DEFINITIONS
+             $<$<STREQUAL:$<TARGET_PROPERTY:NAME>,exint_portable>:EXINT_COMPACT>)
+
 add_kernels(portable TEMPLATES ${vector_templates} ${dot_templates})
 if(EXINT_FUZZ)
   add_compile_definitions(EXINT_ONLY_PORTABLE)

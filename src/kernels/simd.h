@@ -40,13 +40,14 @@ typedef uint32_t vu32 __attribute__((vector_size(VEC_BYTES)));
 typedef int32_t vi32 __attribute__((vector_size(VEC_BYTES)));
 typedef float vf32 __attribute__((vector_size(VEC_BYTES)));
 
-/* Arguments that are constants select code, and arrays of vectors stay in registers, only if these two are used. */
-#if defined(EXINT_SANITIZED)
+/* Arguments that are constants select code, and arrays of vectors stay in registers, only if these two are used. A
+ * compact build leaves that to the compiler; cmake/kernels.cmake says which are. */
+#if defined(EXINT_COMPACT) || defined(EXINT_SANITIZED)
 #define INLINE static inline __attribute__((unused))
 #else
 #define INLINE static inline __attribute__((always_inline, unused))
 #endif
-#if defined(EXINT_SANITIZED)
+#if defined(EXINT_COMPACT) || defined(EXINT_SANITIZED)
 #define EXINT_UNROLLED(i, count) for (size_t i = 0; (i) < (count); (i)++)
 #elif defined(__clang__)
 #define EXINT_UNROLLED(i, count) _Pragma("clang loop unroll(full)") for (size_t i = 0; (i) < (count); (i)++)
