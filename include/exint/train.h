@@ -123,4 +123,11 @@ EXINT_API exint_status exint_train_conv_gradients(exint_context *context, const 
                                                   const exint_train_window *window, const exint_train_call *call,
                                                   exint_error *error);
 
+/* The gradients of a convolution by config->fwd, from the products dlhs and drhs. The first has a scale for each image
+ * and each input channel, and the second one for each output channel and each input channel. Their shards and
+ * accumulators have no effect. One that quantizes neither operand is as in exint_train_conv_gradients. */
+EXINT_API exint_status exint_train_conv_quantized_gradients(exint_context *context, const exint_train_config *config,
+                                                            const exint_train_window *window,
+                                                            const exint_train_call *call, exint_error *error);
+
 #endif

@@ -112,14 +112,17 @@ static exint_train_window window_from(const double *n) {
 
 typedef enum { QUANTIZE, DOT, DOT_GRADIENTS, CONV, CONV_GRADIENTS } function;
 
-static exint_status run_function(function which, exint_context *context, const exint_train_config *config,
-                                 const double *geometry, const exint_train_call *call, exint_error *error) {
+static exint_status run_function(function which, exint_context *context, const settings *s, const double *geometry,
+                                 const exint_train_call *call, exint_error *error) {
+    const exint_train_config *config = &s->config;
     if (which == QUANTIZE) return exint_train_quantize(context, &config->fwd.lhs, call, error);
     if (which == DOT || which == DOT_GRADIENTS) {
         exint_train_axes axes = axes_from(geometry);
         return (which == DOT ? exint_train_dot : exint_train_dot_gradients)(context, config, &axes, call, error);
     }
     exint_train_window window = window_from(geometry);
+    if (which == CONV_GRADIENTS && s->count == CONFIG_NUMBERS)
+        return exint_train_conv_quantized_gradients(context, config, &window, call, error);
     return (which == CONV ? exint_train_conv : exint_train_conv_gradients)(context, &config->fwd, &window, call, error);
 }
 
@@ -163,7 +166,7 @@ static PyObject *train(PyObject *module, PyObject *arguments) {
                                  given_seed == Py_None ? NULL : &seed,
                                  (void *)(uintptr_t)stream};
         PyThreadState *thread = PyEval_SaveThread();
-        status = run_function((function)which, context, &s.config, geometry, &call, &error);
+        status = run_function((function)which, context, &s, geometry, &call, &error);
         PyEval_RestoreThread(thread);
     }
     for (size_t i = 0; i < TENSORS; i++) native_release_view(&views[i]);

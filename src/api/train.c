@@ -86,8 +86,9 @@ static exint_status check_contraction(const exint_checked_call *call, exint_erro
     return exint_check_train_shapes(call, rank, shape, columns, error);
 }
 
-static exint_status check_gradient(const exint_checked_call *call, const exint_train_config *config, size_t index,
-                                   exint_error *error) {
+/* Whether the call has all that a backward product reads. */
+static exint_status check_saved(const exint_checked_call *call, const exint_train_config *config, size_t index,
+                                exint_error *error) {
     const exint_train_product *product = index ? &config->drhs : &config->dlhs;
     const exint_side *saved = &call->tensors.sides[1 - index];
     const char *name = index ? "drhs" : "dlhs";
@@ -96,12 +97,20 @@ static exint_status check_gradient(const exint_checked_call *call, const exint_t
     if ((takes_codes ? saved->codes : saved->values).rank == 0)
         return exint_fail(error, EXINT_INVALID, "%s needs the %s of %s", name, takes_codes ? "codes" : "values",
                           exint_side_name(1 - index));
-    size_t length = saved->roles.groups[EXINT_OUTER].count > 0 ? size_along(saved, EXINT_OUTER, 0) : 1;
-    if (product->shards > 0 && length % (size_t)product->shards != 0)
-        return exint_fail(error, EXINT_INVALID, "%s cannot cut a contracted axis of %zu into %d equal shards", name,
-                          length, product->shards);
     EXINT_TRY(exint_check_seed(call, &product->lhs, error));
     return exint_check_seed(call, &product->rhs, error);
+}
+
+static exint_status check_gradient(const exint_checked_call *call, const exint_train_config *config, size_t index,
+                                   exint_error *error) {
+    const exint_side *saved = &call->tensors.sides[1 - index];
+    int shards = index ? config->drhs.shards : config->dlhs.shards;
+    if (call->tensors.sides[index].gradient.rank == 0) return EXINT_OK;
+    EXINT_TRY(check_saved(call, config, index, error));
+    size_t length = saved->roles.groups[EXINT_OUTER].count > 0 ? size_along(saved, EXINT_OUTER, 0) : 1;
+    if (shards == 0 || length % (size_t)shards == 0) return EXINT_OK;
+    return exint_fail(error, EXINT_INVALID, "%s cannot cut a contracted axis of %zu into %d equal shards",
+                      index ? "drhs" : "dlhs", length, shards);
 }
 
 static exint_status dot(exint_work *work, const exint_train_config *given_config, const exint_train_axes *given_axes,
@@ -163,11 +172,22 @@ static exint_status read_geometry(const exint_train_window *given, const exint_c
     return exint_check_train_shapes(call, 4, shape, kernel[3], error);
 }
 
-static exint_status convolve(exint_work *work, const exint_train_product *product, const exint_train_window *window,
+/* A backward product in float takes the other side as the forward pass had it, and so may have to quantize it again. */
+static exint_status check_conv_gradient(const exint_checked_call *call, const exint_train_config *config, size_t index,
+                                        exint_error *error) {
+    const exint_side *saved = &call->tensors.sides[1 - index];
+    if (exint_quantizes(index ? &config->drhs : &config->dlhs)) return check_saved(call, config, index, error);
+    if (call->tensors.sides[index].gradient.rank == 0 || saved->codes.rank > 0) return EXINT_OK;
+    if (saved->values.rank == 0)
+        return exint_fail(error, EXINT_INVALID, "%s has neither values nor codes", exint_side_name(1 - index));
+    return exint_check_seed(call, call->formats[1 - index], error);
+}
+
+static exint_status convolve(exint_work *work, const exint_train_config *config, const exint_train_window *window,
                              const exint_train_call *given, bool is_backward) {
     static const uint32_t summed_axes[] = {0xE, 0x7};
+    const exint_train_product *product = &config->fwd;
     exint_error *error = work->error;
-    EXINT_TRY(exint_check_forward(product, "", error));
     if (exint_type_size(product->accumulator) == 2)
         return exint_fail(error, EXINT_UNSUPPORTED, "a convolution has no accumulator of 16 bits");
     exint_checked_call call = {.formats = {&product->lhs, &product->rhs}, .is_backward = is_backward};
@@ -180,16 +200,29 @@ static exint_status convolve(exint_work *work, const exint_train_product *produc
             return exint_fail(error, EXINT_INVALID,
                               "%s.calib_shared_axes leaves out an axis that is summed over, which needs use_fake_quant",
                               exint_side_name(i));
-        const exint_side *side = &call.tensors.sides[i];
-        bool is_quantized_again = call.tensors.sides[1 - i].gradient.rank > 0 && side->codes.rank == 0;
-        if (is_quantized_again && side->values.rank == 0)
-            return exint_fail(error, EXINT_INVALID, "%s has neither values nor codes", exint_side_name(i));
-        if (is_quantized_again) EXINT_TRY(exint_check_seed(&call, format, error));
+        EXINT_TRY(check_conv_gradient(&call, config, 1 - i, error));
         EXINT_TRY(share_axes(&call, i, summed_axes[i], error));
     }
     exint_train_geometry geometry;
     EXINT_TRY(read_geometry(window, &call, &geometry, error));
-    return (is_backward ? exint_conv_backward : exint_conv_forward)(work, product, &geometry, &call.tensors);
+    return is_backward ? exint_conv_backward(work, config, &geometry, &call.tensors)
+                       : exint_conv_forward(work, product, &geometry, &call.tensors);
+}
+
+/* With backward products that are in float. */
+static exint_status convolve_by_product(exint_work *work, const exint_train_product *product,
+                                        const exint_train_window *window, const exint_train_call *given,
+                                        bool is_backward) {
+    EXINT_TRY(exint_check_forward(product, "", work->error));
+    return convolve(work, &(exint_train_config){.fwd = *product}, window, given, is_backward);
+}
+
+static exint_status convolve_backward(exint_work *work, const exint_train_config *given_config,
+                                      const exint_train_window *window, const exint_train_call *given) {
+    exint_train_config config;
+    EXINT_TRY(exint_train_config_check(given_config, work->error));
+    EXINT_TRY(exint_read_sized(given_config, &config, sizeof config, "exint_train_config", work->error));
+    return convolve(work, &config, window, given, true);
 }
 
 /* The body of a public function, given a call on `work`. */
@@ -217,11 +250,17 @@ exint_status exint_train_dot_gradients(exint_context *context, const exint_train
 
 exint_status exint_train_conv(exint_context *context, const exint_train_product *product,
                               const exint_train_window *window, const exint_train_call *call, exint_error *error) {
-    RETURN_WORK(convolve(&work, product, window, call, false));
+    RETURN_WORK(convolve_by_product(&work, product, window, call, false));
 }
 
 exint_status exint_train_conv_gradients(exint_context *context, const exint_train_product *product,
                                         const exint_train_window *window, const exint_train_call *call,
                                         exint_error *error) {
-    RETURN_WORK(convolve(&work, product, window, call, true));
+    RETURN_WORK(convolve_by_product(&work, product, window, call, true));
+}
+
+exint_status exint_train_conv_quantized_gradients(exint_context *context, const exint_train_config *config,
+                                                  const exint_train_window *window, const exint_train_call *call,
+                                                  exint_error *error) {
+    RETURN_WORK(convolve_backward(&work, config, window, call));
 }

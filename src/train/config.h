@@ -14,6 +14,10 @@ exint_scheme exint_scheme_of(const exint_train_format *format, uint64_t seed, un
 /* The scaled magnitude beyond which `clip` clamps, and `clip_gradient` zeroes the gradient. */
 float exint_clip_limit(const exint_train_format *format);
 
+static inline bool exint_quantizes(const exint_train_product *product) {
+    return product->lhs.bits != 0 || product->rhs.bits != 0;
+}
+
 /* Whether the product multiplies bytes. */
 bool exint_is_integer_product(const exint_train_product *product);
 

@@ -33,9 +33,38 @@ exint_status exint_spread_image(exint_work *work, const exint_train_geometry *ge
     return exint_work_copy(work, &from, &to);
 }
 
-/* The layer's padding stands for 0, which halves have no code for. */
-static bool convolves_bytes(const exint_train_product *product) {
-    return exint_is_integer_product(product) && product->lhs.preserve_zero && product->rhs.preserve_zero;
+exint_status exint_repeat_steps(exint_work *work, const float *steps, bool varies, size_t outer, size_t count,
+                                size_t inner, exint_strided *repeated) {
+    exint_strided each, from = {(char *)steps, EXINT_FLOAT32, .strides = {0, varies ? sizeof(float) : 0}};
+    EXINT_TRY(
+        exint_work_tensor(work, &(exint_strided){.rank = 3, .shape = {outer, count, inner}}, EXINT_FLOAT32, &each));
+    *repeated = exint_float_vector((float *)each.data, outer * count * inner);
+    return exint_work_copy(work, &from, &each);
+}
+
+exint_status exint_convolve(exint_work *work, const exint_train_geometry *geometry, const exint_strided *weights,
+                            exint_layer_call call) {
+    if (call.output.rows == 0 || call.output.length == 0) return EXINT_OK;
+    const exint_spread_axis *axes = geometry->axes;
+    call.window = (exint_window){call.output.shape[0], .y = axes[0].axis, .x = axes[1].axis};
+    if (axes[0].spacing > 1 || axes[1].spacing > 1 || axes[0].before < 0 || axes[1].before < 0 ||
+        call.input.rows == 0) {
+        exint_strided image = call.input;
+        EXINT_TRY(exint_spread_image(work, geometry, &image, &call.input));
+    } else {
+        call.window.y.input = call.input.shape[1], call.window.y.pad = (size_t)axes[0].before;
+        call.window.x.input = call.input.shape[2], call.window.x.pad = (size_t)axes[1].before;
+    }
+    call.epilogue = exint_plain_epilogue(EXINT_FLOAT32);
+    call.epilogue.has_residual = call.residual.rank > 0;
+    exint_layer_spec spec = {*weights, .groups = geometry->groups, .y = call.window.y, .x = call.window.x,
+                             .borrows_weights = true};
+    if (exint_backend_of(work)) return exint_backend_of(work)->convolve(work, &spec, &call);
+    exint_layer *layer;
+    EXINT_TRY(exint_layer_create(work->context, &spec, &layer, work->error));
+    exint_status status = exint_layer_run(layer, &call, work->error);
+    exint_layer_destroy(layer);
+    return status;
 }
 
 /* The side as the layer takes it, and a step for each of `count` images or channels, repeated `times` times. */
@@ -46,21 +75,16 @@ static exint_status prepare_side(exint_work *work, const exint_train_product *pr
     size_t count = shape->shape[index ? 3 : 0];
     exint_request request = {index ? &product->rhs : &product->lhs, t->seed, EXINT_FORWARD_STREAMS + index,
                              .dequantizes = product->lhs.use_fake_quant};
-    if (!convolves_bytes(product))
+    if (!exint_convolves_bytes(product))
         EXINT_TRY(exint_work_tensor(work, shape, EXINT_FLOAT32, &request.reals));
     else if (side.codes.rank == 0)
         EXINT_TRY(exint_work_tensor(work, shape, EXINT_INT8, &side.codes));
-    *codes = convolves_bytes(product) ? side.codes : request.reals;
+    *codes = exint_convolves_bytes(product) ? side.codes : request.reals;
     float *steps;
     EXINT_TRY(exint_quantize_side(work, &side, &request, &steps));
-
-    exint_strided each;
-    EXINT_TRY(exint_work_tensor(work, &(exint_strided){.rank = 2, .shape = {count, times}}, EXINT_FLOAT32, &each));
-    *factors = exint_float_vector((float *)each.data, count * times);
-    if (request.dequantizes) return exint_work_fill(work, factors, 1);
-    bool varies = side.roles.groups[EXINT_OUTER].count > 0;
-    return exint_work_copy(
-        work, &(exint_strided){(char *)steps, EXINT_FLOAT32, .strides = {varies ? sizeof(float) : 0}}, &each);
+    EXINT_TRY(exint_repeat_steps(work, steps, side.roles.groups[EXINT_OUTER].count > 0 && !request.dequantizes, 1,
+                                 count, times, factors));
+    return request.dequantizes ? exint_work_fill(work, factors, 1) : EXINT_OK;
 }
 
 static exint_strided outputs_first(const exint_strided *weights) {
@@ -73,38 +97,18 @@ static exint_strided outputs_first(const exint_strided *weights) {
 
 exint_status exint_conv_forward(exint_work *work, const exint_train_product *product,
                                 const exint_train_geometry *geometry, const exint_train_tensors *tensors) {
-    const exint_spread_axis *axes = geometry->axes;
-    exint_layer_call call = {.output = tensors->output,
-                             .window = {tensors->output.shape[0], .y = axes[0].axis, .x = axes[1].axis},
-                             .epilogue = exint_plain_epilogue(EXINT_FLOAT32)};
+    exint_layer_call call = {.output = tensors->output};
     exint_strided weights;
-    size_t pixels = call.window.y.output * call.window.x.output;
+    size_t pixels = call.output.shape[1] * call.output.shape[2];
     EXINT_TRY(prepare_side(work, product, tensors, 0, pixels, &call.input, &call.row_scales));
     EXINT_TRY(prepare_side(work, product, tensors, 1, 1, &weights, &call.scales));
-    if (call.output.rows == 0 || call.output.length == 0) return EXINT_OK;
-
-    if (axes[0].spacing > 1 || axes[1].spacing > 1 || axes[0].before < 0 || axes[1].before < 0 ||
-        call.input.rows == 0) {
-        exint_strided image = call.input;
-        EXINT_TRY(exint_spread_image(work, geometry, &image, &call.input));
-    } else {
-        call.window.y.input = call.input.shape[1], call.window.y.pad = (size_t)axes[0].before;
-        call.window.x.input = call.input.shape[2], call.window.x.pad = (size_t)axes[1].before;
-    }
     if (tensors->bias.rank > 0) { /* as a residual it is rounded apart from the product, as by a model's Add */
         float *bias;
         EXINT_TRY(exint_dense_floats(work, &tensors->bias, &bias));
         call.residual = exint_strided_dense(&call.output, EXINT_FLOAT32, bias);
         memset(call.residual.strides, 0, 3 * sizeof *call.residual.strides);
         exint_strided_complete(&call.residual);
-        call.epilogue.has_residual = true;
     }
-    exint_layer_spec spec = {outputs_first(&weights), .groups = geometry->groups, .y = call.window.y,
-                             .x = call.window.x, .borrows_weights = true};
-    if (exint_backend_of(work)) return exint_backend_of(work)->convolve(work, &spec, &call);
-    exint_layer *layer;
-    EXINT_TRY(exint_layer_create(work->context, &spec, &layer, work->error));
-    exint_status status = exint_layer_run(layer, &call, work->error);
-    exint_layer_destroy(layer);
-    return status;
+    weights = outputs_first(&weights);
+    return exint_convolve(work, geometry, &weights, call);
 }

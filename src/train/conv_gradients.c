@@ -1,37 +1,15 @@
-/* Both gradients are float contractions with the image's windows written out: [image][y][x][ky][kx][group][channel].
- * Images are taken a few at a time, to bound that memory. */
+/* A convolution's gradients: this file quantizes the operands of each backward product, as a contraction does. Scales
+ * cannot vary along what is summed, so the images' gradient has one for each image and each input channel, and the
+ * weights' gradient one for each output channel and each input channel. */
+#include "train/conv_gradients.h"
+
 #include "base/size.h"
-#include "train/backend.h"
-#include "train/conv.h"
-#include "train/dot.h"
 
-enum { IMAGE, Y, X, KY, KX, GROUP, CHANNEL, WINDOW_RANK, MOST_WINDOW_ELEMENTS = 1 << 22 };
-
-static const exint_train_product in_float;
-
-static exint_status dequantize(exint_work *work, const exint_train_product *product, const exint_train_tensors *t,
-                               unsigned index, exint_strided *reals) {
-    exint_side side = t->sides[index];
-    if (side.codes.rank > 0) side.values = (exint_strided){0};
-    EXINT_TRY(exint_work_tensor(work, exint_shape_of_side(&side), EXINT_FLOAT32, reals));
-    exint_request request = {index ? &product->rhs : &product->lhs, t->seed, EXINT_FORWARD_STREAMS + index,
-                             .reals = *reals, .dequantizes = true};
-    float *steps;
-    return exint_quantize_side(work, &side, &request, &steps);
-}
-
-static exint_strided some_images(exint_strided t, size_t first, size_t count) {
-    t.data += (ptrdiff_t)first * t.strides[0];
-    t.shape[0] = count;
-    exint_strided_complete(&t);
-    return t;
-}
-
-static exint_strided windows_of(const exint_train_geometry *g, const exint_strided *spread) {
-    exint_strided image = exint_grouped(*spread, g->groups), w = image;
+exint_strided exint_windows_of(const exint_train_geometry *geometry, const exint_strided *spread) {
+    exint_strided image = exint_grouped(*spread, geometry->groups), w = image;
     w.rank = WINDOW_RANK;
     for (int i = 0; i < 2; i++) {
-        const exint_axis *a = &g->axes[i].axis;
+        const exint_axis *a = &geometry->axes[i].axis;
         w.shape[Y + i] = a->output, w.strides[Y + i] = image.strides[1 + i] * (ptrdiff_t)a->stride;
         w.shape[KY + i] = a->kernel, w.strides[KY + i] = image.strides[1 + i] * (ptrdiff_t)a->dilation;
         w.shape[GROUP + i] = image.shape[3 + i], w.strides[GROUP + i] = image.strides[3 + i];
@@ -40,118 +18,127 @@ static exint_strided windows_of(const exint_train_geometry *g, const exint_strid
     return w;
 }
 
+/* One backward product of a call. */
 typedef struct {
-    exint_strided windows; /* over the spread-out gradient */
-    const float *parts;    /* dense, in the same shape */
-} gathering;
+    const exint_train_config *config;
+    const exint_train_tensors *tensors;
+    unsigned index; /* of the side whose gradient it gives */
+    size_t groups;
+} backward;
 
-/* Windows overlap, so one task adds up a whole image, in a fixed order. */
-static void add_windows(const void *argument, size_t image, size_t thread) {
-    (void)thread;
-    const gathering *job = argument;
-    exint_strided taps = job->windows;
-    taps.rank = WINDOW_RANK - 1;
-    taps.shape[GROUP] *= taps.shape[CHANNEL];
-    exint_strided_complete(&taps);
-    for (size_t rows = taps.rows / taps.shape[IMAGE], row = image * rows; row < (image + 1) * rows; row++) {
-        float *to = (float *)exint_strided_strip(&taps, row, 0).data;
-        for (size_t c = 0; c < taps.length; c++) to[c] += job->parts[row * taps.length + c];
-    }
+static const exint_train_product *product_of(const backward *b) {
+    return b->index ? &b->config->drhs : &b->config->dlhs;
 }
 
-/* One tap's windows do not overlap. From the last tap to the first, a pixel gets its terms in add_windows' order. */
-static exint_status add_taps_on_device(const exint_work *work, const exint_strided *windows,
-                                       const exint_strided *parts) {
-    exint_strided to = *windows, from = *parts;
-    to.shape[KY] = to.shape[KX] = 1;
-    for (ptrdiff_t ky = (ptrdiff_t)windows->shape[KY] - 1; ky >= 0; ky--)
-        for (ptrdiff_t kx = (ptrdiff_t)windows->shape[KX] - 1; kx >= 0; kx--) {
-            to.data = windows->data + ky * to.strides[KY] + kx * to.strides[KX];
-            from.data = parts->data + ky * from.strides[KY] + kx * from.strides[KX];
-            EXINT_TRY(exint_backend_of(work)->add(work, &to, &from));
-        }
+static const exint_train_format *forward_format(const backward *b, unsigned index) {
+    return index ? &b->config->fwd.rhs : &b->config->fwd.lhs;
+}
+
+/* The other side as the forward pass multiplied it, in floats. */
+static exint_status dequantize_saved(exint_work *work, const backward *b, exint_strided *reals) {
+    unsigned other = 1 - b->index;
+    exint_side side = b->tensors->sides[other];
+    if (side.codes.rank > 0) side.values = (exint_strided){0};
+    EXINT_TRY(exint_work_tensor(work, exint_shape_of_side(&side), EXINT_FLOAT32, reals));
+    exint_request request = {forward_format(b, other), b->tensors->seed, EXINT_FORWARD_STREAMS + other, .reals = *reals,
+                             .dequantizes = true};
+    float *steps;
+    return exint_quantize_side(work, &side, &request, &steps);
+}
+
+/* The product's left or right operand as dense codes, or else as the floats that they stand for. */
+static exint_status quantize_operand(exint_work *work, const backward *b, unsigned is_right, exint_side side,
+                                     exint_request request, exint_conv_operand *operand) {
+    const exint_train_product *product = product_of(b);
+    request.format = is_right ? &product->rhs : &product->lhs;
+    request.seed = b->tensors->seed;
+    request.stream = (b->index ? EXINT_DRHS_STREAMS : EXINT_DLHS_STREAMS) + is_right;
+    request.dequantizes = !exint_convolves_bytes(product);
+    EXINT_TRY(
+        exint_work_tensor(work, &side.values, request.dequantizes ? EXINT_FLOAT32 : EXINT_INT8, &operand->values));
+    *(request.dequantizes ? &request.reals : &side.codes) = operand->values;
+    float *steps;
+    EXINT_TRY(exint_quantize_side(work, &side, &request, &steps));
+    operand->steps = request.dequantizes ? NULL : steps;
     return EXINT_OK;
 }
 
-/* `g` is the output's gradient and `weights` HWIO, both grouped. */
-static exint_status add_image_gradient(exint_work *work, const exint_train_geometry *geometry, const exint_strided *g,
-                                       const exint_strided *weights, const exint_strided *gradient) {
-    exint_strided spread, like = *gradient, to = *gradient;
-    like.type = EXINT_FLOAT32, like.data = NULL;
-    EXINT_TRY(exint_spread_image(work, geometry, &like, &spread));
-    gathering job = {.windows = windows_of(geometry, &spread)};
-    exint_contraction c = {&in_float,
-                           {{*g, .roles = {{{1, {3}}, {3, {0, 1, 2}}, {1, {4}}}}},
-                            {*weights, .roles = {{{1, {3}}, {3, {0, 1, 2}}, {1, {4}}}}}},
-                           .output_roles = {{{1, {GROUP}}, {3, {IMAGE, Y, X}}, {3, {KY, KX, CHANNEL}}}},
-                           .is_backward = true};
-    EXINT_TRY(exint_work_tensor(work, &job.windows, EXINT_FLOAT32, &c.output));
-    EXINT_TRY(exint_contract(work, &c));
-    job.parts = (const float *)c.output.data;
-    if (exint_backend_of(work))
-        EXINT_TRY(add_taps_on_device(work, &job.windows, &c.output));
+/* With use_fwd_quant, the forward steps lie along what is summed, and so are multiplied into the output's gradient. */
+static exint_status quantize_output(exint_work *work, const backward *b, exint_conv_operand *operand) {
+    static const exint_roles by_image = {{{0}, {1, {0}}, {3, {1, 2, 3}}}},
+                             by_channel = {{{0}, {1, {3}}, {3, {0, 1, 2}}}};
+    const exint_strided *g = &b->tensors->output;
+    exint_strided factors = {0};
+    if (product_of(b)->rhs.use_fwd_quant == EXINT_YES) {
+        size_t pixels = g->shape[1] * g->shape[2];
+        float *steps;
+        EXINT_TRY(exint_dense_floats(work, &b->tensors->sides[1 - b->index].steps, &steps));
+        EXINT_TRY(b->index ? exint_repeat_steps(work, steps, true, 1, g->shape[0], pixels, &factors)
+                           : exint_repeat_steps(work, steps, true, pixels, g->shape[3], 1, &factors));
+    }
+    return quantize_operand(work, b, 0, (exint_side){*g, .roles = b->index ? by_channel : by_image},
+                            (exint_request){.factors = (const float *)factors.data}, operand);
+}
+
+/* Axis i of the result is axis order[i] of the tensor. */
+static exint_strided permuted(const exint_strided *tensor, const int *order) {
+    exint_strided t = *tensor;
+    for (int i = 0; i < t.rank; i++) t.shape[i] = tensor->shape[order[i]], t.strides[i] = tensor->strides[order[i]];
+    exint_strided_complete(&t);
+    return t;
+}
+
+static exint_status quantize_saved(exint_work *work, const backward *b, exint_conv_operand *operand) {
+    const exint_side *saved = &b->tensors->sides[1 - b->index];
+    bool takes_codes = product_of(b)->rhs.use_fwd_quant == EXINT_YES;
+    exint_strided source = takes_codes ? saved->codes : saved->values;
+    exint_request request = {.has_halves =
+                                 source.type == EXINT_INT8 && !forward_format(b, 1 - b->index)->preserve_zero};
+    if (b->index)
+        return quantize_operand(work, b, 1, (exint_side){source, .roles = {{{0}, {1, {3}}, {3, {0, 1, 2}}}}}, request,
+                                operand);
+
+    exint_strided grouped = exint_grouped(source, b->groups), transposed = permuted(&grouped, (int[]){3, 2, 0, 1, 4});
+    EXINT_TRY(quantize_operand(work, b, 1, (exint_side){transposed, .roles = {{{1, {0}}, {1, {1}}, {3, {2, 3, 4}}}}},
+                               request, operand));
+    const exint_strided made = operand->values;
+    if (operand->steps) {
+        const size_t *n = made.shape;
+        operand->values = exint_strided_dense(&(exint_strided){.rank = 4, .shape = {n[0] * n[1], n[2], n[3], n[4]}},
+                                              EXINT_INT8, made.data);
+        return EXINT_OK;
+    }
+    EXINT_TRY(exint_work_tensor(work, &source, EXINT_FLOAT32, &operand->values));
+    exint_strided from = permuted(&made, (int[]){2, 3, 1, 0, 4}), to = exint_grouped(operand->values, b->groups);
+    return exint_work_copy(work, &from, &to);
+}
+
+static exint_status find_gradient(exint_work *work, const backward *b, const exint_train_geometry *geometry) {
+    const exint_train_product *product = product_of(b);
+    const exint_side *side = &b->tensors->sides[b->index];
+    exint_conv_gradient job = {geometry, .output.values = b->tensors->output, .result = side->gradient};
+    if (job.output.values.rows == 0 || job.output.values.length == 0) return exint_work_fill(work, &job.result, 0);
+    if (exint_quantizes(product)) {
+        EXINT_TRY(quantize_output(work, b, &job.output));
+        EXINT_TRY(quantize_saved(work, b, &job.saved));
+    } else {
+        EXINT_TRY(dequantize_saved(work, b, &job.saved.values));
+    }
+    if (exint_convolves_bytes(product))
+        EXINT_TRY(b->index ? exint_integer_weight_gradient(work, &job) : exint_integer_image_gradient(work, &job));
     else
-        exint_pool_run(work->context->pool, add_windows, &job, spread.shape[0]);
-
-    EXINT_TRY(exint_work_fill(work, &to, 0)); /* for what was cropped */
-    exint_match_spread(geometry, &to, &spread);
-    return exint_work_copy(work, &spread, &to);
+        EXINT_TRY(b->index ? exint_float_weight_gradient(work, &job) : exint_float_image_gradient(work, &job));
+    return exint_clip_gradient(work, side, forward_format(b, b->index));
 }
 
-/* `total` lies as [group][output][ky][kx][channel]. */
-static exint_status add_weight_gradient(exint_work *work, const exint_train_geometry *geometry, const exint_strided *g,
-                                        const exint_strided *images, const exint_strided *total) {
-    exint_strided spread;
-    EXINT_TRY(exint_spread_image(work, geometry, images, &spread));
-    exint_contraction c = {
-        &in_float,
-        {{*g, .roles = {{{1, {3}}, {1, {4}}, {3, {0, 1, 2}}}}},
-         {windows_of(geometry, &spread), .roles = {{{1, {GROUP}}, {3, {KY, KX, CHANNEL}}, {3, {IMAGE, Y, X}}}}}},
-        .output = *total,
-        .output_roles = {{{1, {3}}, {1, {4}}, {3, {0, 1, 2}}}},
-        .is_backward = true,
-        .accumulates = true};
-    return exint_contract(work, &c);
-}
-
-static exint_status start_total(exint_work *work, const exint_strided *gradient, exint_strided *total) {
-    EXINT_TRY(exint_work_tensor(work, gradient, EXINT_FLOAT32, total));
-    EXINT_TRY(exint_work_fill(work, total, 0));
-    for (int axis = 0; axis < 3; axis++) total->strides[axis] /= (ptrdiff_t)exint_max(total->length, 1);
-    total->strides[3] = (ptrdiff_t)(total->rows * sizeof(float));
-    return EXINT_OK;
-}
-
-exint_status exint_conv_backward(exint_work *work, const exint_train_product *product,
+exint_status exint_conv_backward(exint_work *work, const exint_train_config *config,
                                  const exint_train_geometry *geometry, const exint_train_tensors *tensors) {
-    const exint_side *lhs = &tensors->sides[0], *rhs = &tensors->sides[1];
-    bool for_images = lhs->gradient.rank > 0 && lhs->gradient.rows > 0 && lhs->gradient.length > 0;
-    bool for_weights = rhs->gradient.rank > 0 && rhs->gradient.rows > 0 && rhs->gradient.length > 0;
-    exint_strided images = {0}, weights = {0}, total = {0};
-    if (for_images) EXINT_TRY(dequantize(work, product, tensors, 1, &weights));
-    if (for_weights) EXINT_TRY(dequantize(work, product, tensors, 0, &images));
-    if (for_weights) EXINT_TRY(start_total(work, &rhs->gradient, &total));
-
-    const exint_strided *output = &tensors->output, *kernel = exint_shape_of_side(rhs);
-    size_t batch = output->shape[0], groups = geometry->groups;
-    size_t elements = exint_checked_mul(output->shape[1] * output->shape[2], kernel->rows * groups);
-    size_t together = exint_max(MOST_WINDOW_ELEMENTS / exint_max(elements, 1), 1);
-    exint_strided grouped_weights = exint_grouped(weights, groups), grouped_total = exint_grouped(total, groups);
-    for (size_t first = 0; first < batch; first += together) {
-        size_t count = exint_min(together, batch - first);
+    for (unsigned i = 0; i < 2; i++) {
+        const exint_strided *gradient = &tensors->sides[i].gradient;
+        if (gradient->rank == 0 || gradient->rows == 0 || gradient->length == 0) continue;
         exint_work own = exint_part_of(work);
-        exint_strided g = exint_grouped(some_images(*output, first, count), groups);
-        if (for_images) {
-            exint_strided part = some_images(lhs->gradient, first, count);
-            EXINT_TRY(exint_work_free(&own, add_image_gradient(&own, geometry, &g, &grouped_weights, &part)));
-        }
-        if (for_weights) {
-            exint_strided part = some_images(images, first, count);
-            EXINT_TRY(exint_work_free(&own, add_weight_gradient(&own, geometry, &g, &part, &grouped_total)));
-        }
+        EXINT_TRY(
+            exint_work_free(&own, find_gradient(&own, &(backward){config, tensors, i, geometry->groups}, geometry)));
     }
-    if (for_images) EXINT_TRY(exint_clip_gradient(work, lhs, &product->lhs));
-    if (!for_weights) return EXINT_OK;
-    EXINT_TRY(exint_work_copy(work, &total, &rhs->gradient));
-    return exint_clip_gradient(work, rhs, &product->rhs);
+    return EXINT_OK;
 }

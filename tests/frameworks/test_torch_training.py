@@ -119,8 +119,10 @@ def test_an_encoder_layer_is_quantized_when_evaluated_too():
 def test_conv2d(options, memory_format):
     torch.manual_seed(0)
     plain, x = nn.Conv2d(4, 6, **options), torch.randn(3, 4, 9, 8).contiguous(memory_format=memory_format)
-    layer = exint.torch.convert(copy.deepcopy(plain), quiet())
+    in_integers = gradients(exint.torch.convert(copy.deepcopy(plain), quiet()), x)
+    layer = exint.torch.convert(copy.deepcopy(plain), train.dot_general_make(8, 8))
     found = gradients(layer, x)
+    assert_near(in_integers, found, 0.02)
     by_first_axis = train.Tensor(8, calib_shared_axes=[1, 2, 3])
     plain.weight.data, rounded = (torch.tensor(train.fake_quant(t.detach(), by_first_axis)) for t in (plain.weight, x))
     assert_near(found, gradients(plain, rounded), 1e-5)
@@ -133,6 +135,20 @@ def test_conv2d(options, memory_format):
     expected = gradients(layer, x)
     layer.config.fwd.lhs.clip_gradient = True
     assert_near(gradients(layer, x), expected, 1e-5)
+
+
+@pytest.mark.parametrize("groups", [1, 2, 4])
+def test_conv2d_has_the_gradients_of_the_numpy_function(groups):
+    """A depthwise layer's are in float."""
+    config = train.fully_quantized()
+    layer, x = exint.torch.Conv2d(4, 8, 3, 2, 1, groups=groups, bias=False, config=config), torch.randn(3, 4, 9, 8)
+    y, dx, dw = gradients(layer, x)
+    torch.manual_seed(1)
+    options = {"strides": 2, "padding": 1, "groups": groups, "seed": int(torch.randint(2**63 - 1, ()))}
+    operands = x.permute(0, 2, 3, 1), layer.weight.detach().permute(2, 3, 1, 0)
+    _, backward = train.conv_general_dilated_vjp(*operands, config if groups < 4 else config.fwd, **options)
+    expected = map(torch.from_numpy, backward(torch.linspace(-1, 1, y.numel()).view(y.shape).permute(0, 2, 3, 1)))
+    assert_near([dx.permute(0, 2, 3, 1), dw.permute(2, 3, 1, 0)], expected, 0 if groups < 4 else 1e-5)
 
 
 @pytest.mark.parametrize("change", [{"dilation": (2, 2), "padding": (2, 2)}, {"stride": 2, "padding": 0}])

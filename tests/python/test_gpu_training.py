@@ -202,6 +202,13 @@ def test_convolutions_and_gradients(twin, lhs, rhs, options, bits):
     backward(normal(output.shape, 3))
 
 
+@pytest.mark.parametrize(("lhs", "rhs", "options"), WINDOWS)
+def test_quantized_gradients_of_convolutions(twin, lhs, rhs, options):
+    x, w = convolutions.operands(lhs, rhs)
+    output, backward = train.conv_general_dilated_vjp(x, w, train.fully_quantized(), seed=1, **options)
+    backward(normal(output.shape, 3))
+
+
 def test_convolutions_with_other_shared_axes(twin):
     x, w, config = normal((2, 5, 5, 3), 1), normal((2, 2, 3, 7), 2), train.conv_general_dilated_make(2, 8, 8)
     config.lhs.calib_shared_axes = config.rhs.calib_shared_axes = [0, 1, 2, 3]
@@ -297,7 +304,7 @@ def test_pytorch_linear(torch, make, dtype):
 @pytest.mark.parametrize("clips", [True, False])
 def test_pytorch_conv2d(torch, clips):
     """Without clip_gradient the gradients are cuDNN's, which may round to TF32."""
-    config = each_side(train.fully_quantized(), "fwd", clip_gradient=clips)
+    config = each_side(train.dot_general_make(8, 8), "fwd", clip_gradient=clips)
     x = torch.from_numpy(normal((4, 32, 14, 14), 1))
     found, expected = on_both(torch, torch.nn.Conv2d(32, 48, 3, padding=1), config, x)
     assert torch.equal(found[0], expected[0])

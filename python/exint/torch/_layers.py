@@ -31,8 +31,7 @@ class Quantized:
 
     def _bits(self) -> str:
         products = {"fwd": self.config.fwd, "dlhs": self.config.dlhs, "drhs": self.config.drhs}
-        shown = products.items() if isinstance(self, Linear) else [("fwd", self.config.fwd)]
-        return "".join(f", {name}_bits=({p.lhs.bits}, {p.rhs.bits})" for name, p in shown)
+        return "".join(f", {name}_bits=({p.lhs.bits}, {p.rhs.bits})" for name, p in products.items())
 
 
 class Linear(nn.Linear, Quantized):
@@ -61,11 +60,17 @@ def _is_channels_last(tensor: Tensor) -> bool:
 
 
 class Conv2d(nn.Conv2d, Quantized):
-    """Uses `config.fwd` alone: its gradients pass straight through, in float."""
+    """A depthwise one uses `config.fwd` alone, and has its gradients in float."""
 
     def __init__(self, *arguments: Any, config: DotGeneral, **options: Any) -> None:
         super().__init__(*arguments, **options)
         self._configure(config)
+
+    def _flat(self) -> list[float]:
+        """A depthwise layer's sums are too thin to gain from integers, and backward products take no shared axes."""
+        fwd, is_depthwise = self.config.fwd, self.groups == self.in_channels > 1
+        has_shared_axes = fwd.lhs.calib_shared_axes is not None or fwd.rhs.calib_shared_axes is not None
+        return fwd._flat() if is_depthwise or has_shared_axes else self.config._flat()
 
     def _zero_padding(self) -> list[int] | None:
         """Rows and columns on each side, if the padding is that simple."""
@@ -106,7 +111,7 @@ class Conv2d(nn.Conv2d, Quantized):
             return self._stand_in(input, [input.shape[0], self.out_channels, *sizes])
         geometry = window(input.shape[2:], self.kernel_size, stride, padding, 1, dilation, self.groups)
         x, w, fwd = input.permute(0, 2, 3, 1), self.weight.permute(2, 3, 1, 0), self.config.fwd
-        output = run(CONV, fwd._flat(), fwd, geometry, x, w, self.bias).permute(0, 3, 1, 2)
+        output = run(CONV, self._flat(), fwd, geometry, x, w, self.bias).permute(0, 3, 1, 2)
         return output if keeps_channels_last else output.contiguous()
 
     def extra_repr(self) -> str:

@@ -13,7 +13,7 @@ from .._operands import shared_context
 from ..errors import UnsupportedError
 from ..train._arrays import Side
 from ..train._config import Format
-from ..train._geometry import CONV, needs_of, shapes_of
+from ..train._geometry import CONV, needs_of, quantizes_gradient, shapes_of
 from ..train._stored import no_gradients
 from ._tensors import borrow
 from ._threads import host_context
@@ -139,7 +139,7 @@ def _through_convolution(ctx: Any, saved: list[Any], gradient: Tensor, wanted: S
     """These gradients are in float, like those of the layers around: PyTorch's own kernels serve, on any device."""
     reals = []
     for i, order in enumerate([(0, 3, 1, 2), (3, 2, 0, 1)]):
-        values, codes, steps = saved[3 * i : 3 * i + 3]
+        values, codes, steps = saved[3 * i : 3 * i + 3] if wanted[1 - i] else [None] * 3
         if codes is not None:
             fraction = Format(ctx.flat, i).fraction()
             values = (codes + fraction if fraction else codes) * steps
@@ -162,14 +162,18 @@ def _backward(ctx: Any, gradient: Tensor | None, *_: Tensor | None) -> tuple[Ten
     seed, *saved = ctx.saved_tensors
     wanted = ctx.needs_input_grad[_LHS : _LHS + 2]
     clips = any(Format(ctx.flat, i).clips_gradient for i in range(2))
-    if any(wanted) and ctx.function == CONV and not clips:
-        results[_LHS : _LHS + 2] = _through_convolution(ctx, saved, gradient, wanted)
-    elif any(wanted):
+    by_torch = [wanted[i] and ctx.function == CONV and not (clips or quantizes_gradient(ctx.flat, i)) for i in range(2)]
+    if any(by_torch):
+        results[_LHS : _LHS + 2] = _through_convolution(ctx, saved, gradient, by_torch)
+    if by_torch != list(wanted):
+        own: list[Tensor | None] = [None, None]
         for i, (shape, order, dtype) in enumerate(ctx.layouts):
-            if wanted[i]:
-                results[_LHS + i] = torch.empty_permuted(shape, list(order), dtype=dtype, device=gradient.device)
+            if wanted[i] and not by_torch[i]:
+                own[i] = results[_LHS + i] = torch.empty_permuted(
+                    shape, list(order), dtype=dtype, device=gradient.device
+                )
         find = torch.ops.exint.gradients if _is_traced(gradient) else _gradients
-        find(ctx.function, ctx.flat, ctx.geometry, saved, gradient, seed, *results[_LHS : _LHS + 2])
+        find(ctx.function, ctx.flat, ctx.geometry, saved, gradient, seed, *own)
     if ctx.needs_input_grad[_BIAS]:
         results[_BIAS] = gradient.reshape(-1, gradient.shape[-1]).sum(0, dtype=ctx.bias_type)
     return tuple(results)

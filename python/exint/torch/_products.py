@@ -30,7 +30,7 @@ def run(
     dtype = _output_type(x, w)
     wanted = [torch.is_grad_enabled() and operand.requires_grad for operand in (x, w)]
     # Even without gradients: a checkpoint's two runs must leave the generator alike for the layers that follow.
-    seed = torch.randint(2**63 - 1, (), device="cpu") if has_noise(function, flat) else None
+    seed = torch.randint(2**63 - 1, (), device="cpu") if has_noise(flat) else None
     hooks = fwd.lhs.preprocess, fwd.rhs.preprocess
     stored = [None if hook is None else hook(None) for hook in hooks]
     needs = needs_of(function, flat, wanted)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from .._arguments import choice, integer, items
 from ..errors import InvalidError, WrongTypeError
-from ._config import Flat, Format
+from ._config import PRODUCT_LENGTH, Flat, Format
 
 QUANTIZE, DOT, DOT_GRADIENTS, CONV, CONV_GRADIENTS = range(5)  # python/native/train.c
 Shape = Sequence[int]
@@ -95,17 +95,23 @@ class Needs(NamedTuple):
     codes: bool
 
 
+def quantizes_gradient(flat: Flat, side: int) -> bool:
+    """Whether the product for that side's gradient quantizes an operand. A convolution may be given `fwd` alone."""
+    return len(flat) > PRODUCT_LENGTH and any(Format(flat, 2 + 2 * side + i).is_quantized for i in range(2))
+
+
 def needs_of(function: int, flat: Flat, wanted: Sequence[bool]) -> list[Needs]:
     """`wanted` tells which of the two gradients will be asked for."""
     needs = []
     for side in range(2):
         own = Format(flat, side)
-        as_codes = own.is_quantized if function == CONV else Format(flat, 3 if side else 5).takes_codes
+        passes_through = function == CONV and not quantizes_gradient(flat, 1 - side)
+        as_codes = own.is_quantized if passes_through else Format(flat, 3 if side else 5).takes_codes
         is_used = wanted[1 - side]
         needs.append(Needs((is_used and not as_codes) or (wanted[side] and own.clips_gradient), is_used and as_codes))
     return needs
 
 
-def has_noise(function: int, flat: Flat) -> bool:
+def has_noise(flat: Flat) -> bool:
     """Whether any pass needs a seed."""
-    return any(Format(flat, index).has_noise for index in range(6 if function == DOT else 2))
+    return any(Format(flat, index).has_noise for index in range(6 if len(flat) > PRODUCT_LENGTH else 2))

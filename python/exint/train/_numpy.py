@@ -131,7 +131,7 @@ def _with_row(tensor: Tensor, row: int) -> Tensor:
 def _convolve(
     lhs: object,
     rhs: object,
-    config: DotGeneralRaw,
+    config: DotGeneralRaw | DotGeneral,
     differentiates: bool,
     /,
     *,
@@ -143,15 +143,17 @@ def _convolve(
     seed: int | None = None,
     threads: int | None = None,
 ) -> tuple[Array, Backward]:
-    expect(config, "config", DotGeneralRaw)
+    fwd = config.fwd if isinstance(config, DotGeneral) else config
+    expect(fwd, "config", DotGeneralRaw)
     x, w = _operands(lhs, rhs)
     if x.ndim not in (3, 4) or w.ndim != x.ndim:
         raise UnsupportedError(f"lhs has {x.ndim} axes and rhs {w.ndim}; expected 3 each, or 4 each")
     geometry = window(x.shape[1:-1], w.shape[:-2], strides, padding, lhs_dilation, rhs_dilation, groups)
     if x.ndim == 4:
-        return _run(CONV, config._flat(), config, geometry, [x, w], seed, threads, differentiates)
-    flat = dataclasses.replace(config, lhs=_with_row(config.lhs, 1), rhs=_with_row(config.rhs, 0))._flat()
-    output, backward = _run(CONV, flat, config, geometry, [x[:, None], w[None]], seed, threads, differentiates)
+        return _run(CONV, config._flat(), fwd, geometry, [x, w], seed, threads, differentiates)
+    if isinstance(config, DotGeneralRaw):
+        config = dataclasses.replace(config, lhs=_with_row(config.lhs, 1), rhs=_with_row(config.rhs, 0))
+    output, backward = _run(CONV, config._flat(), fwd, geometry, [x[:, None], w[None]], seed, threads, differentiates)
 
     def without_rows(gradient: ArrayLike) -> tuple[Array, Array]:
         left, right = backward(np.expand_dims(_floats(gradient, "the gradient"), 1))
@@ -160,7 +162,7 @@ def _convolve(
     return output[:, 0], without_rows
 
 
-def conv_general_dilated(lhs: ArrayLike, rhs: ArrayLike, config: DotGeneralRaw, **options: Any) -> Array:
+def conv_general_dilated(lhs: ArrayLike, rhs: ArrayLike, config: DotGeneralRaw | DotGeneral, **options: Any) -> Array:
     """Cross-correlates lhs[N, spatial..., C] with rhs[spatial..., C / groups, K], along 1 or 2 spatial axes.
 
     `strides`, `lhs_dilation` and `rhs_dilation` are a number, or one for each axis. So is `padding`, where an axis
@@ -170,7 +172,10 @@ def conv_general_dilated(lhs: ArrayLike, rhs: ArrayLike, config: DotGeneralRaw, 
 
 
 def conv_general_dilated_vjp(
-    lhs: ArrayLike, rhs: ArrayLike, config: DotGeneralRaw, **options: Any
+    lhs: ArrayLike, rhs: ArrayLike, config: DotGeneralRaw | DotGeneral, **options: Any
 ) -> tuple[Array, Backward]:
-    """The output, and a function from its gradient to those of `lhs` and `rhs`, which pass straight through."""
+    """The output, and a function from its gradient to those of `lhs` and `rhs`.
+
+    They are found by a DotGeneral's `dlhs` and `drhs`, or in float for a DotGeneralRaw.
+    """
     return _convolve(lhs, rhs, config, True, **options)
