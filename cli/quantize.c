@@ -11,7 +11,7 @@ typedef struct {
     cli_words calibration, exclude;
     int scheme, activations, ranges, block_size;
     double percentile, min_sqnr;
-    bool per_tensor, per_tensor_activations, no_bias_correction, json;
+    bool per_tensor, per_tensor_activations, no_bias_correction, reduce_range, json;
     cli_job_settings job;
 } quantize_settings;
 
@@ -75,6 +75,10 @@ static const cli_option options[] = {
      .help = "leaves the mean error of rounded weights in the results",
      .parse = cli_parse_flag,
      FIELD(no_bias_correction)},
+    {.name = "reduce-range",
+     .help = "7-bit weights, for ONNX Runtime on x86 without VNNI",
+     .parse = cli_parse_flag,
+     FIELD(reduce_range)},
     {.name = "exclude",
      .value = "NODE",
      .help = "leaves a node in float, or all of an operator; may be repeated",
@@ -115,6 +119,10 @@ static void print_json(const exint_quantizer *quantizer, const exint_quantize_re
     for (size_t i = 0; exint_quantizer_warning(quantizer, i); i++)
         cli_json_text(&json, NULL, exint_quantizer_warning(quantizer, i));
     cli_json_close(&json, ']');
+    cli_json_open(&json, "notes", '[');
+    for (size_t i = 0; exint_quantizer_note(quantizer, i); i++)
+        cli_json_text(&json, NULL, exint_quantizer_note(quantizer, i));
+    cli_json_close(&json, ']');
     cli_json_close(&json, '}');
 }
 
@@ -136,6 +144,8 @@ static void print_summary(const exint_quantizer *quantizer, const exint_quantize
         (void)cli_show(stdout, layer->name);
         putchar('\n');
     }
+    for (size_t i = 0; exint_quantizer_note(quantizer, i); i++)
+        printf("note    %s\n", exint_quantizer_note(quantizer, i));
 }
 
 static exint_status take(void *quantizer, const exint_session *session, exint_error *error) {
@@ -156,6 +166,7 @@ static bool create(const cli_job *job, exint_quantizer **quantizer) {
                                     .exclude = settings.exclude.at,
                                     .exclude_count = settings.exclude.count,
                                     .min_sqnr = settings.min_sqnr,
+                                    .reduce_range = settings.reduce_range,
                                     .per_tensor_activations = settings.per_tensor_activations};
     exint_error error;
     return cli_check(exint_quantizer_create(job->model, &given, quantizer, &error), &error);

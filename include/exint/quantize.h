@@ -40,6 +40,7 @@ typedef struct {
     size_t exclude_count;
     double min_sqnr; /* keeps the most sensitive layers in int16 or float, until each output has this; 0: none */
     bool per_tensor_activations; /* dynamic only: one scale for the whole of an input, not one for each row */
+    bool reduce_range;           /* int8 weights have 7 bits, for engines that saturate the sum of two products in 16 */
 } exint_quantize_options;
 
 /* The model is read again from its file or bytes, so the options that it was loaded with do not matter. */
@@ -69,11 +70,12 @@ typedef struct {
     exint_type type;
 } exint_kept_layer;
 
-/* These three describe the last save, if that succeeded, and are valid until the next. Otherwise, and past the last,
+/* These four describe the last save, if that succeeded, and are valid until the next. Otherwise, and past the last,
  * they are NULL. The most sensitive layer is first. */
 EXINT_API const exint_quantize_report *exint_quantizer_report(const exint_quantizer *quantizer);
 EXINT_API const exint_kept_layer *exint_quantizer_kept_layer(const exint_quantizer *quantizer, size_t index);
 EXINT_API const char *exint_quantizer_warning(const exint_quantizer *quantizer, size_t index);
+EXINT_API const char *exint_quantizer_note(const exint_quantizer *quantizer, size_t index);
 
 typedef struct exint_comparison exint_comparison;
 

@@ -4,7 +4,7 @@ import math
 import numbers
 import warnings
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Literal
 
@@ -40,6 +40,7 @@ class QuantizeReport:
     sqnr: float
     kept: list[KeptLayer]
     warnings: list[str]
+    notes: list[str] = field(default_factory=list)
 
 
 def _positive(value: object, what: str) -> float:
@@ -66,6 +67,7 @@ def quantize(
     per_tensor: bool = False,
     per_tensor_activations: bool = False,
     bias_correction: bool = True,
+    reduce_range: bool = False,
     exclude: Iterable[str] = (),
     min_sqnr: float | None = None,
     threads: int | None = None,
@@ -92,9 +94,10 @@ def quantize(
         tuple(c_name(name, "an excluded node") for name in items(exclude, "exclude")),
         _positive(min_sqnr, "min_sqnr"),
         per_tensor_activations,
+        reduce_range,
     )
     source.feed_each(calibration, partial(_native.add_to_quantizer, quantizer))
-    figures, kept, messages = _native.save_quantized(quantizer, path)
+    figures, kept, messages, notes = _native.save_quantized(quantizer, path)
     for message in messages:
         warnings.warn(message, stacklevel=2)
-    return QuantizeReport(*figures, [KeptLayer(*layer) for layer in kept], messages)
+    return QuantizeReport(*figures, [KeptLayer(*layer) for layer in kept], messages, notes)

@@ -18,10 +18,10 @@ static PyObject *create_quantizer(PyObject *module, PyObject *arguments) {
     exint_model *model;
     PyObject *exclude;
     exint_quantize_options options = {.size = sizeof options};
-    int scheme, activations, ranges, block_size, per_tensor, corrects_bias, per_tensor_activations;
-    if (!PyArg_ParseTuple(arguments, "O&iiidippO!dp", native_to_model, &model, &scheme, &activations, &ranges,
+    int scheme, activations, ranges, block_size, per_tensor, corrects_bias, per_tensor_activations, reduce_range;
+    if (!PyArg_ParseTuple(arguments, "O&iiidippO!dpp", native_to_model, &model, &scheme, &activations, &ranges,
                           &options.percentile, &block_size, &per_tensor, &corrects_bias, &PyTuple_Type, &exclude,
-                          &options.min_sqnr, &per_tensor_activations))
+                          &options.min_sqnr, &per_tensor_activations, &reduce_range))
         return NULL;
     options.scheme = (exint_quantize_scheme)scheme;
     options.activations = (exint_type)activations;
@@ -29,6 +29,7 @@ static PyObject *create_quantizer(PyObject *module, PyObject *arguments) {
     options.block_size = (size_t)block_size;
     options.per_tensor = per_tensor;
     options.per_tensor_activations = per_tensor_activations;
+    options.reduce_range = reduce_range;
     options.no_bias_correction = !corrects_bias;
     options.exclude = native_strings(exclude, &options.exclude_count);
     if (!options.exclude) return NULL;
@@ -77,17 +78,19 @@ static PyObject *save_quantized(PyObject *module, PyObject *arguments) {
     PyEval_RestoreThread(thread);
     if (status != EXINT_OK) return native_raise(module, status, &error);
 
-    PyObject *kept = PyList_New(0), *warnings = PyList_New(0);
+    PyObject *kept = PyList_New(0), *warnings = PyList_New(0), *notes = PyList_New(0);
     const exint_kept_layer *layer;
     for (size_t i = 0; (layer = exint_quantizer_kept_layer(quantizer, i)); i++)
         native_append(&kept, Py_BuildValue("Nss", native_text(layer->name), layer->op, exint_type_name(layer->type)));
     for (size_t i = 0; warnings && exint_quantizer_warning(quantizer, i); i++)
         native_append(&warnings, native_text(exint_quantizer_warning(quantizer, i)));
+    for (size_t i = 0; notes && exint_quantizer_note(quantizer, i); i++)
+        native_append(&notes, native_text(exint_quantizer_note(quantizer, i)));
     const exint_quantize_report *r = exint_quantizer_report(quantizer);
-    return Py_BuildValue("(nnnnKKKKd)NN", (Py_ssize_t)r->samples, (Py_ssize_t)r->measured_samples,
+    return Py_BuildValue("(nnnnKKKKd)NNN", (Py_ssize_t)r->samples, (Py_ssize_t)r->measured_samples,
                          (Py_ssize_t)r->layers, (Py_ssize_t)r->quantized_layers, (unsigned long long)r->float_bytes,
                          (unsigned long long)r->quantized_bytes, (unsigned long long)r->float_ns,
-                         (unsigned long long)r->quantized_ns, r->sqnr, kept, warnings);
+                         (unsigned long long)r->quantized_ns, r->sqnr, kept, warnings, notes);
 }
 
 static PyObject *create_comparison(PyObject *module, PyObject *arguments) {

@@ -109,8 +109,15 @@ const exint_kept_layer *exint_quantizer_kept_layer(const exint_quantizer *quanti
     return &quantizer->calibration.kept_layers[index];
 }
 
+static const char *remark_at(const exint_remark *remark, size_t index) {
+    for (; remark && index > 0; index--) remark = remark->next;
+    return remark ? remark->text.message : NULL;
+}
+
 const char *exint_quantizer_warning(const exint_quantizer *quantizer, size_t index) {
-    const exint_warning *warning = exint_quantizer_report(quantizer) ? quantizer->calibration.warnings : NULL;
-    for (; warning && index > 0; index--) warning = warning->next;
-    return warning ? warning->text.message : NULL;
+    return exint_quantizer_report(quantizer) ? remark_at(quantizer->calibration.warnings, index) : NULL;
+}
+
+const char *exint_quantizer_note(const exint_quantizer *quantizer, size_t index) {
+    return exint_quantizer_report(quantizer) ? remark_at(quantizer->calibration.notes, index) : NULL;
 }

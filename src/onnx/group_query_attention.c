@@ -1,19 +1,17 @@
 /* com.microsoft's GroupQueryAttention, as ScaledAttention. */
+#include "onnx/group_query_attention.h"
+
 #include "onnx/reader.h"
-#include "ops/attention.h"
 
 #include <string.h>
-
-static const int places[] = {EXINT_QUERIES,     EXINT_KEYS,      EXINT_VALUES,       EXINT_PAST_KEYS,
-                             EXINT_PAST_VALUES, EXINT_LENGTHS,   EXINT_TOTAL_LENGTH, EXINT_COSINES,
-                             EXINT_SINES,       EXINT_POSITIONS, EXINT_MASK,         EXINT_SINKS};
 
 static exint_status refuse_extensions(exint_reader *reader, const exint_file_node *node) {
     static const char *const later[] = {"k_scale", "v_scale", "q_norm_weight", "k_norm_weight", "query_seqlens"};
     const char *lacking = NULL;
-    for (size_t i = EXINT_COUNT(places); i < node->input_count; i++)
+    for (size_t i = EXINT_GROUP_QUERY_INPUTS; i < node->input_count; i++)
         if (node->inputs[i])
-            lacking = i - EXINT_COUNT(places) < EXINT_COUNT(later) ? later[i - EXINT_COUNT(places)] : "so many inputs";
+            lacking = i - EXINT_GROUP_QUERY_INPUTS < EXINT_COUNT(later) ? later[i - EXINT_GROUP_QUERY_INPUTS]
+                                                                        : "so many inputs";
     if (exint_int_attribute(&node->node, "sliding_window_cache", 0)) lacking = "sliding_window_cache";
     if (exint_int_attribute(&node->node, "qk_output", 0) || node->output_count > 3) lacking = "qk_output";
     if (strcmp(exint_string_attribute(&node->node, "k_quant_type", "NONE"), "NONE") != 0) lacking = "k_quant_type";
@@ -56,7 +54,7 @@ exint_status exint_import_group_query_attention(exint_reader *reader, const exin
                                                 exint_file_node *node) {
     exint_value *inputs[EXINT_ATTENDED] = {0};
     EXINT_TRY(refuse_extensions(reader, node));
-    for (size_t i = 0; i < EXINT_COUNT(places); i++) inputs[places[i]] = exint_file_input(node, i);
+    for (size_t i = 0; i < EXINT_GROUP_QUERY_INPUTS; i++) inputs[exint_group_query_slot(i)] = exint_file_input(node, i);
     if (!inputs[EXINT_LENGTHS] || !inputs[EXINT_TOTAL_LENGTH])
         return exint_fail(reader->error, EXINT_INVALID, "seqlens_k or total_sequence_length is missing");
     if (exint_int_attribute(&node->node, "do_rotary", 0) != 1)

@@ -135,11 +135,24 @@ static const exint_quant *quant_of(exint_writer *writer, const exint_operand *op
     return exint_unit_quant(writer, type);
 }
 
+/* ONNX Runtime fuses a DQ of weights with a MatMul of floats, and fails if those two lie in a branch or a loop and the
+ * weights outside. */
+static bool belongs_in_main_graph(const exint_operand *input) {
+    const exint_quant *rows = input->node->inputs->quant;
+    return input->value->constant && exint_op_is(input->node->op, EXINT_TRAIT_PRODUCT) &&
+           !(rows && exint_is_byte(rows->type));
+}
+
 static const char *write_input(exint_writer *writer, const exint_operand *input) {
     if (!input->value) return "";
     const exint_quant *quant = quant_of(writer, input);
     const char *name = exint_write_value(writer, input->value);
-    return quant ? exint_write_dequantize(writer, name, quant, NULL) : name;
+    if (!quant) return name;
+    exint_message *place = writer->nodes;
+    if (belongs_in_main_graph(input)) writer->nodes = writer->main;
+    name = exint_write_dequantize(writer, name, quant, NULL);
+    writer->nodes = place;
+    return name;
 }
 
 /* What the operator itself is to write. */
@@ -160,7 +173,9 @@ static void write_output(exint_writer *writer, const char *reals, const exint_op
 
 void exint_write_node(exint_writer *writer, const exint_node *node) {
     bool is_convert = node->op == EXINT_OP_CONVERT;
-    if (!is_convert && exint_op_is(node->op, EXINT_TRAIT_INTERNAL)) refuse(writer, node, "this operator");
+    bool is_grouped = exint_is_group_query_attention(node);
+    if (!is_convert && !is_grouped && exint_op_is(node->op, EXINT_TRAIT_INTERNAL))
+        refuse(writer, node, "this operator");
     const char **inputs =
         (const char **)exint_encoder_take(writer->encoder, node->input_count + node->output_count, sizeof *inputs);
     if (!inputs || exint_write_integer_node(writer, node)) return;
@@ -173,6 +188,8 @@ void exint_write_node(exint_writer *writer, const exint_node *node) {
     for (size_t i = 0; i < node->output_count; i++) outputs[i] = output_name(writer, &node->outputs[i]);
     if (is_convert)
         exint_write_simple(writer, "Identity", inputs, 1, (exint_message){0}, outputs[0]);
+    else if (is_grouped)
+        exint_write_group_query_attention(writer, node, inputs, outputs);
     else
         write_operator(writer, node, inputs, outputs);
     for (size_t i = 0; i < node->output_count; i++) write_output(writer, outputs[i], &node->outputs[i]);

@@ -86,6 +86,11 @@ const exint_quant *exint_unit_quant(exint_writer *writer, exint_type type);
 /* write_integer.c: writes the node as one of ONNX's integer operators, if one has its meaning. */
 bool exint_write_integer_node(exint_writer *writer, const exint_node *node);
 
+/* write_attention.c: `slots` has a name for each of the node's inputs. */
+bool exint_is_group_query_attention(const exint_node *node);
+void exint_write_group_query_attention(exint_writer *writer, const exint_node *node, const char *const *slots,
+                                       const char *const *outputs);
+
 /* write_node.c */
 exint_message exint_encode_attributes(exint_writer *writer, const exint_node *node);
 void exint_write_node(exint_writer *writer, const exint_node *node);

@@ -10,11 +10,15 @@
 typedef exint_conv_choice exint_conv_chooser(void *user, const exint_step *step, const exint_weights *weights,
                                              const exint_conv_problem *problem);
 
+/* Is shown the input of the Watch node with that index, each time that the node runs. */
+typedef exint_status exint_watcher(void *user, size_t index, const exint_constant *tensor, exint_error *error);
+
 typedef struct {
     exint_context *context;
     exint_store *store; /* may be NULL */
     bool fast_math;
     exint_conv_chooser *choose; /* may be NULL */
+    exint_watcher *watch;       /* needed if the graph has Watch nodes */
     void *user;
     struct exint_queue *queue;               /* NULL: every step runs on the CPU */
     const struct exint_cache_source *caches; /* for the nodes with the attribute "cache"; see steps/attention.h */

@@ -46,6 +46,7 @@ typedef enum {
     EXINT_STEP_FOURIER,     /* exint_fourier; ops/fourier.h */
     EXINT_STEP_REVERSE,     /* exint_reversal; ops/reverse.h */
     EXINT_STEP_REINTERPRET, /* none; it copies bytes into a tensor of another type */
+    EXINT_STEP_WATCH,       /* nodes/control/watch.c; it shows a tensor to the plan's watcher */
 
     EXINT_STEP_GATHER,        /* exint_gathering; ops/indexing.h, as for the rest */
     EXINT_STEP_GATHER_BLOCKS, /* exint_block_gathering */

@@ -67,6 +67,7 @@ static void observe(const void *job, size_t id, size_t thread) {
     (void)thread;
     const exint_calibrator *c = job;
     exint_site *site = &c->sites[id];
+    site->is_reached |= site->watched && exint_probe_has_output(&c->observer, site->watched);
     if (site->histogram) {
         exint_constant tensor = exint_probe_output(&c->observer, site->watched);
         exint_histogram_add(site->histogram, tensor.data, exint_shape_count(&tensor.shape));
@@ -76,6 +77,14 @@ static void observe(const void *job, size_t id, size_t thread) {
             exint_probe_output(&c->observer, c->sites[exint_node_at(site)->inputs->value->id].watched);
         add_to_sums(site, &input);
     }
+}
+
+/* Also called for each turn of a loop. */
+static exint_status observe_all(void *calibrator, exint_error *error) {
+    exint_calibrator *c = calibrator;
+    (void)error;
+    exint_pool_run(c->context->pool, observe, c, c->graph.value_count);
+    return EXINT_OK;
 }
 
 static exint_constant sample_part(const exint_calibrator *c, const exint_constant *inputs, size_t index) {
@@ -122,14 +131,17 @@ exint_status exint_check_finite(const exint_calibrator *c, exint_error *error) {
 }
 
 exint_status exint_calibrator_add(exint_calibrator *c, const exint_constant *inputs, exint_error *error) {
+    exint_take_unreached_back(c);
     exint_status status = c->observer.build.context ? EXINT_OK : open_observer(c, error);
+    c->observer.after_turn = observe_all;
+    c->observer.user = c;
     if (status == EXINT_OK) status = exint_probe_run(&c->observer, inputs, error);
     if (status != EXINT_OK) {
         exint_probe_close(&c->observer);
         return status;
     }
     EXINT_TRY(keep(c, inputs, error));
-    exint_pool_run(c->context->pool, observe, c, c->graph.value_count);
+    EXINT_TRY(observe_all(c, error));
     c->sample_count++;
     return exint_check_finite(c, error);
 }

@@ -1,7 +1,7 @@
 #include "quantizer/comparison.h"
 
 #include "base/size.h"
-#include "passes/passes.h"
+#include "quantizer/forms.h"
 
 #include <string.h>
 
@@ -19,6 +19,14 @@ static exint_status read_graph(exint_context *context, const exint_onnx_source *
             status = exint_fold_clamp(&pass, node);
     if (status == EXINT_OK) exint_graph_sweep(graph);
     return status;
+}
+
+/* The products that the quantizer spells anew then have twins. All other tensors stay. */
+static exint_status spell_as_quantizer(exint_context *context, exint_graph *graph, exint_error *error) {
+    exint_pass pass = {.context = context, .graph = graph, .error = error};
+    EXINT_TRY(exint_widen_graph(&pass));
+    for (exint_node *node = graph->first; node; node = node->next) EXINT_TRY(exint_make_plain(&pass, node, false));
+    return EXINT_OK;
 }
 
 /* By name, or else by position. */
@@ -48,6 +56,7 @@ exint_status exint_pairing_open(exint_pairing *p, const exint_onnx_source *origi
     exint_arena *arena = &p->quantized.arena;
     p->original.arena.heap = arena->heap = &p->context->heap;
     EXINT_TRY(read_graph(p->context, original, &p->original, error));
+    EXINT_TRY(spell_as_quantizer(p->context, &p->original, error));
     exint_status status = read_graph(p->context, quantized, &p->quantized, error);
     if (status != EXINT_OK) return exint_fail_in(error, status, "the quantized model");
     EXINT_TRY(pair_ports(p, true, &p->input_twins, error));

@@ -39,7 +39,8 @@ static bool continues_layer(const finder *f, const exint_operand *input) {
     if (!node) return false;
     bool is_first = input == node->inputs;
     if (is_conversion(node) || exint_op_is(node->op, EXINT_TRAIT_MOVES | EXINT_TRAIT_SELECTS)) return is_first;
-    if (node->op == EXINT_OP_RELU || node->op == EXINT_OP_CLIP || node->op == EXINT_OP_CAST) return is_first;
+    if (node->op == EXINT_OP_CAST) return !exint_is_half(node->outputs->value->type);
+    if (node->op == EXINT_OP_RELU || node->op == EXINT_OP_CLIP) return is_first;
     trace source = trace_of(f, input);
     if (!source.is_pending || source.rounding) return false;
     if (node->op == EXINT_OP_BATCH_NORMALIZATION) return is_first;
@@ -119,12 +120,13 @@ typedef exint_status value_visitor(void *job, const exint_value *value, exint_er
 
 /* Visits the values that depend on a run, but for those in branches. */
 static exint_status visit_values(exint_graph *graph, value_visitor *visit, void *job, exint_error *error) {
-    bool *in_branch;
-    EXINT_TRY(exint_find_branches(graph, &graph->arena, &in_branch, error));
+    exint_whereabouts *places;
+    EXINT_TRY(exint_find_whereabouts(graph, &graph->arena, &places, error));
     for (size_t i = 0; i < graph->input_count; i++) EXINT_TRY(visit(job, graph->inputs[i].operand.value, error));
     for (const exint_node *node = graph->first; node; node = node->next)
         for (size_t i = 0; i < node->output_count; i++)
-            if (!in_branch[node->outputs[i].value->id]) EXINT_TRY(visit(job, node->outputs[i].value, error));
+            if (!places[node->outputs[i].value->id] && !node->outputs[i].value->is_sequence)
+                EXINT_TRY(visit(job, node->outputs[i].value, error));
     return EXINT_OK;
 }
 

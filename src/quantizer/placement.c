@@ -62,13 +62,13 @@ static void assign_role(const exint_calibrator *c, const exint_node *node, exint
     if (site->role == EXINT_ROLE_FUNCTION) site->root = root;
 }
 
-static void assign_roles(const exint_calibrator *c, const bool *in_branch) {
+static void assign_roles(const exint_calibrator *c) {
     for (const exint_port *port = c->graph.inputs; port < c->graph.inputs + c->graph.input_count; port++)
         c->sites[port->operand.value->id].value = port->operand.value;
     for (const exint_node *node = c->graph.first; node; node = node->next) {
         exint_site *first = exint_site_of(c, node);
         const exint_value *result = first->value = first->root = node->outputs->value;
-        if (result->type == EXINT_FLOAT32 && !in_branch[result->id]) assign_role(c, node, first);
+        if (exint_is_float_tensor(result)) assign_role(c, node, first);
         for (size_t i = 1; i < node->output_count; i++) {
             const exint_value *value = node->outputs[i].value;
             c->sites[value->id] =
@@ -179,16 +179,14 @@ const exint_site *exint_range_site(const exint_calibrator *c, const exint_site *
 
 exint_status exint_place(exint_calibrator *c, exint_error *error) {
     exint_arena *arena = &c->graph.arena;
-    bool *in_branch;
     EXINT_TRY(exint_arena_take(arena, c->graph.value_count, sizeof *c->sites, (void *)&c->sites, error));
     EXINT_TRY(exint_arena_take(arena, c->graph.node_count, sizeof(exint_site *), (void *)&c->layers, error));
-    EXINT_TRY(exint_find_branches(&c->graph, arena, &in_branch, error));
-    assign_roles(c, in_branch);
+    assign_roles(c);
     for (size_t i = 0; i < c->options.exclude_count; i++) EXINT_TRY(exclude(c, c->options.exclude[i], error));
     drop_idle_roles(c);
     for (exint_site *site = c->sites; site < c->sites + c->graph.value_count; site++) {
         if (site->demand) site->is_bypassed = is_bypassed(c, site);
-        if (site->value && in_branch[site->value->id]) site->value = NULL;
+        if (site->value && site->value->is_sequence) site->value = NULL;
     }
     for (const exint_node *node = c->graph.first; node; node = node->next)
         if (is_layer(exint_site_of(c, node))) c->layers[c->layer_count++] = exint_site_of(c, node);

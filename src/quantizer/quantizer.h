@@ -29,6 +29,7 @@ typedef enum { EXINT_NO_CODES, EXINT_8_BITS, EXINT_16_BITS } exint_precision;
 typedef struct {
     const exint_value *value;
     exint_role role;
+    exint_role role_if_reached; /* while a layer is set aside, because no sample has run its branch */
     bool is_excluded;
     bool follows_conv;       /* it is made from the results of convolutions, by nodes that can work on codes */
     const exint_value *root; /* the value that it is an activation function of, or else itself */
@@ -37,6 +38,7 @@ typedef struct {
     exint_precision precision; /* a layer's */
     exint_precision demand;    /* the highest that its readers have */
 
+    bool is_reached;            /* it is watched, and some sample has computed it */
     size_t watched;             /* its place among the observer's outputs, or 0 */
     exint_histogram *histogram; /* NULL unless its range is needed */
     exint_range range;
@@ -51,10 +53,10 @@ typedef exint_constant *exint_kept_sample;
 
 enum { EXINT_MOST_KEPT_SAMPLES = 32 };
 
-typedef struct exint_warning {
+typedef struct exint_remark {
     exint_error text;
-    struct exint_warning *next;
-} exint_warning;
+    struct exint_remark *next;
+} exint_remark;
 
 /* Starts as zeros but for the context and options. */
 typedef struct {
@@ -77,7 +79,7 @@ typedef struct {
     exint_quantize_report report;
     exint_kept_layer *kept_layers;
     size_t kept_layer_count;
-    exint_warning *warnings;
+    exint_remark *warnings, *notes;
 } exint_calibrator;
 
 exint_status exint_calibrator_open(exint_calibrator *c, const exint_onnx_source *source, exint_error *error);
@@ -106,6 +108,35 @@ const char *exint_operator_in_file(const exint_calibrator *c, const exint_node *
 
 /* Whether `exclude` means this node by that name. */
 bool exint_goes_by(const exint_calibrator *c, const exint_node *node, const char *name);
+
+bool exint_is_recurrent(const exint_node *node);
+
+/* Whether a node is a product, or has some inside it. */
+bool exint_multiplies(const exint_node *node);
+
+/* Whether that input of such a node is a constant factor, with elements and two axes or more. */
+bool exint_has_weights_at(const exint_node *node, size_t input);
+
+/* Whether a layer with the role WEIGHTS multiplies in integers all the same. */
+bool exint_is_dynamic_lstm(const exint_calibrator *c, const exint_node *node);
+
+/* Why a product multiplies in float, if no option has asked for that. */
+typedef enum {
+    EXINT_NO_SHORTFALL,
+    EXINT_IS_UNREACHED,
+    EXINT_HAS_OTHER_TYPE,
+    EXINT_HAS_VARYING_WEIGHTS,
+    EXINT_HAS_FEW_WEIGHTS,
+    EXINT_HAS_NO_WEIGHTS,
+    EXINT_HAS_NO_INTEGER_FORM,
+    EXINT_SHORTFALL_COUNT
+} exint_shortfall;
+
+exint_shortfall exint_shortfall_of(const exint_calibrator *c, const exint_node *node);
+
+/* Between these two, a layer that would read codes of a value without a range reads floats. */
+void exint_set_unreached_aside(const exint_calibrator *c);
+void exint_take_unreached_back(const exint_calibrator *c);
 
 /* PRODUCT, TABLE or WEIGHTS; FLOAT for any other node. */
 exint_role exint_product_role(const exint_calibrator *c, const exint_node *node);
@@ -140,5 +171,16 @@ exint_status exint_measure(const exint_calibrator *c, const exint_graph *graph, 
 
 /* Raises the precision of as few layers as min_sqnr needs, and lists them. */
 exint_status exint_search(exint_calibrator *c, exint_error *error);
+
+/* remarks.c */
+
+/* Adds to the warnings or the notes, for the caller to word. */
+exint_status exint_remark_on(exint_calibrator *c, exint_remark **list, exint_error **text, exint_error *error);
+
+/* Once the report has its figures. */
+exint_status exint_list_remarks(exint_calibrator *c, exint_error *error);
+
+/* Fails with the reason why the graph has none. */
+exint_status exint_fail_for_no_layers(const exint_calibrator *c, exint_error *error);
 
 #endif

@@ -65,6 +65,7 @@ static exint_status quantize_product(exint_rewriter *r, exint_node *node, const 
 static exint_status rewrite_node(exint_rewriter *r, exint_node *node) {
     const exint_site *site = exint_site_of(r->c, node);
     if (site->role == EXINT_ROLE_TABLE) return site->precision ? exint_quantize_table(r, node) : EXINT_OK;
+    if (site->role == EXINT_ROLE_WEIGHTS) return site->precision ? exint_round_weights_only(r, node) : EXINT_OK;
     for (exint_operand *input = node->inputs; input < node->inputs + node->input_count; input++)
         if (input->value && reads_codes(r, input)) EXINT_TRY(quantize_input(r, input));
     return site->role == EXINT_ROLE_PRODUCT && site->precision ? quantize_product(r, node, site) : EXINT_OK;

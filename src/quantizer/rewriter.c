@@ -26,7 +26,10 @@ void exint_replace_node(exint_rewriter *r, exint_node *node, const exint_value *
 exint_status exint_share_rounded(exint_rewriter *r, exint_node *node, size_t input, const exint_weight_scheme *how,
                                  exint_rounded **result) {
     exint_rounded **known = &r->values[node->inputs[input].value->id].roundings;
-    EXINT_TRY(exint_round_weights(&r->pass, &node->inputs[input], how));
+    exint_weight_scheme limited = *how;
+    bool is_multiplied = node->op != EXINT_OP_GATHER || r->values[node->inputs->value->id].is_tied;
+    limited.has_7_bits = r->c->options.reduce_range && is_multiplied && !exint_has_blocks(&r->c->options);
+    EXINT_TRY(exint_round_weights(&r->pass, &node->inputs[input], &limited));
     exint_operand *weights = &node->inputs[input]; /* they move when a bias is added */
     const exint_constant *codes = weights->value->constant;
     while (*known && !(exint_quant_equal((*known)->quant, weights->quant) &&

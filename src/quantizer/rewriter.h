@@ -47,6 +47,9 @@ exint_status exint_share_rounded(exint_rewriter *r, exint_node *node, size_t inp
 /* A quant's scales as a constant that goes by channel, with `after` more axes. */
 exint_status exint_add_scales(exint_rewriter *r, const exint_operand *weights, int after, exint_value **scales);
 
+/* weights_only.c, for a layer with the role WEIGHTS */
+exint_status exint_round_weights_only(exint_rewriter *r, exint_node *node);
+
 /* tables.c */
 bool exint_is_head(const exint_calibrator *c, const exint_node *node);
 void exint_find_ties(exint_rewriter *r);

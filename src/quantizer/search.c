@@ -98,7 +98,7 @@ static exint_status count_needed(const exint_calibrator *c, const ranked_layer *
 
 /* Leaves the layer in float unless a cheaper precision is good enough. */
 static exint_status cheapen(const exint_calibrator *c, exint_site *layer, exint_precision usual, exint_error *error) {
-    bool may_widen = c->options.scheme == EXINT_SCHEME_STATIC && layer->role != EXINT_ROLE_TABLE;
+    bool may_widen = c->options.scheme == EXINT_SCHEME_STATIC && layer->role && layer->role < EXINT_ROLE_TABLE;
     for (int precision = usual; precision <= (may_widen ? EXINT_16_BITS : (int)usual); precision++) {
         bool is_enough;
         layer->precision = (exint_precision)precision;

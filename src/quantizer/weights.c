@@ -22,6 +22,9 @@ typedef struct {
     double *shifts; /* of each channel's mean result */
 } job;
 
+/* With 7 bits, the sum of two products with bytes fits int16. */
+static float largest_code(const exint_weight_scheme *how) { return how->has_7_bits ? 63 : INT8_MAX; }
+
 static float *read_row(const job *j, size_t channel, size_t thread) {
     float *row = j->rows + 2 * thread * j->depth;
     for (size_t o = 0, k = 0; o < j->outer; o++)
@@ -35,7 +38,7 @@ static void choose_scale(const void *data, size_t channel, size_t thread) {
     const float *row = read_row(j, channel, thread);
     float largest = 0;
     for (size_t k = 0; k < j->depth; k++) largest = fabsf(row[k]) > largest ? fabsf(row[k]) : largest;
-    double scale = fmax(largest / INT8_MAX, 1e-18); /* the product of two scales stays a normal float */
+    double scale = fmax(largest / largest_code(j->how), 1e-18); /* the product of two scales stays a normal float */
     if (j->bias && j->how->input_scale != 0)
         scale = fmax(scale, fabsf(j->bias[channel]) / (LARGEST_BIAS * j->how->input_scale));
     j->scales[channel] = (float)fmin(scale, FLT_MAX);
@@ -63,7 +66,7 @@ static void fit_block(const float *block, size_t count, float top, float *best_s
 
 /* Neighbouring pixels are alike, so errors that cancel within a window mostly cancel in the result. Of a window's
  * weights, those nearest to half way are rounded the other way until its errors add up to half a step at most. */
-static void balance(float *codes, const float *steps, size_t taps) {
+static void balance(float *codes, const float *steps, size_t taps, float largest) {
     float total = 0;
     for (size_t k = 0; k < taps; k++) total += codes[k] - steps[k];
     while (fabsf(total) > 0.5F) {
@@ -71,7 +74,7 @@ static void balance(float *codes, const float *steps, size_t taps) {
         size_t chosen = taps;
         for (size_t k = 0; k < taps; k++) {
             float error = sign * (codes[k] - steps[k]);
-            if (error > most && fabsf(codes[k] - sign) <= INT8_MAX) most = error, chosen = k;
+            if (error > most && fabsf(codes[k] - sign) <= largest) most = error, chosen = k;
         }
         if (chosen == taps) return;
         codes[chosen] -= sign;
@@ -94,10 +97,10 @@ static void round_channel(const void *data, size_t channel, size_t thread) {
             fit_block(steps + start, end - start, top, &j->scales[own], &j->zeros[own]);
         }
         float scale = j->scales[own], zero = (float)j->zeros[own];
-        float low = how->block ? -zero : -INT8_MAX, high = how->block ? top - zero : INT8_MAX;
+        float low = how->block ? -zero : -largest_code(how), high = how->block ? top - zero : largest_code(how);
         for (size_t k = start; k < end; k++) codes[k] = nearest(steps[k] /= scale, low, high);
         for (size_t k = start; k < end; k += j->taps) {
-            if (j->taps > 1) balance(codes + k, steps + k, j->taps);
+            if (j->taps > 1) balance(codes + k, steps + k, j->taps, high);
             float error = 0;
             for (size_t t = k; t < k + j->taps; t++) error += codes[t] - steps[t], codes[t] += zero;
             if (sums) shift += (double)(error * scale) * *sums++;

@@ -8,6 +8,7 @@ typedef struct {
     exint_type type; /* INT8, UINT8 (the same codes plus 128), or UINT4 */
     int axis;        /* of the output channels */
     bool per_tensor; /* for bytes */
+    bool has_7_bits; /* likewise */
     size_t block;    /* for UINT4, whose weights are a matrix */
 
     /* For a plain product. */

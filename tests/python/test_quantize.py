@@ -1,7 +1,6 @@
 import os
 import signal
 import threading
-import warnings
 
 import numpy as np
 import onnx
@@ -13,7 +12,6 @@ from floats import cnn, images, linear, node, parameters, parse, results, senten
 from graphs import run_peer
 
 NETWORKS = {"cnn": (cnn, images), "transformer": (transformer, sentences)}
-SCALED_GEMM = parse("(float[n,4] x) => (float[n,4] y)", "y = Gemm<alpha=2.0>(x, w)", w=(4, 4))
 
 
 @pytest.fixture
@@ -313,9 +311,7 @@ def test_unusual_layers(tmp_path, scheme, nodes):
         nought=0.0,
         slopes=(4, 1, 1),
     )
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", ".*stay float")
-        exint.quantize(model.SerializeToString(), tmp_path / "q.onnx", images(8), scheme=scheme)
+    exint.quantize(model.SerializeToString(), tmp_path / "q.onnx", images(8), scheme=scheme)
     quantized, feeds = onnx.load(tmp_path / "q.onnx"), images(2)
     least = 15 if scheme == "4bit" else 28
     assert least < quality(model, quantized, feeds) < 70
@@ -330,19 +326,6 @@ def test_samples_are_read_once_and_may_be_bare_arrays(quantize):
     assert (report.samples, report.measured_samples) == (40, 32)
     assert quantize(cnn(), (np.asfortranarray(x) for x in arrays))[0] == quantized
     assert quantize(cnn(), np.concatenate(arrays).astype(np.float64))[0] == quantized
-
-
-@pytest.mark.parametrize(("operator", "gates"), [("LSTM", 4), ("GRU", 3)])
-def test_a_recurrent_layer_stays_float_with_a_warning(quantize, operator, gates):
-    model = parse(
-        "(float[5,1,6] x) => (float[5,1,1,3] y)",
-        f"[memory] h = {operator}<hidden_size=2>(x, w, r) y = MatMul(h, last)",
-        w=(1, 2 * gates, 6),
-        r=(1, 2 * gates, 2),
-        last=(2, 3),
-    )
-    with pytest.warns(UserWarning, match=f"1 product.s. stay float.*{operator} 'memory'"):
-        quantize(model, images(4, shape=(5, 1, 6)))
 
 
 def test_a_tensor_of_zeros_gets_a_warning(quantize):
@@ -369,7 +352,6 @@ def test_a_tensor_of_zeros_gets_a_warning(quantize):
         (cnn(), images(1), {"scheme": "dynamic", "activations": "int16"}, "static scheme only"),
         (cnn(), images(1), {"scheme": "4bit", "block_size": 24}, "block size is 24"),
         (linear(np.eye(4)), np.full((1, 4), np.inf), {"scheme": "4bit", "min_sqnr": 40}, "needs finite floats"),
-        (SCALED_GEMM, [], {"scheme": "dynamic"}, "only the static scheme takes"),
         (linear(np.full((2, 4), np.nan)), [], {"scheme": "dynamic"}, "Gemm 'fc': its weights are infinite or NaN"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

@@ -1,0 +1,23 @@
+/* Bringing products to a plain form: float32 rows times a constant matrix. The schemes then need to know no other.
+ * No rewrite depends on the ranks of computed tensors, which a graph does not have. */
+#ifndef EXINT_QUANTIZER_FORMS_H
+#define EXINT_QUANTIZER_FORMS_H
+
+#include "quantizer/sketch.h"
+
+/* halves.c: if the graph has products of float16 or bfloat16, it computes in float32 throughout from now on. Its inputs
+ * and outputs keep their types. */
+exint_status exint_widen_graph(exint_pass *pass);
+
+/* Rewrites the node, if it is a product of another form and has a plain one. The static scheme takes more as it is:
+ * stacked weights, any Gemm whose weights come second, and products without weights. */
+exint_status exint_make_plain(exint_pass *pass, exint_node *node, bool is_static);
+
+/* As MatMul(x, weights), where the second is a constant with elements. */
+exint_value *exint_sketch_product(exint_sketch *s, exint_value *x, exint_value *weights, bool keeps_stacks);
+
+/* einsum_form.c, attention_form.c */
+exint_status exint_make_einsum_plain(exint_sketch *s, bool keeps_stacks);
+exint_status exint_make_attention_plain(exint_sketch *s);
+
+#endif
