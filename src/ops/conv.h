@@ -17,10 +17,11 @@ typedef enum {
     EXINT_CONV_DEPTHWISE,
     EXINT_CONV_WINOGRAD2,
     EXINT_CONV_WINOGRAD4,
+    EXINT_CONV_GROUPED,
     EXINT_CONV_ALGORITHM_COUNT
 } exint_conv_algorithm;
 
-/* "auto", "direct", "split", "depthwise", "winograd2" or "winograd4". */
+/* Its name above in lower case, such as "winograd2". */
 const char *exint_conv_algorithm_name(exint_conv_algorithm algorithm);
 
 /* How to run a convolution. All zeros leaves everything to the cost model. No choice changes an integer result. */

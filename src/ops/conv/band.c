@@ -1,6 +1,6 @@
 #include "ops/conv/band.h"
 
-#include "ops/gemm/partition.h"
+#include "ops/gemm/gemm.h"
 
 #include <string.h>
 
@@ -40,6 +40,16 @@ exint_pixel_block exint_block_at(const exint_window *window, const exint_grid *g
         .image = images.first, .images = images.count, .y = y.first, .height = y.count, .x = x.first, .width = x.count};
 }
 
+size_t exint_list_windows(const exint_pixel_block *block, const exint_strides *strides, const uint8_t *corner,
+                          const uint8_t **starts) {
+    const uint8_t **next = starts;
+    for (size_t image = 0; image < block->images; image++)
+        for (size_t y = 0; y < block->height; y++, next += block->width)
+            exint_list_rows(block->width, corner + image * strides->image + y * strides->line,
+                            (ptrdiff_t)strides->pixel, next);
+    return (size_t)(next - starts);
+}
+
 exint_band exint_lay_out_band(const exint_window *window, const exint_pixel_block *largest, size_t pixel_bytes) {
     const exint_axis *y = &window->y, *x = &window->x;
     exint_band b = {.pixel_bytes = pixel_bytes,
@@ -60,17 +70,24 @@ exint_band exint_lay_out_band(const exint_window *window, const exint_pixel_bloc
     return b;
 }
 
+static void pad(const exint_band_source *source, size_t count, size_t pixel, uint8_t *to) {
+    if (source->paddings)
+        source->kernels->gather(count, pixel, source->paddings, 0, source->flip, to);
+    else
+        memset(to, source->padding, count * pixel);
+}
+
 /* `line` is the input's, or NULL for one in the padding. */
 static void fill_columns(const exint_axis *x, const exint_pixel_block *block, const exint_band_source *source,
                          const uint8_t *line, size_t pixel, uint8_t *to) {
     ptrdiff_t left = exint_axis_input(x, block->x, 0);
     size_t columns = exint_axis_span(x, block->width), inside = exint_clamp_size(-left, columns);
     size_t outside = line ? exint_clamp_size((ptrdiff_t)x->input - left, columns) : inside;
-    memset(to, source->padding, inside * pixel);
+    pad(source, inside, pixel, to);
     if (inside < outside)
         source->kernels->gather(outside - inside, pixel, line + (size_t)(left + (ptrdiff_t)inside) * source->pitch,
                                 source->pitch, source->flip, to + inside * pixel);
-    memset(to + outside * pixel, source->padding, (columns - outside) * pixel);
+    pad(source, columns - outside, pixel, to + outside * pixel);
 }
 
 static void fill_windows(const exint_axis *x, const exint_pixel_block *block, const exint_band_source *source,
@@ -81,7 +98,7 @@ static void fill_windows(const exint_axis *x, const exint_pixel_block *block, co
             if (line && column < x->input)
                 source->kernels->gather(1, pixel, line + column * source->pitch, source->pitch, source->flip, to);
             else
-                memset(to, source->padding, pixel);
+                pad(source, 1, pixel, to);
         }
 }
 

@@ -23,11 +23,19 @@ typedef struct {
 exint_grid exint_cut_output(const exint_window *window, size_t pixels, size_t granule, size_t threads);
 exint_pixel_block exint_block_at(const exint_window *window, const exint_grid *grid, size_t index);
 
+static inline size_t exint_first_pixel(const exint_window *window, const exint_pixel_block *block) {
+    return (block->image * window->y.output + block->y) * window->x.output + block->x;
+}
+
 /* Distances in bytes, in a band or in the input itself. */
 typedef struct {
     size_t image, line, pixel; /* between the windows of neighbouring outputs */
     size_t tap_y, tap_x;       /* between the taps of a window */
 } exint_strides;
+
+/* Lists where the block's windows start, given the first, and returns their count. */
+size_t exint_list_windows(const exint_pixel_block *block, const exint_strides *strides, const uint8_t *corner,
+                          const uint8_t **starts);
 
 typedef struct {
     size_t pixel_bytes, line_bytes, lines; /* lines: for each image */
@@ -44,6 +52,7 @@ typedef struct {
     const uint8_t *data;
     size_t pitch;
     uint8_t flip, padding;
+    const uint8_t *paddings; /* NULL, or a whole pixel of padding, which is yet to be xor'ed */
     const exint_codes_kernels *kernels;
 } exint_band_source;
 

@@ -12,6 +12,7 @@ typedef enum {
     EXINT_PANELS_BY_LINE, /* for the direct algorithm, with each line of the window as a segment */
     EXINT_PANELS_BY_TAP,  /* the same with each tap as one */
     EXINT_PANELS_OF_PROJECTION,
+    EXINT_PANELS_OF_GROUPS,
     EXINT_STACKS_OF_BYTES,
     EXINT_STACKS_OF_WORDS,
     EXINT_WINOGRAD_PACKINGS, /* and on: one for each of 2 tile sizes and 5 reaches */

@@ -72,6 +72,47 @@ CHECK(depthwise_convolutions, 280) {
     check_that(check_random_data(t, &c) >> EXINT_CONV_DEPTHWISE & 1, "depthwise did not apply");
 }
 
+/* Codes for which a shortcut would go wrong: all the zero point, none of them that, or lone ones at the top. */
+static void fill_with_worst_codes(conv_case *c, size_t which) {
+    const exint_window *w = &c->problem.window;
+    const exint_type type = c->problem.input_type;
+    const int32_t zero = c->epilogue.input_zero, top = check_highest(type);
+    const size_t pixels = w->batch * w->y.input * w->x.input;
+    for (size_t i = 0; pixels > 0 && i < (pixels - 1) * w->input_pitch + c->weights.groups * c->weights.inputs; i++) {
+        int32_t other = (int32_t)check_between(check_lowest(type), top - 1);
+        const int32_t codes[] = {zero, other + (other >= zero), check_one_in(50) ? top : zero};
+        check_set(type, (void *)c->io.input, i, codes[which]);
+    }
+}
+
+/* Half of the cases on codes get the worst ones. */
+static void check_with_any_codes(const check *t, conv_case *c, exint_conv_algorithm algorithm) {
+    check_fill input_fill = random_fill();
+    fill_conv_case(c, input_fill, random_fill());
+    if (c->problem.input_type != EXINT_FLOAT32 && check_one_in(2)) fill_with_worst_codes(c, check_size(0, 2));
+    check_that(check_algorithms(t, c) >> algorithm & 1, "%s did not apply", exint_conv_algorithm_name(algorithm));
+}
+
+CHECK(grouped_convolutions, 200) {
+    static const size_t usual[] = {2, 4, 8, 16, 24, 32, 48};
+    conv_case c = random_geometry(check_one_in(10) ? 20 : 5, check_one_in(10) ? 40 : 8);
+    size_t outputs = t->index % 2 ? usual[t->index / 2 % EXINT_COUNT(usual)] : check_size(1, 13);
+    c.weights.inputs = check_one_in(2) && outputs > 1 ? outputs : check_size(outputs > 1 ? 1 : 2, 9);
+    c.weights.groups = check_size(2, 2 + 140 / exint_max(outputs, c.weights.inputs));
+    c.weights.outputs = c.weights.groups * outputs;
+    check_with_any_codes(t, &c, EXINT_CONV_GROUPED);
+}
+
+/* Groups that share a lane must not see each other's infinities. */
+CHECK(groups_stay_apart, 12) {
+    conv_case c = square_case(EXINT_FLOAT32, 3, 1, t->index % 3 + 2, 7 * (t->index / 3 + 1));
+    c.weights.groups = 7;
+    fill_conv_case(&c, CHECK_RANDOM, CHECK_RANDOM);
+    c.epilogue = exint_plain_epilogue(EXINT_FLOAT32);
+    ((float *)c.io.input)[check_size(0, 7 * c.weights.inputs - 1)] = INFINITY;
+    check_algorithms(t, &c);
+}
+
 /* Enough work for several threads, in fewer rows than there are threads. */
 CHECK(depthwise_by_channels, 28) {
     size_t channels = check_size(400, 900);
