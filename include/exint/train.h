@@ -46,6 +46,12 @@ typedef struct {
 typedef struct {
     size_t size;
     exint_train_product fwd, dlhs, drhs;
+
+    /* 0, or how many neighbours along a forward contraction's sum share a scale: a power of two from 16 to 1024. The
+     * product is then MatMulNBits, with accuracy_level 4 if its left operand is quantized. It runs on the CPU, and has
+     * no batch axes. Only the right operand's codes can be stored, with steps as [group][column]; a backward call reads
+     * values. Convolutions have no groups of this kind. */
+    int group_size;
 } exint_train_config;
 
 EXINT_API exint_train_format exint_train_format_make(int bits);
@@ -106,12 +112,14 @@ EXINT_API exint_status exint_train_dot_gradients(exint_context *context, const e
                                                  exint_error *error);
 
 /* A cross-correlation of lhs[N, H, W, C] with rhs[Y, X, C / groups, K], into output[N, Ho, Wo, K]. By default each
- * image has a scale, and each output channel. */
+ * image has a scale, and each output channel. Volumes have one more axis each: lhs[N, D, H, W, C], rhs[Z, Y, X, ...].
+ */
 typedef struct {
     size_t size;
     int stride[2], lhs_dilation[2], rhs_dilation[2]; /* down, across; 0: 1 */
     int padding[4];                                  /* top, left, bottom, right; a negative one crops */
     int groups;                                      /* 0: 1 */
+    int depth_stride, depth_lhs_dilation, depth_rhs_dilation, depth_padding[2]; /* the same, for volumes only */
 } exint_train_window;
 
 EXINT_API exint_status exint_train_conv(exint_context *context, const exint_train_product *product,

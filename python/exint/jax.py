@@ -11,13 +11,14 @@ from jax.experimental.buffer_callback import buffer_callback
 
 from ._arrays import Array, dtype_of
 from ._operands import FLOATS, shared_context, type_code
-from .errors import InvalidError
+from .errors import InvalidError, UnsupportedError
 from .train._arrays import Side, call
-from .train._config import DotGeneral, Flat, Format, expect
-from .train._geometry import DOT, DOT_GRADIENTS, Geometry, contraction, needs_of, shapes_of
-from .train._stored import Freezer, QTensor, QuantMode, no_gradients
+from .train._config import PRODUCT_LENGTH, DotGeneral, DotGeneralRaw, Flat, Format, expect
+from .train._geometry import CONV, DOT, Geometry, contraction, flat_for_window, needs_of, shapes_of, window
+from .train._spellings import also_takes
+from .train._stored import Freezer, QTensor, QuantMode, no_gradients, shared_freezer
 
-__all__ = ["dot_general"]
+__all__ = ["conv_general_dilated", "dot_general"]
 
 _Tensors = dict[tuple[int, str], Any]  # by side and field; the output is side 2's values
 _OUTPUT = 2, "values"
@@ -90,16 +91,17 @@ class _Product:
     """One call's settings."""
 
     def __init__(
-        self, flat: Flat, geometry: Geometry, operands: Sequence[Any], dtype: Any, threads: int | None
+        self, function: int, flat: Flat, geometry: Geometry, operands: Sequence[Any], dtype: Any, threads: int | None
     ) -> None:
-        self.flat, self.geometry, self.threads = flat, geometry, threads
+        self.function, self.flat, self.geometry, self.threads = function, flat, geometry, threads
         self.operands = [jax.ShapeDtypeStruct(operand.shape, operand.dtype) for operand in operands]
-        self.shapes = shapes_of(DOT, flat, geometry, operands[0].shape, operands[1].shape)
+        self.shapes = shapes_of(function, flat, geometry, operands[0].shape, operands[1].shape)
         self.output = jax.ShapeDtypeStruct(tuple(self.shapes.output), dtype)
 
     def _call(self, function: int, wanted: _Tensors, given: _Tensors, key: jax.Array | None) -> _Tensors:
         if key is None:
-            is_noisy = any(Format(self.flat, i).has_noise for i in (range(2) if function == DOT else range(2, 6)))
+            formats = range(2) if function == self.function else range(2, len(self.flat) // PRODUCT_LENGTH * 2)
+            is_noisy = any(Format(self.flat, i).has_noise for i in formats)
             data = [array for (_, field), array in given.items() if field != "codes"] if is_noisy else []
             key = sum(map(_key_from, data), jnp.zeros(2, jnp.uint32))
         return _call_back(
@@ -113,11 +115,11 @@ class _Product:
                 self.operands[i].shape, dtype_of(Format(self.flat, i).codes_type())
             )
             wanted[i, "steps"] = jax.ShapeDtypeStruct(tuple(self.shapes.steps[i]), np.float32)
-        return self._call(DOT, wanted, given, key)
+        return self._call(self.function, wanted, given, key)
 
     def backward(self, saved: _Tensors, key: jax.Array | None, gradient: jax.Array) -> _Tensors:
         wanted = {(i, "gradient"): operand for i, operand in enumerate(self.operands)}
-        results = self._call(DOT_GRADIENTS, wanted, saved | {_OUTPUT: gradient}, key)
+        results = self._call(self.function + 1, wanted, saved | {_OUTPUT: gradient}, key)
         return {(i, "values"): results[i, "gradient"] for i in range(2)}
 
 
@@ -131,7 +133,7 @@ def _multiply_and_save(
 ) -> tuple[_Tensors, Any]:
     if any(field == "codes" for _, field in given):
         raise no_gradients()
-    needs = needs_of(DOT, product.flat, [True, True])
+    needs = needs_of(product.function, product.flat, [True, True])
     results = product.forward(given, key, [keeps[i] or needs[i].codes for i in range(2)])
     saved = {name: array for name, array in given.items() if needs[name[0]].values}
     saved |= {name: array for name, array in results.items() if name != _OUTPUT and needs[name[0]].codes}
@@ -147,6 +149,34 @@ def _find_gradients(
 _multiply.defvjp(_multiply_and_save, _find_gradients)
 
 
+def _output_type(operands: Sequence[jax.Array], preferred: Any) -> Any:
+    dtype = jnp.result_type(*operands) if preferred is None else preferred
+    for name, given_type in ("lhs", operands[0].dtype), ("rhs", operands[1].dtype), ("the output", dtype):
+        type_code(given_type, name, FLOATS)
+    return dtype
+
+
+def _run(product: _Product, fwd: DotGeneralRaw, operands: Sequence[jax.Array], key: jax.Array | None) -> jax.Array:
+    hooks = fwd.lhs.preprocess, fwd.rhs.preprocess
+    stored = [hook(None) if hook else None for hook in hooks]
+    given: _Tensors = {}
+    for i, q in enumerate(stored):
+        given |= {(i, "codes"): q.codes, (i, "steps"): q.steps} if q else {(i, "values"): operands[i]}
+    keeps = tuple(bool(hook and not q) for hook, q in zip(hooks, stored, strict=True))
+    results = _multiply(product, keeps, given, None if key is None else jax.random.bits(key, (2,), jnp.uint32))
+    for i, hook in enumerate(hooks):
+        if isinstance(hook, Freezer) and keeps[i] and isinstance(results[i, "codes"], jax.core.Tracer):
+            if hook.mode is QuantMode.CONVERT:
+                raise InvalidError("a Freezer cannot store codes under jit, grad or vmap: convert without them")
+            if hook.mode is QuantMode.SERVE:
+                raise shared_freezer()
+        if hook and keeps[i]:
+            hook(QTensor(results[i, "codes"], results[i, "steps"], Format(product.flat, i).fraction()))
+    output: jax.Array = results[_OUTPUT]
+    return output
+
+
+@also_takes(cfg="config")
 def dot_general(
     config: DotGeneral, key: jax.Array | None = None, *, threads: int | None = None
 ) -> Callable[..., jax.Array]:
@@ -164,29 +194,59 @@ def dot_general(
         out_sharding: Any = None,
     ) -> jax.Array:
         operands, flat = [jnp.asarray(lhs), jnp.asarray(rhs)], config._flat()
-        dtype = jnp.result_type(*operands) if preferred_element_type is None else preferred_element_type
-        for name, given_type in ("lhs", operands[0].dtype), ("rhs", operands[1].dtype), ("the output", dtype):
-            type_code(given_type, name, FLOATS)
+        dtype = _output_type(operands, preferred_element_type)
         # This reports wrong shapes now, and not from inside a running program.
         jax.eval_shape(lambda a, b: jax.lax.dot_general(a, b.astype(a.dtype), dimension_numbers), *operands)
-        product = _Product(
-            flat, contraction(dimension_numbers, operands[0].ndim, operands[1].ndim), operands, dtype, threads
-        )
-
-        hooks = config.fwd.lhs.preprocess, config.fwd.rhs.preprocess
-        stored = [hook(None) if hook else None for hook in hooks]
-        given: _Tensors = {}
-        for i, q in enumerate(stored):
-            given |= {(i, "codes"): q.codes, (i, "steps"): q.steps} if q else {(i, "values"): operands[i]}
-        keeps = tuple(bool(hook and not q) for hook, q in zip(hooks, stored, strict=True))
-        results = _multiply(product, keeps, given, None if key is None else jax.random.bits(key, (2,), jnp.uint32))
-        for i, hook in enumerate(hooks):
-            is_stored = isinstance(hook, Freezer) and hook.mode is QuantMode.CONVERT
-            if is_stored and isinstance(results[i, "codes"], jax.core.Tracer):
-                raise InvalidError("a Freezer cannot store codes under jit, grad or vmap: convert without them")
-            if hook and keeps[i]:
-                hook(QTensor(results[i, "codes"], results[i, "steps"], Format(flat, i).fraction()))
-        output: jax.Array = results[_OUTPUT]
-        return output
+        geometry = contraction(dimension_numbers, operands[0].ndim, operands[1].ndim)
+        return _run(_Product(DOT, flat, geometry, operands, dtype, threads), config.fwd, operands, key)
 
     return quantized_dot_general
+
+
+@also_takes(cfg="config")
+def conv_general_dilated(
+    config: DotGeneralRaw | DotGeneral, key: jax.Array | None = None, *, threads: int | None = None
+) -> Callable[..., jax.Array]:
+    """A quantized stand-in for `jax.lax.conv_general_dilated`, as for Flax's `conv_general_dilated=`.
+
+    Gradients are found by a DotGeneral's `dlhs` and `drhs`, or in float for a DotGeneralRaw.
+    Whatever the layout, `calib_shared_axes` counts axes as in lhs[N, spatial..., C] and rhs[spatial..., C, K].
+    """
+    expect(config, "config", DotGeneralRaw, DotGeneral)
+    fwd = config.fwd if isinstance(config, DotGeneral) else config
+    config.__post_init__()
+
+    def quantized_conv_general_dilated(
+        lhs: Any,
+        rhs: Any,
+        window_strides: Sequence[int],
+        padding: Any,
+        lhs_dilation: Sequence[int] | None = None,
+        rhs_dilation: Sequence[int] | None = None,
+        dimension_numbers: Any = None,
+        feature_group_count: int = 1,
+        batch_group_count: int = 1,
+        precision: Any = None,
+        preferred_element_type: Any = None,
+        *,
+        out_sharding: Any = None,
+    ) -> jax.Array:
+        x, w = jnp.asarray(lhs), jnp.asarray(rhs)
+        dtype, flat = _output_type([x, w], preferred_element_type), flat_for_window(config, x.ndim, w.ndim)
+        if batch_group_count != 1:
+            raise UnsupportedError(f"batch_group_count is {batch_group_count}; exint supports only 1")
+        numbers = jax.lax.conv_dimension_numbers(x.shape, w.shape, dimension_numbers)
+        options = window_strides, padding, lhs_dilation, rhs_dilation, numbers, feature_group_count
+        jax.eval_shape(lambda a, b: jax.lax.conv_general_dilated(a, b.astype(a.dtype), *options), x, w)
+
+        images, kernel, output = numbers  # each names its batch or outputs, its channels, and then its spatial axes
+        x, w = x.transpose(images[0], *images[2:], images[1]), w.transpose(*kernel[2:], kernel[1], kernel[0])
+        dilations = [1 if each is None else tuple(each) for each in (lhs_dilation, rhs_dilation)]
+        geometry = window(
+            x.shape[1:-1], w.shape[:-2], tuple(window_strides), padding, dilations[0], dilations[1], feature_group_count
+        )
+        operands = [x[:, None], w[None]] if x.ndim == 3 else [x, w]
+        y = _run(_Product(CONV, flat, geometry, operands, dtype, threads), fwd, operands, key)
+        return (y[:, 0] if x.ndim == 3 else y).transpose(np.argsort([output[0], *output[2:], output[1]]))
+
+    return quantized_conv_general_dilated

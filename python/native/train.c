@@ -1,7 +1,7 @@
 /* Training. A format, product or configuration travels as a flat list of numbers, in the order of `move_format`. */
 #include "native.h"
 
-enum { FORMAT_NUMBERS = 14, PRODUCT_NUMBERS = 2 * FORMAT_NUMBERS + 2, CONFIG_NUMBERS = 3 * PRODUCT_NUMBERS };
+enum { FORMAT_NUMBERS = 14, PRODUCT_NUMBERS = 2 * FORMAT_NUMBERS + 2, CONFIG_NUMBERS = 3 * PRODUCT_NUMBERS + 1 };
 
 typedef struct {
     double numbers[CONFIG_NUMBERS];
@@ -34,6 +34,7 @@ static void move_config(flat *f, exint_train_config *config) {
         MOVE(f, products[i]->accumulator, exint_type);
         MOVE(f, products[i]->shards, int);
     }
+    MOVE(f, config->group_size, int);
 }
 
 typedef struct {
@@ -107,6 +108,9 @@ static exint_train_window window_from(const double *n) {
     exint_train_window w = {sizeof w, .groups = (int)n[10]};
     int *pairs[] = {w.stride, w.lhs_dilation, w.rhs_dilation, w.padding, w.padding + 2};
     for (size_t i = 0; i < 10; i++) pairs[i / 2][i % 2] = (int)n[i];
+    int *depth[] = {&w.depth_stride, &w.depth_lhs_dilation, &w.depth_rhs_dilation, w.depth_padding,
+                    w.depth_padding + 1};
+    for (size_t i = 0; i < 5; i++) *depth[i] = (int)n[11 + i];
     return w;
 }
 

@@ -3,7 +3,10 @@
 #include "base/float_mode.h"
 #include "base/limits.h"
 #include "base/size.h"
+#include "train/backend.h"
 #include "train/dot.h"
+#include "train/groups.h"
+#include "train/volume.h"
 
 /* Axes outside the mask are outer ones, and the others go to the depth unless they have a role already. */
 static void add_other_axes(exint_roles *roles, int rank, uint32_t mask, bool as_depth) {
@@ -93,7 +96,7 @@ static exint_status check_saved(const exint_checked_call *call, const exint_trai
     const exint_side *saved = &call->tensors.sides[1 - index];
     const char *name = index ? "drhs" : "dlhs";
     if (call->tensors.sides[index].gradient.rank == 0) return EXINT_OK;
-    bool takes_codes = product->rhs.use_fwd_quant == EXINT_YES;
+    bool takes_codes = product->rhs.use_fwd_quant == EXINT_YES && !call->group_size;
     if ((takes_codes ? saved->codes : saved->values).rank == 0)
         return exint_fail(error, EXINT_INVALID, "%s needs the %s of %s", name, takes_codes ? "codes" : "values",
                           exint_side_name(1 - index));
@@ -113,6 +116,15 @@ static exint_status check_gradient(const exint_checked_call *call, const exint_t
                       index ? "drhs" : "dlhs", length, shards);
 }
 
+static exint_status check_grouped(const exint_work *work, const exint_checked_call *call) {
+    const exint_side *lhs = &call->tensors.sides[0];
+    const char *lacks = exint_backend_of(work)                     ? "runs only on the CPU"
+                        : lhs->roles.groups[EXINT_BATCH].count > 0 ? "has no batch axes"
+                        : lhs->codes.rank > 0                      ? "stores no codes of lhs"
+                                                                   : NULL;
+    return lacks ? exint_fail(work->error, EXINT_UNSUPPORTED, "a product with a group_size %s", lacks) : EXINT_OK;
+}
+
 static exint_status dot(exint_work *work, const exint_train_config *given_config, const exint_train_axes *given_axes,
                         const exint_train_call *given, bool is_backward) {
     exint_error *error = work->error;
@@ -122,26 +134,35 @@ static exint_status dot(exint_work *work, const exint_train_config *given_config
     EXINT_TRY(exint_read_sized(given_config, &config, sizeof config, "exint_train_config", error));
     if (!given_axes) return exint_fail(error, EXINT_INVALID, "axes is NULL");
     EXINT_TRY(exint_read_sized(given_axes, &axes, sizeof axes, "exint_train_axes", error));
-    exint_checked_call call = {.formats = {&config.fwd.lhs, &config.fwd.rhs}, .is_backward = is_backward};
+    exint_checked_call call = {.formats = {&config.fwd.lhs, &config.fwd.rhs},
+                               .group_size = (size_t)config.group_size,
+                               .is_backward = is_backward};
     EXINT_TRY(exint_read_train_call(work, given, &call));
     for (size_t i = 0; i < 2; i++) EXINT_TRY(name_axes(&axes, i, &call, error));
+    if (call.group_size) EXINT_TRY(check_grouped(work, &call));
     EXINT_TRY(check_contraction(&call, error));
-    if (!is_backward) return exint_dot_forward(work, &config, &call.tensors);
+    if (!is_backward)
+        return (call.group_size ? exint_grouped_forward : exint_dot_forward)(work, &config, &call.tensors);
     for (size_t i = 0; i < 2; i++) EXINT_TRY(check_gradient(&call, &config, i, error));
-    return exint_dot_backward(work, &config, &call.tensors);
+    return (call.group_size ? exint_grouped_backward : exint_dot_backward)(work, &config, &call.tensors);
 }
 
-static exint_status read_spread_axis(const exint_train_window *w, int i, size_t input, size_t kernel,
-                                     exint_spread_axis *spread, exint_error *error) {
-    const int sizes[] = {w->stride[i], w->lhs_dilation[i], w->rhs_dilation[i]};
+/* One spatial axis of an exint_train_window. */
+typedef struct {
+    int sizes[3], before, after;
+} window_axis;
+
+static exint_status read_spread_axis(window_axis given, size_t input, size_t kernel, exint_spread_axis *spread,
+                                     exint_error *error) {
+    const int *sizes = given.sizes;
     static const char *const names[] = {"stride", "lhs_dilation", "rhs_dilation"};
-    size_t read[EXINT_COUNT(sizes)];
-    for (size_t j = 0; j < EXINT_COUNT(sizes); j++) {
+    size_t read[EXINT_COUNT(names)];
+    for (size_t j = 0; j < EXINT_COUNT(names); j++) {
         if (sizes[j] < 0 || sizes[j] > EXINT_MAX_WINDOW)
             return exint_fail(error, EXINT_INVALID, "%s is %d; expected 1 to %d", names[j], sizes[j], EXINT_MAX_WINDOW);
         read[j] = exint_max((size_t)sizes[j], 1);
     }
-    ptrdiff_t before = w->padding[i], after = w->padding[2 + i];
+    ptrdiff_t before = given.before, after = given.after;
     if (kernel < 1 || kernel > EXINT_MAX_WINDOW || before > EXINT_MAX_WINDOW || after > EXINT_MAX_WINDOW ||
         input > INT32_MAX)
         return exint_fail(error, EXINT_INVALID, "a kernel must have 1 to %d taps along an axis, and no more padding",
@@ -157,19 +178,31 @@ static exint_status read_spread_axis(const exint_train_window *w, int i, size_t 
 }
 
 static exint_status read_geometry(const exint_train_window *given, const exint_checked_call *call,
-                                  exint_train_geometry *geometry, exint_error *error) {
+                                  exint_spread_axis *depth, exint_train_geometry *geometry, exint_error *error) {
     exint_train_window w;
     EXINT_TRY(exint_read_sized(given, &w, sizeof w, "exint_train_window", error));
     const size_t *x = exint_shape_of_side(&call->tensors.sides[0])->shape;
     const size_t *kernel = exint_shape_of_side(&call->tensors.sides[1])->shape;
+    const int rank = call->ranks[0];
+    size_t shape[] = {x[0], 0, 0, 0, 0}, *planes = shape + rank - 4;
+    if (rank == 5) { /* what is left then lies as for images */
+        window_axis along = {
+            {w.depth_stride, w.depth_lhs_dilation, w.depth_rhs_dilation}, w.depth_padding[0], w.depth_padding[1]};
+        EXINT_TRY(read_spread_axis(along, *++x, *kernel++, depth, error));
+        shape[1] = depth->axis.output;
+    }
     size_t groups = geometry->groups = w.groups == 0 ? 1 : (size_t)w.groups;
     if (w.groups < 0 || x[3] % groups != 0 || x[3] / groups != kernel[2] || kernel[3] % groups != 0)
         return exint_fail(error, EXINT_INVALID,
                           "lhs has %zu channels, which does not fit %d group(s) of a kernel from %zu channels to %zu",
                           x[3], (int)groups, kernel[2], kernel[3]);
-    for (int i = 0; i < 2; i++) EXINT_TRY(read_spread_axis(&w, i, x[1 + i], kernel[i], &geometry->axes[i], error));
-    const size_t shape[] = {x[0], geometry->axes[0].axis.output, geometry->axes[1].axis.output, kernel[3]};
-    return exint_check_train_shapes(call, 4, shape, kernel[3], error);
+    for (int i = 0; i < 2; i++) {
+        window_axis along = {{w.stride[i], w.lhs_dilation[i], w.rhs_dilation[i]}, w.padding[i], w.padding[2 + i]};
+        EXINT_TRY(read_spread_axis(along, x[1 + i], kernel[i], &geometry->axes[i], error));
+        planes[1 + i] = geometry->axes[i].axis.output;
+    }
+    planes[3] = kernel[3];
+    return exint_check_train_shapes(call, rank, shape, kernel[3], error);
 }
 
 /* A backward product in float takes the other side as the forward pass had it, and so may have to quantize it again. */
@@ -185,17 +218,19 @@ static exint_status check_conv_gradient(const exint_checked_call *call, const ex
 
 static exint_status convolve(exint_work *work, const exint_train_config *config, const exint_train_window *window,
                              const exint_train_call *given, bool is_backward) {
-    static const uint32_t summed_axes[] = {0xE, 0x7};
     const exint_train_product *product = &config->fwd;
     exint_error *error = work->error;
     if (exint_type_size(product->accumulator) == 2)
         return exint_fail(error, EXINT_UNSUPPORTED, "a convolution has no accumulator of 16 bits");
     exint_checked_call call = {.formats = {&product->lhs, &product->rhs}, .is_backward = is_backward};
     EXINT_TRY(exint_read_train_call(work, given, &call));
+    const int rank = call.ranks[0] == 5 ? 5 : 4;
+    const uint32_t summed_axes[] = {(1U << rank) - 2, (1U << (rank - 1)) - 1};
     for (size_t i = 0; i < 2; i++) {
         const exint_train_format *format = call.formats[i];
-        if (call.ranks[i] != 4)
-            return exint_fail(error, EXINT_INVALID, "%s has %d axes; expected 4", exint_side_name(i), call.ranks[i]);
+        if (call.ranks[i] != rank)
+            return exint_fail(error, EXINT_INVALID, "%s has %d axes; expected %d", exint_side_name(i), call.ranks[i],
+                              rank);
         if (format->has_shared_axes && summed_axes[i] & ~format->shared_axes && !product->lhs.use_fake_quant)
             return exint_fail(error, EXINT_INVALID,
                               "%s.calib_shared_axes leaves out an axis that is summed over, which needs use_fake_quant",
@@ -204,7 +239,11 @@ static exint_status convolve(exint_work *work, const exint_train_config *config,
         EXINT_TRY(share_axes(&call, i, summed_axes[i], error));
     }
     exint_train_geometry geometry;
-    EXINT_TRY(read_geometry(window, &call, &geometry, error));
+    exint_spread_axis depth;
+    EXINT_TRY(read_geometry(window, &call, &depth, &geometry, error));
+    if (rank == 5)
+        return is_backward ? exint_volume_backward(work, config, &depth, &geometry, &call.tensors)
+                           : exint_volume_forward(work, product, &depth, &geometry, &call.tensors);
     return is_backward ? exint_conv_backward(work, config, &geometry, &call.tensors)
                        : exint_conv_forward(work, product, &geometry, &call.tensors);
 }

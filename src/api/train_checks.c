@@ -108,6 +108,9 @@ exint_status exint_check_train_shapes(const exint_checked_call *call, int rank, 
         const exint_side *side = &t->sides[i];
         size_t count = exint_axes_size(exint_shape_of_side(side), &side->roles.groups[EXINT_BATCH]) *
                        exint_axes_size(exint_shape_of_side(side), &side->roles.groups[EXINT_OUTER]);
+        if (call->group_size)
+            count *= exint_divide_up(exint_axes_size(exint_shape_of_side(side), &side->roles.groups[EXINT_DEPTH]),
+                                     call->group_size);
         if (side->steps.rank > 0 && side->steps.rows * side->steps.length != count)
             return exint_fail(error, EXINT_INVALID, "%s.steps has %zu elements; expected %zu", exint_side_name(i),
                               side->steps.rows * side->steps.length, count);

@@ -11,6 +11,7 @@ typedef struct {
     exint_train_tensors tensors;
     const exint_train_format *formats[2]; /* the forward ones; the second may be NULL */
     int ranks[2];                         /* as given, and so perhaps 0 */
+    size_t group_size;                    /* 0, or how many of the summed elements share a scale */
     bool is_backward, has_seed;
 } exint_checked_call;
 

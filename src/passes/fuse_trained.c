@@ -96,6 +96,7 @@ exint_status exint_fuse_trained(exint_pass *pass, exint_node *node) {
     if (!product || exint_input(product, 2) || exint_input(product, 3) ||
         !exint_goes_by_channel(product, &node->inputs[1]))
         return EXINT_OK;
+    if (exint_constant_input(product, 1)->shape.rank > 4) return EXINT_OK; /* a volume is unfolded as codes */
     exint_scheme scheme = {0};
     const exint_node *scaled = match_rounding(product->inputs, &scheme.limit);
     const exint_operand *step = scaled ? before_guard(product, scaled->inputs, &by_rows->inputs[1]) : NULL;

@@ -24,17 +24,17 @@ typedef struct {
 } preset;
 
 static exint_status make(preset p, exint_train_config *config, exint_error *error) {
-    if (!config || config->size < sizeof *config)
+    if (!config || config->size < offsetof(exint_train_config, group_size))
         return exint_fail(error, EXINT_INVALID, "set config->size to sizeof(exint_train_config) first");
     exint_train_config made = {config->size, exint_train_product_make(p.lhs_bits, p.rhs_bits),
                                exint_train_product_make(p.dlhs_bits, p.dlhs_bits),
-                               exint_train_product_make(p.drhs_bits, p.drhs_bits)};
+                               exint_train_product_make(p.drhs_bits, p.drhs_bits), .group_size = 0};
     made.dlhs.rhs.use_fwd_quant = p.rhs_bits ? p.use_fwd_quant : EXINT_UNSET;
     made.drhs.rhs.use_fwd_quant = p.lhs_bits ? p.use_fwd_quant : EXINT_UNSET;
     made.dlhs.lhs.noise = made.drhs.lhs.noise = p.gradient_noise;
     made.dlhs.rhs.noise = made.drhs.rhs.noise = p.saved_noise;
-    memset(config, 0, config->size);
-    *config = made;
+    memset(config, 0, made.size);
+    memcpy(config, &made, exint_min(made.size, sizeof made));
     return exint_train_config_check(config, error);
 }
 
@@ -150,6 +150,21 @@ exint_status exint_check_forward(const exint_train_product *product, const char 
     return EXINT_OK;
 }
 
+/* What MatMulNBits can express. */
+static exint_status check_groups(const exint_train_product *p, int size, exint_error *error) {
+    const exint_train_format *x = &p->lhs, *w = &p->rhs;
+    REFUSE_IF(size < 16 || size > 1024 || (size & (size - 1)),
+              "group_size is %d; expected a power of two from 16 to 1024", size);
+    REFUSE_IF(exint_train_codes_type(w) != EXINT_INT8, "group_size needs fwd.rhs.bits of 1 to 8, with clip and round");
+    REFUSE_IF(x->bits && !(x->bits == 8 && x->preserve_max_val && x->preserve_zero && x->clip && x->round &&
+                           !x->po2_scale && !x->noise && x->calibration == EXINT_CALIBRATION_ABS_MAX),
+              "group_size needs fwd.lhs in float, or with 8 bits, preserve_max_val and the other fields' defaults");
+    REFUSE_IF(x->use_fake_quant || x->clip_gradient || w->clip_gradient,
+              "group_size rules out use_fake_quant and clip_gradient in fwd");
+    REFUSE_IF(exint_type_size(p->accumulator) == 2, "group_size is set, but fwd.accumulator has 16 bits");
+    return EXINT_OK;
+}
+
 exint_status exint_train_format_check(const exint_train_format *format, exint_error *error) {
     REFUSE_IF(!format, "the format is NULL");
     return check_format(format, "", "", error);
@@ -181,5 +196,5 @@ exint_status exint_train_config_check(const exint_train_config *config, exint_er
         REFUSE_IF(side_of(products[i / 2], i % 2)->has_shared_axes,
                   "%s%scalib_shared_axes is set, but a contraction shares scales along the contracted axes",
                   names[i / 2], side_names[i % 2]);
-    return EXINT_OK;
+    return c.group_size ? check_groups(&c.fwd, c.group_size, error) : EXINT_OK;
 }

@@ -67,12 +67,11 @@ exint_status exint_convolve(exint_work *work, const exint_train_geometry *geomet
     return status;
 }
 
-/* The side as the layer takes it, and a step for each of `count` images or channels, repeated `times` times. */
-static exint_status prepare_side(exint_work *work, const exint_train_product *product, const exint_train_tensors *t,
-                                 unsigned index, size_t times, exint_strided *codes, exint_strided *factors) {
+exint_status exint_prepare_conv_side(exint_work *work, const exint_train_product *product, const exint_train_tensors *t,
+                                     unsigned index, size_t times, exint_strided *codes, exint_strided *factors) {
     exint_side side = t->sides[index];
     const exint_strided *shape = exint_shape_of_side(&side);
-    size_t count = shape->shape[index ? 3 : 0];
+    size_t count = shape->shape[index ? shape->rank - 1 : 0];
     exint_request request = {index ? &product->rhs : &product->lhs, t->seed, EXINT_FORWARD_STREAMS + index,
                              .dequantizes = product->lhs.use_fake_quant};
     if (!exint_convolves_bytes(product))
@@ -100,8 +99,8 @@ exint_status exint_conv_forward(exint_work *work, const exint_train_product *pro
     exint_layer_call call = {.output = tensors->output};
     exint_strided weights;
     size_t pixels = call.output.shape[1] * call.output.shape[2];
-    EXINT_TRY(prepare_side(work, product, tensors, 0, pixels, &call.input, &call.row_scales));
-    EXINT_TRY(prepare_side(work, product, tensors, 1, 1, &weights, &call.scales));
+    EXINT_TRY(exint_prepare_conv_side(work, product, tensors, 0, pixels, &call.input, &call.row_scales));
+    EXINT_TRY(exint_prepare_conv_side(work, product, tensors, 1, 1, &weights, &call.scales));
     if (tensors->bias.rank > 0) { /* as a residual it is rounded apart from the product, as by a model's Add */
         float *bias;
         EXINT_TRY(exint_dense_floats(work, &tensors->bias, &bias));

@@ -36,6 +36,10 @@ exint_status exint_convolve(exint_work *work, const exint_train_geometry *geomet
 exint_status exint_repeat_steps(exint_work *work, const float *steps, bool varies, size_t outer, size_t count,
                                 size_t inner, exint_strided *repeated);
 
+/* A side as a layer takes it, and a step for each image or output channel, repeated `times` times. */
+exint_status exint_prepare_conv_side(exint_work *work, const exint_train_product *product, const exint_train_tensors *t,
+                                     unsigned index, size_t times, exint_strided *codes, exint_strided *factors);
+
 /* Narrows an NHWC image to the part that is not cropped, and its spread-out form to where that part lies. */
 void exint_match_spread(const exint_train_geometry *geometry, exint_strided *image, exint_strided *spread);
 

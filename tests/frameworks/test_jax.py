@@ -100,6 +100,54 @@ def test_convolution_against_aqtp():
     np.testing.assert_allclose(found, expected, rtol=1e-5)
 
 
+@pytest.mark.parametrize(
+    ("shapes", "numbers", "options"),
+    [
+        ([(2, 9, 4), (3, 2, 6)], ("NWC", "WIO", "NWC"), {"padding": "SAME_LOWER", "feature_group_count": 2}),
+        ([(2, 4, 7, 6), (5, 4, 3, 2)], None, {"padding": [(1, 2), (0, -1)], "lhs_dilation": (2, 1)}),
+        (
+            [(5, 6, 2, 7, 3), (4, 3, 2, 2, 3)],
+            ("DHNWC", "OIWHD", "CNDHW"),
+            {"padding": "SAME", "rhs_dilation": (1, 2, 1)},
+        ),
+    ],
+)
+def test_convolution_is_jaxs_of_the_rounded_operands(shapes, numbers, options):
+    x, w = normal(*shapes)
+    config, specs = train.conv_general_dilated_make(x.ndim - 2, 8, 4), jax.lax.conv_dimension_numbers(*shapes, numbers)
+    rounded = [
+        train.fake_quant(array, train.Tensor(bits, calib_shared_axes=spec[1:]))
+        for array, bits, spec in zip((x, w), (8, 4), specs, strict=False)
+    ]
+
+    @functools.partial(jax.jit, static_argnums=0)
+    def passes(convolve, x, w):
+        output, backward = jax.vjp(
+            lambda x, w: convolve(x, w, [2] * (x.ndim - 2), dimension_numbers=numbers, **options), x, w
+        )
+        return output, *backward(jnp.sin(jnp.arange(output.size, dtype=np.float32)).reshape(output.shape))
+
+    expected = passes(jax.lax.conv_general_dilated, *rounded)
+    for a, b in zip(passes(exint.jax.conv_general_dilated(config), x, w), expected, strict=True):
+        np.testing.assert_allclose(a, b, rtol=0, atol=1e-5 * np.abs(b).max(), strict=True)
+
+
+def test_a_flax_convolution():
+    (x,), config = normal((2, 6, 6, 3)), train.DotGeneralRaw.make_conv_general_dilated(2, 8, 8)
+    layer = nn.Conv(4, (3, 3), use_bias=False, conv_general_dilated=exint.jax.conv_general_dilated(config))
+    (w,) = normal((3, 3, 3, 4))
+    expected = train.conv_general_dilated(x, w, config, padding="SAME")
+    np.testing.assert_array_equal(layer.apply({"params": {"kernel": w}}, x), expected)
+
+
+def test_groups_have_the_bits_of_the_numpy_functions():
+    x, w, g = normal((9, 70), (70, 4), (9, 4))
+    config = train.grouped(bwd_bits=None)
+    output, backward = train.dot_general_vjp(x, w, MATMUL, config)
+    for a, b in zip(both_passes(exint.jax.dot_general(config), x, w, g, MATMUL), [output, *backward(g)], strict=True):
+        np.testing.assert_array_equal(a, b)
+
+
 @pytest.mark.parametrize("dtype", [jnp.float32, jnp.bfloat16])
 def test_jit_and_grad_give_the_bits_of_the_numpy_functions(dtype):
     x, w, g = (array.astype(dtype) for array in normal((3, 5, 8, 7), (7, 6, 5, 3), (3, 8, 6)))

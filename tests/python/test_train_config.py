@@ -102,11 +102,8 @@ def test_setters():
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (
-            lambda c: train.set_fwd_numerics(c, Tensor(12)),
-            r"fwd\.accumulator is int32, but fwd\.lhs\.bits is not 2 to 8",
-        ),
-        (lambda c: train.set_accumulator_dtype(c, None, None, "int32"), r"drhs\.accumulator is int32"),
+        (lambda c: train.set_fwd_numerics(c, train.IntNumerics(1, preserve_zero=True)), "every code would be 0"),
+        (lambda c: train.set_accumulator_dtype(c, None, None, "int32"), r"drhs\.dg_accumulator_dtype is int32"),
         (lambda c: train.set_accumulator_dtype(c, None, None, "int8"), "dg_accumulator_dtype is int8"),
         (lambda c: train.set_static_bound(c, 0), "calibration has the bound 0"),
         (lambda c: train.set_stochastic_rounding(c, True, True, "dice"), "implementation is 'dice'"),
@@ -145,7 +142,10 @@ def saving(flag):
         (lambda: train.config_v4(dlhs_bits=1), "dlhs_bits is 1"),
         (lambda: train.config_v3(fwd_bits=9, fwd_accumulator_dtype="int32"), r"fwd\.lhs\.bits is not 2 to 8"),
         (lambda: train.config_v3(rng_type="pcg"), "rng_type is 'pcg'"),
-        (lambda: DotGeneralRaw(Tensor(8), Tensor(1), "int32"), r"accumulator is int32, but rhs\.bits is not 2 to 8"),
+        (
+            lambda: DotGeneralRaw(Tensor(8), Tensor(1), "int32"),
+            r"^dg_accumulator_dtype is int32, but rhs\.bits is not 2 to 8",
+        ),
         (lambda: DotGeneralRaw(Tensor(8, clip=False), Tensor(8), "int32"), r"without lhs\.clip"),
         (lambda: DotGeneralRaw(Tensor(8, use_fake_quant=True)), r"lhs\.use_fake_quant needs lhs\.po2_scale"),
         (lambda: DotGeneralRaw(Tensor(8, use_fake_quant=True), Tensor(8), "int32"), "use_fake_quant multiplies floats"),
@@ -156,7 +156,7 @@ def saving(flag):
         (lambda: DotGeneral(dlhs=saving(False)), r"dlhs\.rhs\.use_fwd_quant is set, but fwd\.rhs\.bits is not"),
         (lambda: DotGeneral(saving(True)), r"fwd\.rhs\.use_fwd_quant is set"),
         (lambda: DotGeneral(dlhs=DotGeneralRaw(Tensor(use_fwd_quant=True))), "that operand is the gradient"),
-        (lambda: DotGeneral(train.dot_general_raw_make(local_aqt=2)), "only backward products have shards"),
+        (lambda: DotGeneral(train.dot_general_raw_make(local_aqt=2)), r"^fwd\.local_aqt is set, but only backward"),
         (lambda: DotGeneral(train.conv_general_dilated_make()), r"fwd\.lhs\.calib_shared_axes is set"),
         (lambda: DotGeneral(drhs=DotGeneralRaw(Tensor(preprocess=print))), "drhs has a preprocess hook"),
         (lambda: DotGeneral(Tensor(8)), "fwd is .*; expected DotGeneralRaw"),
@@ -174,3 +174,42 @@ def test_fields_that_were_assigned_are_checked_at_use():
         train.dot_general(x, x, (((1,), (0,)), ((), ())), config)
     with pytest.raises(AttributeError):
         config.fwd.lhs.po2 = True
+
+
+def test_the_spellings_of_aqt_and_fjformer():
+    assert DotGeneral.make(8, 4, bwd_bits=8, dlhs_local_q=2) == train.dot_general_make(8, 4, 8, dlhs_local_aqt=2)
+    assert train.config_v4(drhs_local_q=train.LocalQ(2)).drhs.local_q == train.LocalQ(2)
+    assert DotGeneralRaw.make(8, local_q=2) == DotGeneralRaw(Tensor.make(8), local_q=train.LocalQ(2))
+    conv = DotGeneralRaw.make_conv_general_dilated(3, rhs_bits=4)
+    assert (conv.lhs.calib_shared_axes, conv.rhs.calib_shared_axes) == ((1, 2, 3, 4), (0, 1, 2, 3))
+    config = train.config_v3()
+    train.set_stochastic_rounding(cfg=config, vjp_lhs_stochastic_rounding=False, vjp_rhs_stochastic_rounding=False)
+    train.set_static_bound(cfg=config, bound=2)
+    train.set_fwd_numerics(cfg=config, fwd_numerics=train.IntNumerics(4))
+    train.set_accumulator_dtype(cfg=config, fwd_dtype=None, dlhs_dtype=None, drhs_dtype=None)
+    assert config.fwd == DotGeneralRaw(*[Tensor(4, calibration=train.ConstantCalibration(2))] * 2)
+    assert config.dlhs.lhs.noise is None
+    with pytest.raises(TypeError, match="cfg and config are the same argument"):
+        train.set_static_bound(config=config, cfg=config)
+
+
+def test_numerics_are_a_view_of_the_fields():
+    numerics = train.IntNumerics(5, False, True, False, True, UNIFORM, True, np.int8)
+    tensor = Tensor(numerics=numerics, po2_scale=True)
+    assert tensor == Tensor(5, False, True, False, True, UNIFORM, True, po2_scale=True)
+    assert tensor.numerics == numerics
+    tensor.numerics = tensor.numerics.replace(bits=3, noise_fn=None)
+    assert (tensor.bits, tensor.noise, tensor.clip) == (3, None, False)
+    with pytest.raises(exint.Error, match="noise is <built-in"):
+        tensor.numerics = train.IntNumerics(8, noise_fn=print)
+    assert tensor.bits == 3
+    tensor.numerics = train.NoNumerics()
+    assert tensor == Tensor(po2_scale=True)
+    assert tensor.numerics == train.NoNumerics()
+
+
+def test_set_fwd_numerics_keeps_the_configuration_usable():
+    config = train.config_v3()
+    for numerics, bits in (Tensor(16), 16), (train.NoNumerics(), None), (train.IntNumerics(1), 1):
+        train.set_fwd_numerics(config, numerics)
+        assert config == train.config_v3(fwd_bits=bits)

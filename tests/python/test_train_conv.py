@@ -83,6 +83,50 @@ def test_one_spatial_axis_and_same_padding():
     np.testing.assert_array_equal(backward(flat)[1], expected(whole)[1][0], strict=True)
 
 
+def convolve_volumes(x, w, stride, pads, spacing, dilation):
+    """Tap by tap along the depth. The planes have a padding of 1 and 2 groups."""
+    spread = np.zeros((len(x), (x.shape[1] - 1) * spacing + 1, *x.shape[2:]))
+    spread[:, ::spacing] = x
+    spread = np.pad(spread, [(0, 0), np.maximum(pads, 0), (0, 0), (0, 0), (0, 0)])[:, max(-pads[0], 0) :]
+    planes = [
+        sum(
+            training.convolve(spread[:, at + i * dilation], tap, padding=((1, 1),) * 2, groups=2)
+            for i, tap in enumerate(w)
+        )
+        for at in range(0, spread.shape[1] - (len(w) - 1) * dilation, stride)
+    ]
+    return np.stack(planes, 1)
+
+
+@pytest.mark.parametrize("depth", [(1, (1, 1), 1, 1), (4, (0, 0), 1, 1), (2, (-1, 3), 2, 3)])
+@pytest.mark.parametrize("bits", [(8, 8), (1, 4), (None, 8)])
+def test_three_spatial_axes(depth, bits):
+    rng, config = np.random.default_rng(3), train.conv_general_dilated_make(3, *bits)
+    x, w = F(rng.standard_normal((2, 6, 4, 5, 6))), F(rng.standard_normal((3, 2, 3, 3, 4)))
+    (x_codes, x_steps, _), (w_codes, w_steps, _) = quantized(x, w, config)
+    names = "strides", "padding", "lhs_dilation", "rhs_dilation"
+    output, backward = train.conv_general_dilated_vjp(
+        x, w, config, groups=2, **{name: (first, 1, 1) for name, first in zip(names, depth, strict=True)}
+    )
+    expected = F(convolve_volumes(x_codes, w_codes, *depth)) * x_steps * w_steps
+    np.testing.assert_allclose(output, expected, rtol=0, atol=0 if bits[0] else 1e-4, strict=True)
+    g, u, v = (F(rng.standard_normal(like.shape)) for like in (output, x, w))
+    dx, dw = backward(g)
+    for found, changed in [(dx * u, (u, w_codes * w_steps)), (dw * v, (x_codes * x_steps, v))]:
+        terms = g * convolve_volumes(*changed, *depth)
+        assert abs(found.sum() - terms.sum()) <= 1e-5 * np.linalg.norm(terms)
+
+
+@pytest.mark.parametrize("config", [train.config_v3(), train.fully_quantized(), train.grouped(8)])
+def test_a_volumes_gradients_in_integers(config):
+    rng = np.random.default_rng(4)
+    x, w, g = (F(rng.standard_normal(shape)) for shape in [(2, 5, 4, 5, 6), (3, 2, 3, 6, 8), (2, 3, 3, 3, 8)])
+    found = train.conv_general_dilated_vjp(x, w, config, seed=1)[1](g)
+    for a, b in zip(found, train.conv_general_dilated_vjp(x, w, train.DotGeneralRaw())[1](g), strict=True):
+        assert np.linalg.norm(a - b) < 0.03 * np.linalg.norm(b)
+    assert (found[0] != train.conv_general_dilated_vjp(x, w, config, seed=2)[1](g)[0]).any()
+
+
 def test_other_shared_axes():
     (x, w), config = operands(*CASES[0][:2]), train.conv_general_dilated_make(2, 8, 8)
     config.lhs.calib_shared_axes = config.rhs.calib_shared_axes = [0, 1, 2, 3]
@@ -112,11 +156,13 @@ def test_serving_and_nan():
 @pytest.mark.parametrize(
     ("lhs", "rhs"), [((0, 4, 4, 2), (3, 3, 2, 5)), ((2, 4, 4, 0), (3, 3, 0, 5)), ((2, 4, 4, 2), (3, 3, 2, 0))]
 )
-def test_empty_operands(lhs, rhs):
+@pytest.mark.parametrize("depth", [(), (1,)])
+def test_empty_operands(lhs, rhs, depth):
+    lhs, rhs = (lhs[0], *depth, *lhs[1:]), (*depth, *rhs)
     output, backward = train.conv_general_dilated_vjp(
         np.ones(lhs, F), np.ones(rhs, F), train.dot_general_raw_make(8, 8)
     )
-    for found, shape in zip([output, *backward(output + 1)], [(lhs[0], 2, 2, rhs[3]), lhs, rhs], strict=True):
+    for found, shape in zip([output, *backward(output + 1)], [(lhs[0], *depth, 2, 2, rhs[-1]), lhs, rhs], strict=True):
         np.testing.assert_array_equal(found, np.zeros(shape, F), strict=True)
 
 

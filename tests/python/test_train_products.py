@@ -283,6 +283,21 @@ def test_train_convert_and_serve_give_one_output(bits):
         train.dot_general_vjp(x, w, axes, config)
 
 
+def test_a_freezer_that_converted_two_tensors_serves_only_the_last():
+    x, first, second, config = normal((3, 8), 1), normal((8, 4), 2), normal((8, 4), 3), train.config_v3()
+    config.fwd.rhs.preprocess = hook = train.Freezer("convert")
+    expected = [train.dot_general(x, w, MATMUL, config) for w in (first, second, second)]
+    hook.mode = "serve"
+    np.testing.assert_array_equal(train.dot_general(x, second, MATMUL, config), expected[1])
+    for w in first, 0 * second:
+        with pytest.raises(exint.Error, match="converted several tensors, and holds only the last"):
+            train.dot_general(x, w, MATMUL, config)
+    for mode, w in ("convert", first), (None, first), ("serve", 0 * first):
+        if mode:
+            hook.mode = mode
+        np.testing.assert_array_equal(train.dot_general(x, w, MATMUL, config), expected[0])
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

@@ -9,6 +9,7 @@ from .. import _native
 from .._arrays import Array, Typed, dtype_of, typed
 from ._config import Flat, Format
 from ._geometry import Geometry, shapes_of
+from ._spellings import call_library
 
 
 class Side(NamedTuple):
@@ -38,7 +39,9 @@ def call(
     seed: int | None,
 ) -> None:
     lhs, rhs = ([_typed(array, name) for array in side] for side, name in zip(sides, ("lhs", "rhs"), strict=True))
-    _native.train(context, function, flat, geometry, lhs, rhs, _typed(output, "the output"), None, seed, 0)
+    call_library(
+        _native.train, context, function, flat, geometry, lhs, rhs, _typed(output, "the output"), None, seed, 0
+    )
 
 
 def with_room(side: Side, format: Format, steps_shape: Sequence[int]) -> Side:

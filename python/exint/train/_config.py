@@ -11,6 +11,8 @@ from .._arguments import choice, integer, items
 from .._arrays import type_name
 from .._operands import TYPES, type_code
 from ..errors import InvalidError, WrongTypeError
+from ._numerics import NUMBER_FORMAT, IntNumerics, NoNumerics, Numerics, fields_of
+from ._spellings import also_takes, call_library
 from ._stored import Preprocess
 
 Flat = list[float]  # see python/native/train.c
@@ -45,6 +47,10 @@ class LocalQ:
 
     def __post_init__(self) -> None:
         integer(self.contraction_axis_shard_count, "contraction_axis_shard_count", low=1)
+
+
+def check(flat: Flat) -> None:
+    call_library(_native.train_check, flat)
 
 
 def bits_number(bits: int | None, what: str = "bits") -> int:
@@ -94,7 +100,24 @@ class Tensor:
         object.__setattr__(self, name, value)
 
     def __post_init__(self) -> None:
-        _native.train_check(self._flat())
+        check(self._flat())
+
+    @classmethod
+    def make(cls, bits: int | None) -> "Tensor":
+        return cls(bits)
+
+    @property
+    def numerics(self) -> Numerics:
+        """The fields from `bits` to `clip_gradient`, as one value that may be assigned."""
+        if self.bits is None:
+            return NoNumerics(self.noise)
+        return IntNumerics(*(getattr(self, name) for name in NUMBER_FORMAT))
+
+    @numerics.setter
+    def numerics(self, numerics: Numerics) -> None:
+        checked = Tensor(**fields_of(numerics))
+        for name in NUMBER_FORMAT:
+            setattr(self, name, getattr(checked, name))
 
     def _flat(self) -> Flat:
         axes = self.calib_shared_axes
@@ -107,6 +130,9 @@ class Tensor:
             *((0.0, 0.0) if bound is None else (1.0, float(bound))),
             0.0 if self.use_fwd_quant is None else 1.0 + self.use_fwd_quant,
         ]
+
+
+Tensor.__init__ = also_takes(numerics=fields_of)(Tensor.__init__)  # type: ignore[method-assign]
 
 
 def tensor_from(flat: Flat) -> Tensor:
@@ -147,12 +173,38 @@ class DotGeneralRaw:
         object.__setattr__(self, name, _accumulator_name(value) if name == "dg_accumulator_dtype" else value)
 
     def __post_init__(self) -> None:
-        _native.train_check(self._flat())
+        check(self._flat())
+
+    @classmethod
+    def make(cls, *arguments: Any, **options: Any) -> "DotGeneralRaw":
+        """`dot_general_raw_make`."""
+        from ._presets import dot_general_raw_make
+
+        return dot_general_raw_make(*arguments, **options)
+
+    @classmethod
+    def make_conv_general_dilated(cls, *arguments: Any, **options: Any) -> "DotGeneralRaw":
+        """`conv_general_dilated_make`."""
+        from ._presets import conv_general_dilated_make
+
+        return conv_general_dilated_make(*arguments, **options)
+
+    @property
+    def local_q(self) -> LocalQ | None:
+        """FJFormer's name for `local_aqt`."""
+        return self.local_aqt
+
+    @local_q.setter
+    def local_q(self, value: LocalQ | None) -> None:
+        self.local_aqt = value
 
     def _flat(self) -> Flat:
         name = self.dg_accumulator_dtype
         shards = 0 if self.local_aqt is None else self.local_aqt.contraction_axis_shard_count
         return [*self.lhs._flat(), *self.rhs._flat(), float(0 if name is None else TYPES[name]), float(shards)]
+
+
+DotGeneralRaw.__init__ = also_takes(local_q="local_aqt")(DotGeneralRaw.__init__)  # type: ignore[method-assign]
 
 
 def product_from(flat: Flat) -> DotGeneralRaw:
@@ -168,23 +220,45 @@ class DotGeneral:
     fwd: DotGeneralRaw = field(default_factory=DotGeneralRaw)
     dlhs: DotGeneralRaw = field(default_factory=DotGeneralRaw)
     drhs: DotGeneralRaw = field(default_factory=DotGeneralRaw)
+    group_size: int | None = None  # how many neighbours along the forward sum share a scale; None: all of them
 
     def __setattr__(self, name: str, value: Any) -> None:
-        expect(value, name, DotGeneralRaw)
+        if name != "group_size":
+            expect(value, name, DotGeneralRaw)
+        elif value is not None:
+            value = integer(value, name, low=1)
         object.__setattr__(self, name, value)
 
+    def __setstate__(self, state: tuple[None, dict[str, Any]]) -> None:
+        """A stored configuration may be older than `group_size`."""
+        for name, value in {"group_size": None, **state[1]}.items():
+            setattr(self, name, value)
+
+    @classmethod
+    def make(cls, *arguments: Any, **options: Any) -> "DotGeneral":
+        """`dot_general_make`."""
+        from ._presets import dot_general_make
+
+        return dot_general_make(*arguments, **options)
+
     def __post_init__(self) -> None:
-        _native.train_check(self._flat())
+        check(self._flat())
 
     def _flat(self) -> Flat:
         for name, product in (("dlhs", self.dlhs), ("drhs", self.drhs)):
             if product.lhs.preprocess is not None or product.rhs.preprocess is not None:
                 raise InvalidError(f"{name} has a preprocess hook, but only the forward operands can have one")
-        return [*self.fwd._flat(), *self.dlhs._flat(), *self.drhs._flat()]
+        return [*self.fwd._flat(), *self.dlhs._flat(), *self.drhs._flat(), float(self.group_size or 0)]
 
 
 def config_from(flat: Flat) -> DotGeneral:
-    return DotGeneral(*(product_from(flat[i * PRODUCT_LENGTH :]) for i in range(3)))
+    fwd, dlhs, drhs = (product_from(flat[i * PRODUCT_LENGTH :]) for i in range(3))
+    return DotGeneral(fwd, dlhs, drhs, group_size_of(flat) or None)
+
+
+def group_size_of(flat: Flat) -> int:
+    """Of a whole configuration; 0 if it has none."""
+    return int(flat[3 * PRODUCT_LENGTH])
 
 
 class Format:
@@ -200,6 +274,11 @@ class Format:
         self.takes_codes = use_fwd_quant == 2
         self.shared_axes = int(axes) if has_axes else None
         self.preserves_zero = zero != 0
+
+    def by_rows(self) -> Flat:
+        """The same without noise, for a matrix with a scale for each row."""
+        has_axes, axes, noise = 1.0, 2.0, 0.0
+        return [*self.flat[:8], has_axes, axes, noise, *self.flat[11:]]
 
     def codes_type(self) -> int:
         return _native.train_codes_type(self.flat)

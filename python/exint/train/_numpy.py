@@ -1,6 +1,5 @@
 """Training's products on NumPy arrays of float32, float16 or bfloat16. Noise needs a `seed`."""
 
-import dataclasses
 from collections.abc import Callable
 from typing import Any
 
@@ -10,10 +9,10 @@ from numpy.typing import ArrayLike
 from .._arguments import integer
 from .._arrays import Array, typed
 from .._operands import FLOATS, shared_context, type_code
-from ..errors import UnsupportedError, WrongTypeError
+from ..errors import WrongTypeError
 from ._arrays import Side, call, forward, with_room
 from ._config import DotGeneral, DotGeneralRaw, Flat, Format, Tensor, expect
-from ._geometry import CONV, DOT, QUANTIZE, Geometry, contraction, needs_of, steps_shape, window
+from ._geometry import CONV, DOT, QUANTIZE, Geometry, contraction, flat_for_window, needs_of, steps_shape, window
 from ._stored import QTensor, no_gradients
 
 Backward = Callable[[ArrayLike], tuple[Array, Array]]
@@ -122,12 +121,6 @@ def dot_general_vjp(
     return _dot(lhs, rhs, dimension_numbers, config, seed, threads, True)
 
 
-def _with_row(tensor: Tensor, row: int) -> Tensor:
-    """For an operand that gains an axis of one element at that place."""
-    axes = tensor.calib_shared_axes
-    return dataclasses.replace(tensor, calib_shared_axes=axes and [row, *(axis + (axis >= row) for axis in axes)])
-
-
 def _convolve(
     lhs: object,
     rhs: object,
@@ -146,14 +139,11 @@ def _convolve(
     fwd = config.fwd if isinstance(config, DotGeneral) else config
     expect(fwd, "config", DotGeneralRaw)
     x, w = _operands(lhs, rhs)
-    if x.ndim not in (3, 4) or w.ndim != x.ndim:
-        raise UnsupportedError(f"lhs has {x.ndim} axes and rhs {w.ndim}; expected 3 each, or 4 each")
+    flat = flat_for_window(config, x.ndim, w.ndim)
     geometry = window(x.shape[1:-1], w.shape[:-2], strides, padding, lhs_dilation, rhs_dilation, groups)
-    if x.ndim == 4:
-        return _run(CONV, config._flat(), fwd, geometry, [x, w], seed, threads, differentiates)
-    if isinstance(config, DotGeneralRaw):
-        config = dataclasses.replace(config, lhs=_with_row(config.lhs, 1), rhs=_with_row(config.rhs, 0))
-    output, backward = _run(CONV, config._flat(), fwd, geometry, [x[:, None], w[None]], seed, threads, differentiates)
+    if x.ndim > 3:
+        return _run(CONV, flat, fwd, geometry, [x, w], seed, threads, differentiates)
+    output, backward = _run(CONV, flat, fwd, geometry, [x[:, None], w[None]], seed, threads, differentiates)
 
     def without_rows(gradient: ArrayLike) -> tuple[Array, Array]:
         left, right = backward(np.expand_dims(_floats(gradient, "the gradient"), 1))
@@ -163,7 +153,7 @@ def _convolve(
 
 
 def conv_general_dilated(lhs: ArrayLike, rhs: ArrayLike, config: DotGeneralRaw | DotGeneral, **options: Any) -> Array:
-    """Cross-correlates lhs[N, spatial..., C] with rhs[spatial..., C / groups, K], along 1 or 2 spatial axes.
+    """Cross-correlates lhs[N, spatial..., C] with rhs[spatial..., C / groups, K], along 1 to 3 spatial axes.
 
     `strides`, `lhs_dilation` and `rhs_dilation` are a number, or one for each axis. So is `padding`, where an axis
     may also have (before, after); or it is "SAME" or "VALID". The other options are `groups`, `seed` and `threads`.

@@ -15,12 +15,16 @@ from ._config import (
     LocalQ,
     Tensor,
     bits_number,
+    check,
     config_from,
     expect,
 )
+from ._numerics import IntNumerics, NoNumerics, Numerics
+from ._spellings import also_takes
 
 _MAKE, _FULLY_QUANTIZED, _V3 = range(3)
-_NUMBER_FORMAT = ("bits", "preserve_zero", "preserve_max_val", "clip", "round", "noise", "clip_gradient")
+_takes_cfg = also_takes(cfg="config")
+_takes_local_q = also_takes(dlhs_local_q="dlhs_local_aqt", drhs_local_q="drhs_local_aqt")
 Shards = LocalQ | int | None
 
 
@@ -32,7 +36,7 @@ def _change(config: DotGeneral, edit: Callable[[DotGeneral], None]) -> None:
     expect(config, "config", DotGeneral)
     trial = config_from(config._flat())
     edit(trial)
-    _native.train_check(trial._flat())
+    check(trial._flat())
     edit(config)
 
 
@@ -47,6 +51,7 @@ def tensor_make(bits: int | None) -> Tensor:
     return Tensor(bits)
 
 
+@also_takes(local_q="local_aqt")
 def dot_general_raw_make(
     lhs_bits: int | None = None, rhs_bits: int | None = None, local_aqt: Shards = None
 ) -> DotGeneralRaw:
@@ -57,13 +62,14 @@ def conv_general_dilated_make(
     spatial_dimensions: int = 2, lhs_bits: int | None = None, rhs_bits: int | None = None
 ) -> DotGeneralRaw:
     """A scale for each sample on the left, and for each output channel on the right."""
-    count = integer(spatial_dimensions, "spatial_dimensions", 1, 2)
+    count = integer(spatial_dimensions, "spatial_dimensions", 1, 3)
     config = dot_general_raw_make(lhs_bits, rhs_bits)
     config.lhs.calib_shared_axes = list(range(1, count + 2))
     config.rhs.calib_shared_axes = list(range(count + 1))
     return config
 
 
+@_takes_local_q
 def dot_general_make(
     lhs_bits: int | None = None,
     rhs_bits: int | None = None,
@@ -84,6 +90,7 @@ def _set_use_fwd_quant(config: DotGeneral, value: bool) -> None:
         saved.use_fwd_quant = None if saved.use_fwd_quant is None else value
 
 
+@_takes_local_q
 def fully_quantized(
     *,
     fwd_bits: int | None = 8,
@@ -115,6 +122,7 @@ def fully_quantized(
     return config
 
 
+@_takes_local_q
 def config_v3(
     *,
     fwd_bits: int | None = 8,
@@ -147,6 +155,19 @@ def config_v4(**options: Any) -> DotGeneral:
     return config_v3(**options)
 
 
+def grouped(bits: int = 4, group_size: int = 32, *, lhs_bits: int | None = 8, bwd_bits: int | None = 8) -> DotGeneral:
+    """Weights with a scale for each group along the sum, as MatMulNBits has them.
+
+    The input is in float, or in 8 bits and the same groups. Gradients are those of the float product, with noise.
+    """
+    config = dot_general_make(lhs_bits, bits, bwd_bits, use_fwd_quant=False)
+    config.fwd.lhs.preserve_max_val = lhs_bits is not None
+    config.group_size = group_size
+    set_stochastic_rounding(config, True, False)
+    return config
+
+
+@_takes_cfg
 def set_stochastic_rounding(
     config: DotGeneral,
     vjp_lhs_stochastic_rounding: bool,
@@ -164,6 +185,7 @@ def set_stochastic_rounding(
     _change(config, edit)
 
 
+@_takes_cfg
 def set_static_bound(config: DotGeneral, bound: float = 1.0) -> None:
     """Makes all six calibrations constant."""
 
@@ -174,6 +196,7 @@ def set_static_bound(config: DotGeneral, bound: float = 1.0) -> None:
     _change(config, edit)
 
 
+@_takes_cfg
 def set_accumulator_dtype(config: DotGeneral, fwd_dtype: Any, dlhs_dtype: Any, drhs_dtype: Any) -> None:
     def edit(target: DotGeneral) -> None:
         for product, dtype in ((target.fwd, fwd_dtype), (target.dlhs, dlhs_dtype), (target.drhs, drhs_dtype)):
@@ -182,13 +205,18 @@ def set_accumulator_dtype(config: DotGeneral, fwd_dtype: Any, dlhs_dtype: Any, d
     _change(config, edit)
 
 
-def set_fwd_numerics(config: DotGeneral, fwd_numerics: Tensor) -> None:
-    """Gives both forward operands that tensor's number format: from `bits` to `clip_gradient`."""
-    expect(fwd_numerics, "fwd_numerics", Tensor)
+@_takes_cfg
+def set_fwd_numerics(config: DotGeneral, fwd_numerics: Numerics | Tensor) -> None:
+    """Gives both forward operands that number format. The accumulator and `use_fwd_quant` stay if they still fit."""
+    expect(fwd_numerics, "fwd_numerics", IntNumerics, NoNumerics, Tensor)
+    numerics = fwd_numerics.numerics if isinstance(fwd_numerics, Tensor) else fwd_numerics
 
     def edit(target: DotGeneral) -> None:
-        for name in _NUMBER_FORMAT:
-            setattr(target.fwd.lhs, name, getattr(fwd_numerics, name))
-            setattr(target.fwd.rhs, name, getattr(fwd_numerics, name))
+        new = target.fwd.lhs
+        new.numerics = target.fwd.rhs.numerics = numerics
+        if target.fwd.dg_accumulator_dtype == "int32" and not (2 <= (new.bits or 0) <= 8 and new.clip and new.round):
+            target.fwd.dg_accumulator_dtype = None
+        for saved in (target.dlhs.rhs, target.drhs.rhs):
+            saved.use_fwd_quant = None if new.bits is None else bool(saved.use_fwd_quant)
 
     _change(config, edit)
