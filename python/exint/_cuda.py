@@ -75,10 +75,12 @@ def borrow(tensor: Any, what: str, stream: int) -> tuple[Typed, tuple[int, ...]]
     return (capsule, code), shape
 
 
-def convert_rows(*tensors: Any, bits: int, quantizes: bool) -> None:
-    """Between whole rows of floats, and their unpacked codes, minima and maxima: the four tensors, in that order."""
+def convert_rows(
+    *tensors: Any, bits: int, quantizes: bool, group_size: int | None = None, packed: bool = False
+) -> None:
+    """Between rows of floats, and their codes, minima and maxima: the four tensors, in that order."""
     stream = current_stream(tensors[0])
     names = "x" if quantizes else "output", "codes", "min", "max"
     reals, codes, low, high = (borrow(tensor, name, stream)[0] for tensor, name in zip(tensors, names, strict=True))
     convert = _native.quantize_rows if quantizes else _native.dequantize_rows
-    convert(shared_context(1, "cuda"), reals, codes, low, high, bits, 0, True, stream)
+    convert(shared_context(1, "cuda"), reals, codes, low, high, bits, group_size or 0, not packed, stream)

@@ -35,6 +35,22 @@ def test_rows_follow_the_formula(seed, leading, length, bits, dtype, spread):
     assert (exint.quantize_rows(x.float().numpy(), bits).codes() == codes.numpy()).all()
 
 
+@pytest.mark.parametrize(("bits", "group_size", "length"), [(4, 32, 64), (3, 8, 21), (8, None, 5), (1, 100, 9)])
+def test_groups_packing_and_int8_codes(bits, group_size, length):
+    x = torch.randn(2, 3, length, generator=torch.Generator().manual_seed(0))
+    rows = exint.quantize_rows(x.numpy(), bits, group_size)
+    for packed in False, True:
+        high, low, codes = found = exint.torch.quantize_rows(x, bits, group_size, packed=packed)
+        expected = rows.max, rows.min, rows.packed if packed else rows.codes()
+        torch.testing.assert_close(found, tuple(map(torch.tensor, expected)), rtol=0, atol=0)
+        options = {"packed": True, "length": length if length * bits % 8 else None} if packed else {}
+        values = exint.torch.dequantize_rows(codes.view(torch.int8), high, low, bits, group_size, **options)
+        assert (values.numpy() == rows.dequantize()).all()
+    torch.library.opcheck(torch.ops.exint.quantize_rows, (x, bits, group_size, True), test_utils="test_faketensor")
+    arguments = codes, high, low, bits, group_size, length
+    torch.library.opcheck(torch.ops.exint.dequantize_rows, arguments, test_utils="test_faketensor")
+
+
 def test_compiles_without_a_graph_break():
     def round_trip(x):
         high, low, codes = exint.torch.quantize_rows(x * 2, 3)
@@ -69,7 +85,11 @@ HIGH, LOW, CODES = X[:, 3:], X[:, :1], torch.tensor([[0, 85, 128, 255]], dtype=t
         (lambda: exint.torch.dequantize_rows(CODES, HIGH, LOW, 4), ValueError, "codes.*bits = 4"),
         (lambda: exint.torch.dequantize_rows(CODES, LOW, HIGH, 8), ValueError, "min is the greater"),
         (lambda: exint.torch.dequantize_rows(CODES, X, LOW, 8), ValueError, "max has the shape"),
-        (lambda: exint.torch.dequantize_rows(CODES.char(), HIGH, LOW, 8), TypeError, "codes is torch.int8"),
+        (lambda: exint.torch.dequantize_rows(CODES.int(), HIGH, LOW, 8), TypeError, "codes is torch.int32"),
+        (lambda: exint.torch.quantize_rows(X, 4, 0), ValueError, "group_size is 0"),
+        (lambda: exint.torch.dequantize_rows(CODES, HIGH, LOW, 8, length=4), ValueError, "pass packed=True"),
+        (lambda: exint.torch.dequantize_rows(CODES, HIGH, LOW, 4, packed=True, length=9), ValueError, "length is 9"),
+        (lambda: exint.torch.dequantize_rows(CODES, HIGH, LOW, 4, packed=True, length=3), ValueError, "codes has"),
     ],
 )
 def test_bad_arguments_are_named(call, kind, words):
