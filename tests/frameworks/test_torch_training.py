@@ -92,15 +92,14 @@ def test_convert_keeps_parameters_keys_and_hooks():
 def test_convert_with_a_filter(filter, chosen):
     model = exint.torch.convert(network(), quiet(), filter)
     assert [i for i, layer in enumerate(model) if hasattr(layer, "config")] == chosen
-    with pytest.raises(ValueError, match="no Linear or Conv2d has a name like 'head'"):
+    with pytest.raises(ValueError, match="no layer that multiplies by weights has a name like 'head'"):
         exint.torch.convert(model, quiet(), "head")
 
 
 def test_an_encoder_layer_is_quantized_when_evaluated_too():
     model = nn.TransformerEncoderLayer(16, 2, 32, dropout=0, batch_first=True)
     plain, x = copy.deepcopy(model), torch.randn(2, 5, 16)
-    with pytest.warns(UserWarning, match=r"stay in float: self_attn\.out_proj"):
-        exint.torch.convert(model, train.dot_general_make(3, 3))
+    assert exint.torch.report(exint.torch.convert(model, train.dot_general_make(3, 3))).converted_share == 1
     trained = model(x)
     with torch.no_grad():
         assert (model.eval()(x) - trained).norm() < 0.01 * (plain(x) - trained).norm()

@@ -1,8 +1,27 @@
 """exint on PyTorch's tensors. Nothing is compiled against PyTorch: `pip install exint[torch]` takes any recent one."""
 
+from ._convert import convert, set_mode
 from ._export import export
-from ._layers import Conv2d, Linear, convert, set_mode
+from ._layers import Conv1d, Conv2d, Conv3d, ConvTranspose1d, ConvTranspose2d, ConvTranspose3d, Linear
 from ._products import matmul
+from ._report import LayerReport, Report, report
 from ._rows import dequantize_rows, quantize_rows
 
-__all__ = ["Conv2d", "Linear", "convert", "dequantize_rows", "export", "matmul", "quantize_rows", "set_mode"]
+__all__ = [
+    "Conv1d",
+    "Conv2d",
+    "Conv3d",
+    "ConvTranspose1d",
+    "ConvTranspose2d",
+    "ConvTranspose3d",
+    "LayerReport",
+    "Linear",
+    "Report",
+    "convert",
+    "dequantize_rows",
+    "export",
+    "matmul",
+    "quantize_rows",
+    "report",
+    "set_mode",
+]

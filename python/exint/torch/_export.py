@@ -2,77 +2,107 @@
 
 import contextlib
 import functools
+import inspect
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from ..errors import WrongTypeError
-from ._layers import Conv2d, Linear, quantized_layers
+from ..errors import InvalidError, WrongTypeError
+from ._convert import quantized_layers
+from ._embedding import Embedding
+from ._named import PAST, NamedModel, cache_name
+from ._trial import Example, arguments_of, evaluating
 
 _DOMAIN = "exint.placeholder"
 _OPSET = 18
 
 
-def _placeholder(name: str, x: Tensor, shape: list[int]) -> Tensor:
-    return torch.onnx.ops.symbolic(f"{_DOMAIN}::Layer", [x], {"layer": name}, dtype=x.dtype, shape=shape, version=1)
+def _placeholder(name: str, x: Tensor, shape: list[int], **attributes: list[int]) -> Tensor:
+    named = {"layer": name, **attributes}
+    return torch.onnx.ops.symbolic(f"{_DOMAIN}::Layer", [x], named, dtype=torch.float32, shape=shape, version=1)
 
 
 @contextlib.contextmanager
-def _ready_for_export(model: nn.Module, layers: dict[str, Linear | Conv2d], inputs: Any) -> Iterator[None]:
-    modes = {module: module.training for module in model.modules()}
+def _standing_in(layers: dict[str, Any]) -> Iterator[None]:
     try:
-        model.eval()
-        if any(layer._forward_pre_hooks for layer in layers.values()):  # pruning's hooks compute the weights
-            with torch.no_grad():
-                model(*inputs)
         for name, layer in layers.items():
             layer._stand_in = functools.partial(_placeholder, name)
         yield
     finally:
         for layer in layers.values():
             layer._stand_in = None
-        for module, was_training in modes.items():
-            module.training = was_training
+
+
+def _open_axes(name: str, x: Any) -> dict[int, Any] | None:
+    """The batch, and what may be a length. The exporter fixes those of them that the model does."""
+    if not isinstance(x, Tensor) or x.ndim == 0:
+        return None
+    axes = [0, 2] if name.startswith(f"{PAST}.") else range(x.ndim) if x.ndim <= 3 else [0]
+    return dict.fromkeys(axes, torch.export.Dim.AUTO)
+
+
+def _by_name(dynamic_shapes: Any, names: Sequence[str], inputs: dict[str, Tensor]) -> list[Any]:
+    """A cache's axes are open unless they are given too."""
+    given = dict(dynamic_shapes if isinstance(dynamic_shapes, Mapping) else zip(names, dynamic_shapes, strict=False))
+    if unknown := given.keys() - {*names, *inputs}:
+        raise InvalidError(f"dynamic_shapes names {', '.join(sorted(unknown))}, which the example does not have")
+    return [given.get(name, None if name in names else _open_axes(name, x)) for name, x in inputs.items()]
+
+
+def _trace(model: nn.Module, example: Example, layers: dict[str, Any], options: dict[str, Any]) -> Any:
+    arguments, keywords = arguments_of(example)
+    with torch.no_grad():  # this also lets hooks, such as pruning's, compute the weights
+        output = model(*arguments, **keywords)
+    shapes = options.pop("dynamic_shapes")
+    if keywords or cache_name(output):
+        keywords = dict(zip(inspect.signature(model.forward).parameters, arguments, strict=False)) | keywords
+        model = named = NamedModel(model, keywords, output).eval()
+        arguments = (list(named.inputs.values()),)
+        every = [_open_axes(name, x) for name, x in named.inputs.items()]
+        shapes = (every if shapes is None else _by_name(shapes, list(keywords), named.inputs),)
+        for option, own in ("input_names", list(named.inputs)), ("output_names", named.output_names or []):
+            given = list(options[option] or [])
+            options[option] = given + own[len(given) :] or None
+    elif shapes is None:
+        shapes = tuple(_open_axes("", x) for x in arguments)
+    with _standing_in(layers):
+        program = torch.onnx.export(
+            model, arguments, opset_version=_OPSET, dynamic_shapes=shapes, dynamo=True, verbose=False, **options
+        )
+    assert program is not None
+    return program.model_proto
 
 
 def export(
     model: nn.Module,
-    example: Tensor | Sequence[Tensor],
+    example: Example,
     path: str | os.PathLike[str],
     *,
     input_names: Sequence[str] | None = None,
     output_names: Sequence[str] | None = None,
     dynamic_shapes: Any = None,
 ) -> None:
-    """Writes standard ONNX in which exint's layers have int8 weights and the arithmetic of their forward pass.
+    """Writes ONNX in which exint's layers have their weights' codes and the arithmetic of their forward pass.
 
-    It is the model as evaluated, without noise. By default the first axis of each input may vary, if the model allows
-    that; the options are `torch.onnx.export`'s. This needs the packages onnx and onnxscript.
+    `example` is a tensor, a sequence of arguments, or a mapping of keywords. The file is the model as evaluated, without
+    noise. By default the batch and a sequence's length may vary, if the model allows that, and a key/value cache that
+    the model returns becomes inputs and outputs. The options are `torch.onnx.export`'s. This needs the packages onnx and
+    onnxscript.
     """
     from . import _onnx
 
-    layers = quantized_layers(model)
+    layers: dict[str, Any] = quantized_layers(model)
     for name, layer in layers.items():
         if layer.weight.dtype != torch.float32:
             raise WrongTypeError(f"layer {name!r} is {layer.weight.dtype}; export model.float()")
-    inputs = (example,) if isinstance(example, Tensor) else tuple(example)
-    batches = tuple({0: torch.export.Dim.AUTO} if getattr(x, "ndim", 0) else None for x in inputs)
-    with _ready_for_export(model, layers, inputs):
-        program = torch.onnx.export(
-            model,
-            inputs,
-            input_names=input_names,
-            output_names=output_names,
-            opset_version=_OPSET,
-            dynamic_shapes=batches if dynamic_shapes is None else dynamic_shapes,
-            dynamo=True,
-            verbose=False,
-        )
-    assert program is not None
-    written = _onnx.spell_out(program.model_proto, _DOMAIN, layers)
+    layers |= {name: m for name, m in model.named_modules() if isinstance(m, Embedding) and m.head is not None}
+    options = {"input_names": input_names, "output_names": output_names, "dynamic_shapes": dynamic_shapes}
+    with evaluating(model):
+        written = _onnx.spell_out(_trace(model, example, layers, options), _DOMAIN, layers)
+    _onnx.round_normalization_as_pytorch(written.graph)
     if dynamic_shapes is None:
         _onnx.name_batch_axis(written.graph)
     _onnx.save(written, os.fspath(path))

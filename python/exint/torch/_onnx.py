@@ -1,193 +1,113 @@
-"""A layer's forward pass as ONNX nodes. src/passes/fuse_trained.c knows the integer form, and makes it one step."""
+"""From the file that PyTorch's exporter writes to the one that is served."""
 
 import collections
-import dataclasses
 import os
+import re
 import uuid
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import onnx
+import torch
 from onnx import TensorProto, helper, numpy_helper
 
-from .. import train
-from .._arrays import Array
-from .._operands import TYPES
-from ..errors import FileError, LimitError, UnsupportedError
-from ..train._config import Format
-from ._layers import Conv2d, Linear
-from ._tensors import view
-
-_POWERS_OF_TWO = np.ldexp(np.float32(1), np.arange(-149, 128))
+from ..errors import FileError, LimitError
+from ._embedding import Embedding
+from ._onnx_layers import MICROSOFT, Writer, write_embedding, write_layer
 
 
-class _Writer:
-    """Nodes and constants with names that begin alike. A layer that is called twice shares its constants."""
+class _Speller:
+    def __init__(self, domain: str, layers: dict[str, Any]) -> None:
+        self.domain, self.layers = domain, layers
+        self.labels = {layer: name or "layer" for name, layer in layers.items()}
+        self.heads = {layer.head for layer in layers.values() if isinstance(layer, Embedding)}
+        self.constants: dict[str, TensorProto] = {}
+        self.calls: collections.Counter[Any] = collections.Counter()
+        self.domains: set[str] = set()
 
-    def __init__(self, prefix: str, layer: str, constants: dict[str, TensorProto]) -> None:
-        self.prefix, self.layer, self.constants = prefix, layer, constants
-        self.nodes: list[onnx.NodeProto] = []
+    def _nodes_for(self, placeholder: onnx.NodeProto) -> list[onnx.NodeProto]:
+        attributes = {each.name: helper.get_attribute_value(each) for each in placeholder.attribute}
+        layer = self.layers[attributes.pop("layer").decode()]
+        self.calls[layer] += 1
+        label = self.labels[layer]
+        prefix = label if self.calls[layer] == 1 else f"{label}/{self.calls[layer]}"
+        if isinstance(layer, Embedding):
+            writer = Writer(prefix, self.labels[layer.head], self.constants)
+            write_embedding(writer, placeholder.input[0], layer.head)
+        else:
+            writer = Writer(prefix, label, self.constants)
+            write_layer(writer, placeholder.input[0], layer, layer in self.heads, **attributes)
+        writer.nodes[-1].output[0] = placeholder.output[0]
+        self.domains |= {node.domain for node in writer.nodes}
+        return writer.nodes
 
-    def constant(self, name: str, value: Any, dtype: Any = np.float32) -> str:
-        name = f"{self.layer}/{name}"
-        self.constants[name] = numpy_helper.from_array(np.asarray(value, dtype), name)
-        return name
-
-    def __call__(self, op: str, *inputs: str, **attributes: Any) -> str:
-        name = f"{self.prefix}/{op}_{len(self.nodes)}"
-        self.nodes.append(helper.make_node(op, inputs, [name], name, **attributes))
-        return name
-
-
-def _scale(node: _Writer, x: str, config: train.Tensor, target: float, axes: list[int]) -> tuple[str, str]:
-    """The input's scales and steps."""
-    if isinstance(config.calibration, train.ConstantCalibration):
-        scale = np.float32(target) / np.float32(config.calibration.bound)
-        if config.po2_scale:
-            scale = _POWERS_OF_TWO[scale >= _POWERS_OF_TWO].max()
-        return node.constant("scale", scale), node.constant("step", 1 / scale)
-    one = node.constant("one", 1)
-    bound = node("ReduceMax", node("Abs", x), node.constant("axes", axes, np.int64))
-    bound = node("Where", node("LessOrEqual", bound, node.constant("vanishing", target * 2.0**-128)), one, bound)
-    scales = node("Div", node.constant("target", target), bound)
-    if config.po2_scale:  # ONNX has no exact logarithm
-        powers = node.constant("powers", _POWERS_OF_TWO)
-        below = node("Where", node("LessOrEqual", powers, scales), powers, node.constant("zero", 0))
-        scales = node("ReduceMax", below, node.constant("last_axis", [-1], np.int64))
-    return scales, node("Reciprocal", scales)  # ONNX Runtime would turn y * Div(1, s) into y / s
-
-
-def _whole_codes(node: _Writer, x: str, config: train.Tensor, axes: list[int]) -> tuple[str, str]:
-    """The input's codes, less any half, as floats; and their steps."""
-    if config.bits is None:
-        return x, node.constant("one", 1)
-    edge = 2.0 ** (config.bits - 1) - (0.5 if config.preserve_zero else 0)
-    limit = edge - 0.5 * config.round
-    scales, steps = _scale(node, x, config, edge - 0.5 * config.preserve_max_val, axes)
-    y = node("Mul", x, scales)
-    if config.clip:
-        y = node("Clip", y, node.constant("low", -limit), node.constant("high", limit))
-    return node("Round" if config.preserve_zero else "Floor", y) if config.round else y, steps
-
-
-def _sum_with_halves(node: _Writer, codes: str, sums: str, has_halves: bool, weights: train.QTensor) -> str:
-    """4 (a + 1/2)(b + 1/2) = 4 a b + 2 a + 2 b + 1, in int64."""
-    total = node("Mul", node("Cast", sums, to=TensorProto.INT64), node.constant("four", 4, np.int64))
-    if weights.fraction:
-        rows = node("ReduceSum", node("Cast", codes, to=TensorProto.INT64), node.constant("last_axis", [-1], np.int64))
-        total = node("Add", total, node("Add", rows, rows))
-    if has_halves:
-        columns = 2 * weights.codes.sum(0, dtype=np.int64) + (len(weights.codes) if weights.fraction else 0)
-        total = node("Add", total, node.constant("column_sums", columns, np.int64))
-    return node("Mul", node("Cast", total, to=TensorProto.FLOAT), node.constant("quarter", 0.25))
-
-
-def _array(tensor: Any) -> Array:
-    return view(tensor.cpu(), "a weight")[0]
-
-
-def _quantize_weights(layer: Linear | Conv2d) -> train.QTensor:
-    """In ONNX's layout, with steps that broadcast over those codes."""
-    values = _array(layer.weight)
-    config = layer.config.fwd.rhs
-    values, axes = (values.T, [0]) if isinstance(layer, Linear) else (values, [1, 2, 3])
-    stored = config.preprocess(None) if config.preprocess else None
-    if stored is None:
-        return train.quantize(values, dataclasses.replace(config, calib_shared_axes=axes, noise=None))
-    codes, steps = _array(stored.codes), _array(stored.steps)
-    if isinstance(layer, Linear):
-        return train.QTensor(codes.T, steps.reshape(1, -1), stored.fraction)
-    return train.QTensor(codes.transpose(3, 2, 0, 1), steps.reshape(-1, 1, 1, 1), stored.fraction)
-
-
-def _write_layer(node: _Writer, x: str, layer: Linear | Conv2d) -> None:
-    fwd, weights = layer.config.fwd, _quantize_weights(layer)
-    op, axes, by_channel = "MatMul", [-1], [-1]
-    window: dict[str, Any] = {}
-    if isinstance(layer, Conv2d):
-        op, axes, by_channel, window = "Conv", [1, 2, 3], [-1, 1, 1], layer._window()
-    codes, steps = _whole_codes(node, x, fwd.lhs, axes)
-    # As in training, a step is NaN unless all its values are finite. ReduceMax and Cast promise nothing for those.
-    steps = node("Add", steps, node("ReduceSum", node("Sub", x, x), node.constant("axes", axes, np.int64)))
-    w = node.constant("codes", weights.codes, weights.codes.dtype)
-    has_halves = fwd.lhs.bits is not None and fwd.lhs.round and not fwd.lhs.preserve_zero
-    any_halves = has_halves or weights.fraction != 0
-    are_bytes = weights.codes.dtype == np.int8 and Format(fwd._flat(), 0).codes_type() == TYPES["int8"]
-    is_fake = fwd.lhs.use_fake_quant
-
-    if are_bytes and not is_fake and not (any_halves and window):
-        if weights.codes.size // weights.steps.size >= 2**17:
-            raise UnsupportedError(f"layer {node.layer!r} sums more products than ONNX's int32 is sure to hold")
-        y = node(f"{op}Integer", node("Cast", codes, to=TensorProto.INT8), w, **window)
-        y = (
-            _sum_with_halves(node, codes, y, has_halves, weights)
-            if any_halves
-            else node("Cast", y, to=TensorProto.FLOAT)
-        )
-    else:
-        w = node("Cast", w, to=TensorProto.FLOAT)
-        w = node("Add", w, node.constant("half", 0.5)) if weights.fraction else w
-        codes = node("Add", codes, node.constant("half", 0.5)) if has_halves else codes
-        if is_fake:
-            codes = node("Mul", codes, steps)
-            w = node("Mul", w, node.constant("weight_steps", weights.steps))
-        y = node(op, codes, w, **window)
-    if fwd.dg_accumulator_dtype in ("float16", "bfloat16"):
-        y = node("Cast", node("Cast", y, to=TYPES[fwd.dg_accumulator_dtype]), to=TensorProto.FLOAT)
-    if not is_fake:
-        y = node("Mul", y, steps)
-    if fwd.rhs.bits is not None and not is_fake:
-        y = node("Mul", y, node.constant("weight_steps", weights.steps.reshape(by_channel)))
-    if layer.bias is not None:
-        node("Add", y, node.constant("bias", _array(layer.bias).reshape(by_channel)))
-
-
-def _spell_out_graph(
-    graph: onnx.GraphProto,
-    domain: str,
-    layers: dict[str, Linear | Conv2d],
-    constants: dict[str, TensorProto],
-    calls: collections.Counter[str],
-) -> None:
-    nodes = []
-    for old in graph.node:
-        for attribute in old.attribute:
-            if attribute.HasField("g"):
-                _spell_out_graph(attribute.g, domain, layers, constants, calls)
-        if old.domain != domain:
+    def spell_out(self, graph: onnx.GraphProto) -> None:
+        nodes = []
+        for old in graph.node:
+            for attribute in old.attribute:
+                if attribute.HasField("g"):
+                    self.spell_out(attribute.g)
             del old.metadata_props[:]  # the exporter's notes hold the paths of source files
-            nodes.append(old)
-            continue
-        name = next(attribute.s.decode() for attribute in old.attribute if attribute.name == "layer")
-        calls[name] += 1
-        label = name or "layer"
-        writer = _Writer(label if calls[name] == 1 else f"{label}/{calls[name]}", label, constants)
-        _write_layer(writer, old.input[0], layers[name])
-        writer.nodes[-1].output[0] = old.output[0]
-        nodes += writer.nodes
-    del graph.node[:]
-    graph.node.extend(nodes)
+            nodes += self._nodes_for(old) if old.domain == self.domain else [old]
+        del graph.node[:]
+        graph.node.extend(nodes)
 
 
-def spell_out(model: onnx.ModelProto, domain: str, layers: dict[str, Linear | Conv2d]) -> onnx.ModelProto:
+def spell_out(model: onnx.ModelProto, domain: str, layers: dict[str, Any]) -> onnx.ModelProto:
     """Replaces each node of that domain by the layer that it names."""
-    constants: dict[str, TensorProto] = {}
-    _spell_out_graph(model.graph, domain, layers, constants, collections.Counter())
-    model.graph.initializer.extend(constants.values())
-    standard = [opset for opset in model.opset_import if opset.domain != domain]
+    speller = _Speller(domain, layers)
+    speller.spell_out(model.graph)
+    model.graph.initializer.extend(speller.constants.values())
+    opsets = {opset.domain: opset.version for opset in model.opset_import if opset.domain != domain}
+    opsets |= dict.fromkeys(speller.domains & {MICROSOFT}, 1)
     del model.opset_import[:]
-    model.opset_import.extend(standard)
+    model.opset_import.extend(helper.make_opsetid(*opset) for opset in opsets.items())
     return model
 
 
+def round_normalization_as_pytorch(graph: onnx.GraphProto) -> None:
+    """Every engine makes BatchNormalization x * factor + offset, but each rounds those two in its own way, and a last bit
+    flips later codes. So the file gets PyTorch's own two, with a mean of 0 and a variance of 1."""
+    constants = {tensor.name: tensor for tensor in graph.initializer}
+    replaced: set[str] = set()
+    for node in graph.node:
+        if node.op_type != "BatchNormalization" or not set(node.input[1:]) <= constants.keys():
+            continue
+        scale, bias, mean, variance = (torch.tensor(numpy_helper.to_array(constants[name])) for name in node.input[1:])
+        epsilon = next((each.f for each in node.attribute if each.name == "epsilon"), 1e-5)
+        zeros, ones = torch.zeros_like(scale), torch.ones_like(scale)
+        factor = torch.nn.functional.batch_norm(ones[None], zeros, variance, scale, zeros, eps=epsilon)[0]
+        offset = torch.nn.functional.batch_norm(zeros[None], mean, variance, scale, bias, eps=epsilon)[0]
+        replaced.update(node.input[1:])
+        for i, (name, term) in enumerate({"factor": factor, "offset": offset, "mean": zeros, "variance": ones}.items()):
+            node.input[1 + i] = f"{node.output[0]}/{name}"
+            graph.initializer.append(numpy_helper.from_array(term.numpy(), node.input[1 + i]))
+        del node.attribute[:]
+        node.attribute.append(helper.make_attribute("epsilon", 2.0**-100))  # 1 + epsilon is 1
+    unused = replaced - _names_read(graph)
+    for values in graph.initializer, graph.value_info:
+        for i in reversed([i for i, value in enumerate(values) if value.name in unused]):
+            del values[i]
+
+
+def _names_read(graph: onnx.GraphProto) -> set[str]:
+    inner = (_names_read(each.g) for node in graph.node for each in node.attribute if each.HasField("g"))
+    return {value.name for value in graph.output}.union(*(node.input for node in graph.node), *inner)
+
+
 def name_batch_axis(graph: onnx.GraphProto) -> None:
-    """The exporter numbers the axes that may vary."""
-    first = [dim.dim_param for value in graph.input for dim in value.type.tensor_type.shape.dim[:1] if dim.dim_param]
+    """The exporter numbers the axes that may vary. The first becomes "batch", and the next ones are lengths."""
+    shapes = [(value.name, value.type.tensor_type.shape.dim) for value in graph.input]
+    names = dict.fromkeys([dim.dim_param for _, dims in shapes for dim in dims[:1] if dim.dim_param][:1], "batch")
+    for value_name, dims in shapes:
+        length = "past_sequence" if value_name.startswith("past_key_values.") else "sequence"
+        for symbol in (dim.dim_param for dim in dims[1:]):
+            if symbol.isidentifier() and symbol not in names and length not in names.values():
+                names[symbol] = length
     for value in (*graph.input, *graph.output, *graph.value_info):
         for dim in value.type.tensor_type.shape.dim:
-            if dim.dim_param in first[:1]:
-                dim.dim_param = "batch"
+            if dim.dim_param:
+                dim.dim_param = re.sub(r"\w+", lambda word: names.get(word[0], word[0]), dim.dim_param)
 
 
 def save(model: onnx.ModelProto, path: str) -> None:

@@ -13,15 +13,17 @@ from .._operands import shared_context
 from ..errors import UnsupportedError
 from ..train._arrays import Side
 from ..train._config import Format
-from ..train._geometry import CONV, needs_of, quantizes_gradient, shapes_of
+from ..train._geometry import CONV, needs_of, quantizes_gradient, shapes_of, spatial_axes
+from ..train._spellings import call_library
 from ..train._stored import no_gradients
+from ._kernels import kernel_of, weight_of
 from ._tensors import borrow
 from ._threads import host_context
 
 Results = tuple[Tensor, Tensor, Tensor, Tensor, Tensor]  # the output, and each side's codes and steps
 
 
-def _call(
+def call(
     function: int,
     flat: Sequence[float],
     geometry: Sequence[int],
@@ -38,8 +40,18 @@ def _call(
         context, stream = host_context(), 0
         views = [None if tensor is None else borrow(tensor, name) for name, tensor in named]
     number = None if seed is None else int(seed)
-    _native.train(
-        context, function, list(flat), list(geometry), views[:4], views[4:8], views[8], views[9], number, stream
+    call_library(
+        _native.train,
+        context,
+        function,
+        list(flat),
+        list(geometry),
+        views[:4],
+        views[4:8],
+        views[8],
+        views[9],
+        number,
+        stream,
     )
 
 
@@ -86,7 +98,7 @@ def _product(
         else Side(operand, *(results[1 + 2 * i :][:2] if keeps[i] else ()))
         for i, (operand, steps) in enumerate([(lhs, lhs_steps), (rhs, rhs_steps)])
     ]
-    _call(function, flat, geometry, sides, results[0], bias, seed)
+    call(function, flat, geometry, sides, results[0], bias, seed)
     return results
 
 
@@ -102,7 +114,7 @@ def _gradients(
 ) -> None:
     """`saved` has each side's values, codes and steps."""
     sides = [Side(*saved[:3])._replace(gradient=lhs_gradient), Side(*saved[3:])._replace(gradient=rhs_gradient)]
-    _call(function + 1, flat, geometry, sides, gradient, None, seed)
+    call(function + 1, flat, geometry, sides, gradient, None, seed)
 
 
 _LHS, _BIAS = 3, 7  # among the arguments of _product
@@ -138,17 +150,23 @@ def _save(ctx: Any, inputs: tuple[Any, ...], output: Results) -> None:
 def _through_convolution(ctx: Any, saved: list[Any], gradient: Tensor, wanted: Sequence[bool]) -> list[Tensor | None]:
     """These gradients are in float, like those of the layers around: PyTorch's own kernels serve, on any device."""
     reals = []
-    for i, order in enumerate([(0, 3, 1, 2), (3, 2, 0, 1)]):
+    for i in range(2):
         values, codes, steps = saved[3 * i : 3 * i + 3] if wanted[1 - i] else [None] * 3
         if codes is not None:
             fraction = Format(ctx.flat, i).fraction()
             values = (codes + fraction if fraction else codes) * steps
         values = gradient.new_empty(ctx.layouts[i][0]) if values is None else values  # only its shape is used
-        reals.append(values.to(gradient.dtype).permute(order))
-    stride, _, dilation, padding = (ctx.geometry[i : i + 2] for i in range(0, 8, 2))
-    options = stride, padding, dilation, False, [0, 0], ctx.geometry[10], [*wanted, False]
-    dx, dw, _ = torch.ops.aten.convolution_backward(gradient.permute(0, 3, 1, 2), *reals, None, *options)
-    return [dx.permute(0, 2, 3, 1) if wanted[0] else None, dw.permute(2, 3, 1, 0) if wanted[1] else None]
+        reals.append(values.to(gradient.dtype))
+    axes, groups = spatial_axes(ctx.geometry), ctx.geometry[10]
+    stride, spacing, dilation, before, after = ([axis[i] for axis in axes] for i in range(5))
+    is_transposed = max(spacing) > 1 or min(before) < 0 or before != after
+    window = stride, before, dilation, False, [0] * len(axes)
+    if is_transposed:
+        padding = [(reals[1].shape[i] - 1) * dilation[i] - before[i] for i in range(len(axes))]
+        window = spacing, padding, dilation, True, [after[i] - before[i] for i in range(len(axes))]
+    operands = gradient.movedim(-1, 1), reals[0].movedim(-1, 1), weight_of(reals[1], groups, is_transposed)
+    dx, dw, _ = torch.ops.aten.convolution_backward(*operands, None, *window, groups, [*wanted, False])
+    return [dx.movedim(1, -1) if wanted[0] else None, kernel_of(dw, groups, is_transposed) if wanted[1] else None]
 
 
 def _backward(ctx: Any, gradient: Tensor | None, *_: Tensor | None) -> tuple[Tensor | None, ...]:
