@@ -11,7 +11,8 @@ static bool is_winograd(exint_conv_algorithm a) { return a == EXINT_CONV_WINOGRA
 const char *exint_gpu_conv_obstacle(exint_filter *filter, const exint_conv_problem *problem) {
     const exint_weights *w = &filter->weights;
     exint_conv_algorithm algorithm = problem->choice.algorithm;
-    if (algorithm == EXINT_CONV_SPLIT || algorithm == EXINT_CONV_GROUPED) return "it is for CPUs only";
+    if (algorithm == EXINT_CONV_SPLIT || algorithm == EXINT_CONV_SPARSE || algorithm == EXINT_CONV_GROUPED)
+        return "it is for CPUs only";
     if (algorithm == EXINT_CONV_DEPTHWISE)
         return w->inputs == 1 && w->outputs == w->groups ? NULL : "it needs one input and one output in each group";
     if (!is_winograd(algorithm)) return NULL;

@@ -14,6 +14,7 @@ typedef enum {
     EXINT_CONV_AUTO,
     EXINT_CONV_DIRECT, /* applies to everything */
     EXINT_CONV_SPLIT,  /* direct, with outliers split off */
+    EXINT_CONV_SPARSE, /* skips zeros; where the cost model chooses, a sample of each input decides on it */
     EXINT_CONV_DEPTHWISE,
     EXINT_CONV_WINOGRAD2,
     EXINT_CONV_WINOGRAD4,
@@ -39,6 +40,7 @@ typedef struct {
     exint_conv_choice choice;
     size_t model_bytes; /* 0, or all the weights that are used between two runs: tells what stays in the cache */
     bool has_no_tables; /* its epilogue will be set by exint_conv_fix_epilogue or exint_conv_set_epilogue_in */
+    bool lacks_zeros;   /* the input is known not to come from a ReLU, so the cost model will not skip zeros */
     exint_arena *arena; /* NULL, or one that outlives the convolution and holds it, which is quicker than the heap */
 } exint_conv_problem;
 
@@ -58,6 +60,12 @@ exint_status exint_conv_create(exint_filter *filter, const exint_conv_problem *p
 void exint_conv_destroy(exint_conv *conv);
 
 exint_conv_choice exint_conv_chosen(const exint_conv *conv);
+
+/* The name of that choice's algorithm, with " or sparse" after it if each run chooses between the two. */
+const char *exint_conv_describe(const exint_conv *conv);
+
+/* That choice's algorithm, or SPARSE if the last run's input was found to favour it. */
+exint_conv_algorithm exint_conv_last_algorithm(const exint_conv *conv);
 
 /* Whether creating it has read the weights, to pack them. */
 bool exint_conv_has_packed(const exint_conv *conv);

@@ -2,6 +2,7 @@
 #include "base/limits.h"
 #include "runtime/device.h"
 #include "runtime/stages.h"
+#include "steps/product.h"
 
 /* What grows once is likely to go on, as a decoder's cache does, so it gets room for that unless memory is capped. */
 exint_status exint_grow(exint_heap *heap, exint_growing_buffer *block, size_t bytes, exint_error *error) {
@@ -31,6 +32,8 @@ exint_status exint_plan_run_steps(exint_plan *plan, uint64_t origin, bool adds, 
         if (!plan->infos) continue;
         exint_step_info *info = &plan->infos[i];
         uint64_t end = origin ? exint_now_ns() - origin : 0;
+        const char *algorithm = origin ? exint_last_algorithm(plan->steps[i]) : NULL;
+        if (algorithm) info->algorithm = algorithm;
         if (!adds) info->start_ns = start, info->duration_ns = 0;
         info->duration_ns += end - start;
         start = end;

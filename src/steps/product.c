@@ -40,6 +40,7 @@ static exint_status finish(exint_step *step, exint_builder *builder, exint_error
     EXINT_TRY(exint_ready_product(step, builder, &filter, error));
     if (!exint_conv_may_choose(filter, &p->problem)) p->problem.choice = (exint_conv_choice){EXINT_CONV_AUTO, 0};
     p->problem.has_no_tables = true;
+    p->problem.lacks_zeros = exint_has_fixed_epilogue(step) && p->epilogue.input_zero % 128 != 0;
     p->problem.arena = &builder->arena;
     EXINT_TRY(exint_conv_create(filter, &p->problem, &p->conv, error));
     if (weights->mapped && exint_conv_has_packed(p->conv))
@@ -48,7 +49,7 @@ static exint_status finish(exint_step *step, exint_builder *builder, exint_error
     const exint_step *earlier = step->previous;
     while (earlier && !exint_step_is(earlier, EXINT_STEP_PRODUCT)) earlier = earlier->previous;
     if (earlier) ((exint_product_step *)earlier->params)->next = p->conv;
-    step->algorithm = exint_conv_algorithm_name(exint_conv_chosen(p->conv).algorithm);
+    step->algorithm = exint_conv_describe(p->conv);
     step->scratch_bytes = exint_conv_scratch_bytes(p->conv);
     if (p->trained)
         step->scratch_bytes =
@@ -118,6 +119,12 @@ static exint_status run_product(const exint_step *step, const exint_run *run) {
     if (p->tail) tail = tail_of(step), io.tail = &tail;
     exint_conv_run(p->conv, &io);
     return EXINT_OK;
+}
+
+const char *exint_last_algorithm(const exint_step *step) {
+    const exint_conv *conv =
+        exint_step_is(step, EXINT_STEP_PRODUCT) ? ((exint_product_step *)step->params)->conv : NULL;
+    return conv ? exint_conv_algorithm_name(exint_conv_last_algorithm(conv)) : NULL;
 }
 
 static void destroy(exint_step *step) {

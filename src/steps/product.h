@@ -40,6 +40,9 @@ exint_status exint_add_product(exint_call *call, const exint_product_terms *term
 /* Whether the epilogue is the same in every run: no zero point or scale comes with the input. */
 bool exint_has_fixed_epilogue(const exint_step *step);
 
+/* NULL, or for a product on the CPU, the name of the algorithm that its last run took. */
+const char *exint_last_algorithm(const exint_step *step);
+
 /* What finishing the step and giving it to a device both begin with: finds its filter, and completes its problem. */
 exint_status exint_ready_product(exint_step *step, exint_builder *builder, exint_filter **filter, exint_error *error);
 

@@ -147,7 +147,7 @@ def tunings():
         "uint8 batch=3 groups=1 inputs=16 outputs=32 y=8,8,3,1,1,1 x=8,8,3,1,1,1",
         "uint8 batch=1 groups=1 inputs=512 outputs=10 y=1,1,1,1,1,0 x=3,3,1,1,1,0",
     ]
-    for algorithm in ("direct", "winograd2", "winograd4", "depthwise", "split"):
+    for algorithm in ("direct", "winograd2", "winograd4", "depthwise", "split", "sparse"):
         for blocking in range(3):
             lines = "".join(f"layer {algorithm} {blocking} {layer}\n" for layer in layers)
             yield f"{header}{lines}checksum ".encode()

@@ -156,6 +156,7 @@ def test_layers_that_share_weights_keep_their_own_epilogues():
 
 def packing(session, channels, side):
     (algorithm,) = (step.algorithm for step in session.steps(images(channels, side)) if step.is_product)
+    algorithm = algorithm.removesuffix(" or sparse")
     return "direct" if algorithm == "split" else algorithm
 
 

@@ -2,6 +2,8 @@
 
 #include "base/limits.h"
 #include "base/lock.h"
+#include "base/text.h"
+#include "ops/conv/sparse.h"
 #include "ops/gemm/planes.h"
 
 #include <string.h>
@@ -13,6 +15,7 @@ static const struct {
     [EXINT_CONV_AUTO] = {.name = "auto"},
     [EXINT_CONV_DIRECT] = {.name = "direct", .method = &exint_direct_method},
     [EXINT_CONV_SPLIT] = {.name = "split", .method = &exint_direct_method},
+    [EXINT_CONV_SPARSE] = {.name = "sparse", .method = &exint_sparse_method},
     [EXINT_CONV_DEPTHWISE] = {.name = "depthwise", .method = &exint_depthwise_method},
     [EXINT_CONV_WINOGRAD2] = {.name = "winograd2", .method = &exint_winograd_method},
     [EXINT_CONV_WINOGRAD4] = {.name = "winograd4", .method = &exint_winograd_method},
@@ -33,7 +36,8 @@ bool exint_conv_may_choose(exint_filter *filter, const exint_conv_problem *probl
 }
 
 static unsigned bit_of(exint_conv_algorithm algorithm) {
-    return 1U << (algorithm == EXINT_CONV_SPLIT ? EXINT_CONV_DIRECT : algorithm); /* those two pack alike */
+    bool packs_as_direct = algorithm == EXINT_CONV_SPLIT || algorithm == EXINT_CONV_SPARSE;
+    return 1U << (packs_as_direct ? EXINT_CONV_DIRECT : algorithm);
 }
 
 /* What the cost model wants, and the best of those for which the filter is packed; AUTO if none of them applies. */
@@ -49,7 +53,7 @@ static candidates compare_algorithms(exint_filter *filter, exint_conv_problem pr
     unsigned packed = problem.input_type == EXINT_FLOAT32 ? 0 : filter->packed_algorithms;
     for (exint_conv_algorithm a = EXINT_CONV_DIRECT; a < EXINT_CONV_ALGORITHM_COUNT; a++) {
         problem.choice.algorithm = a;
-        if (!exint_conv_may_choose(filter, &problem)) continue;
+        if (a == EXINT_CONV_SPARSE || !exint_conv_may_choose(filter, &problem)) continue;
         double cost = algorithms[a].method->cost(filter, &problem);
         if (cost < least) found.best = a, least = cost;
         if (packed & bit_of(a) && cost < least_packed) found.packed = a, least_packed = cost;
@@ -118,19 +122,76 @@ static exint_status create(const exint_conv_method *method, exint_filter *filter
     return status;
 }
 
+static exint_status add_sparse(exint_conv *conv, double dense_cycles, exint_error *error) {
+    exint_conv_problem problem = conv->problem;
+    problem.choice.algorithm = EXINT_CONV_SPARSE;
+    problem.has_no_tables = true;
+    EXINT_TRY(create(&exint_sparse_method, conv->filter, &problem, &conv->sparse, error));
+    conv->sparse->sums = conv->sums;
+    conv->dense_cycles = dense_cycles;
+    exint_append(conv->both_names, sizeof conv->both_names, "%s or sparse",
+                 algorithms[conv->problem.choice.algorithm].name);
+    conv->has_packed |= conv->sparse->has_packed;
+    conv->scratch_bytes = exint_max(conv->scratch_bytes, conv->sparse->scratch_bytes);
+    return EXINT_OK;
+}
+
+/* For sums that fit. Even by name, `sparse` stands beside another algorithm, for inputs that it cannot take. */
+static exint_status create_named(exint_filter *filter, exint_conv_problem problem, exint_conv **conv,
+                                 exint_error *error) {
+    if (problem.choice.algorithm != EXINT_CONV_SPARSE)
+        return create(algorithms[problem.choice.algorithm].method, filter, &problem, conv, error);
+    problem.choice.algorithm = EXINT_CONV_SPLIT;
+    if (exint_conv_obstacle(filter, &problem)) problem.choice.algorithm = EXINT_CONV_DIRECT;
+    exint_conv *made;
+    EXINT_TRY(create(&exint_direct_method, filter, &problem, &made, error));
+    exint_status status = add_sparse(made, INFINITY, error);
+    if (status == EXINT_OK)
+        *conv = made;
+    else
+        exint_conv_destroy(made);
+    return status;
+}
+
 exint_status exint_conv_create_plane(const exint_conv *whole, const exint_conv_problem *problem, exint_conv **conv,
                                      exint_error *error) {
     exint_conv_problem own = *problem;
     own.has_no_tables = false;
     own.arena = NULL; /* tables are aligned to a cache line */
-    return create(algorithms[own.choice.algorithm].method, whole->filter, &own, conv, error);
+    return create_named(whole->filter, own, conv, error);
 }
 
 static exint_status create_with(exint_conv_algorithm algorithm, exint_filter *filter, exint_conv_problem *problem,
                                 exint_conv **conv, exint_error *error) {
     problem->choice.algorithm = algorithm;
-    bool needs_planes = exint_needs_planes(filter, problem->input_type);
-    return create(needs_planes ? &exint_planes_method : algorithms[algorithm].method, filter, problem, conv, error);
+    if (exint_needs_planes(filter, problem->input_type))
+        return create(&exint_planes_method, filter, problem, conv, error);
+    return create_named(filter, *problem, conv, error);
+}
+
+static exint_status create_cheapest(exint_filter *filter, exint_conv_problem *problem, exint_conv **conv,
+                                    exint_error *error) {
+    candidates c = compare_algorithms(filter, *problem);
+    if (c.packed == EXINT_CONV_AUTO) return create_with(c.best, filter, problem, conv, error);
+    if (pays_to_pack(filter, &c)) {
+        exint_status status = create_with(c.best, filter, problem, conv, error);
+        if (status != EXINT_LIMIT) return status;
+    }
+    return create_with(c.packed, filter, problem, conv, error);
+}
+
+/* Lets each run skip zeros, if it might gain by that, and if the direct algorithm's panels are there or may be added.
+ */
+static exint_status offer_sparse(exint_conv *conv, exint_error *error) {
+    exint_filter *filter = conv->filter;
+    const exint_conv_problem *problem = &conv->problem;
+    if (problem->lacks_zeros || !conv->packed || exint_sparse_method.obstacle(filter, problem)) return EXINT_OK;
+    double dense_cycles = conv->method->cost(filter, problem);
+    candidates c = {.gain = dense_cycles / exint_sparse_method.cost(filter, problem)};
+    bool is_packed = filter->packed_algorithms & bit_of(EXINT_CONV_SPARSE);
+    if (is_packed ? c.gain <= 1 : !pays_to_pack(filter, &c)) return EXINT_OK;
+    exint_status status = add_sparse(conv, dense_cycles, error);
+    return status == EXINT_LIMIT ? EXINT_OK : status;
 }
 
 exint_status exint_conv_create(exint_filter *filter, const exint_conv_problem *problem, exint_conv **conv,
@@ -144,17 +205,20 @@ exint_status exint_conv_create(exint_filter *filter, const exint_conv_problem *p
         return exint_fail(error, EXINT_INVALID, "algorithm '%s' does not apply: %s", algorithms[named].name, obstacle);
     if (named != EXINT_CONV_AUTO) return create_with(named, filter, &chosen, conv, error);
 
-    candidates c = compare_algorithms(filter, chosen);
-    if (c.packed == EXINT_CONV_AUTO) return create_with(c.best, filter, &chosen, conv, error);
-    if (pays_to_pack(filter, &c)) {
-        exint_status status = create_with(c.best, filter, &chosen, conv, error);
-        if (status != EXINT_LIMIT) return status;
-    }
-    return create_with(c.packed, filter, &chosen, conv, error);
+    exint_conv *made;
+    EXINT_TRY(create_cheapest(filter, &chosen, &made, error));
+    exint_status status = offer_sparse(made, error);
+    if (status == EXINT_OK)
+        *conv = made;
+    else
+        exint_conv_destroy(made);
+    return status;
 }
 
+// NOLINTNEXTLINE(misc-no-recursion): one level deep
 void exint_conv_destroy(exint_conv *conv) {
     if (!conv) return;
+    exint_conv_destroy(conv->sparse);
     if (conv->method->destroy) conv->method->destroy(conv);
     if (conv->packed) conv->filter->packed[conv->packing].users--;
     exint_free(&conv->context->heap, conv->own_tables);
@@ -162,7 +226,23 @@ void exint_conv_destroy(exint_conv *conv) {
     if (!conv->problem.arena) exint_free(&conv->context->heap, conv);
 }
 
-exint_conv_choice exint_conv_chosen(const exint_conv *conv) { return conv->problem.choice; }
+exint_conv_choice exint_conv_chosen(const exint_conv *conv) {
+    return (isinf(conv->dense_cycles) ? conv->sparse : conv)->problem.choice;
+}
+
+const char *exint_conv_describe(const exint_conv *conv) {
+    bool samples = conv->sparse && isfinite(conv->dense_cycles);
+    return samples ? conv->both_names : algorithms[exint_conv_chosen(conv).algorithm].name;
+}
+
+/* The one of a convolution's algorithms that took the last run, and so is likely to take the next. */
+static const exint_conv *last_to_run(const exint_conv *conv) {
+    return conv->sparse && atomic_load_explicit(&conv->sparse->has_served, memory_order_relaxed) ? conv->sparse : conv;
+}
+
+exint_conv_algorithm exint_conv_last_algorithm(const exint_conv *conv) {
+    return last_to_run(conv)->problem.choice.algorithm;
+}
 
 bool exint_conv_has_packed(const exint_conv *conv) { return conv->has_packed; }
 
@@ -246,6 +326,7 @@ exint_status exint_conv_fix_epilogue(exint_conv *conv, const exint_epilogue *epi
 }
 
 static exint_next_weights weights_of(const exint_conv *next) {
+    if (next) next = last_to_run(next);
     if (!next || next->first_bytes == 0) return (exint_next_weights){0};
     return (exint_next_weights){.all = {.start = next->packed, .bytes = next->packed_bytes},
                                 .first_bytes = next->first_bytes,
@@ -255,19 +336,25 @@ static exint_next_weights weights_of(const exint_conv *next) {
 void exint_conv_run(const exint_conv *conv, const exint_conv_io *io) {
     if (exint_output_pixels(&conv->problem.window) == 0) return;
     assert(conv->epilogue.kernels && (io->residual || !conv->has_residual));
+    const exint_conv *runner = conv;
     size_t size = conv->epilogue.output_size;
     size_t share = exint_max(io->scratch_bytes, conv->scratch_bytes) / conv->context->threads;
-    conv->method->run(&(exint_conv_job){.conv = conv,
-                                        .input = io->input,
-                                        .result = {.epilogue = &conv->epilogue,
-                                                   .data = io->output,
-                                                   .pitch = conv->problem.window.output_pitch * size,
-                                                   .residual = conv->has_residual ? io->residual : NULL,
-                                                   .residual_pitch = io->residual_pitch * size,
-                                                   .row_scales = io->row_scales,
-                                                   .tail = conv->method->applies_tails ? io->tail : NULL},
-                                        .next = weights_of(io->next),
-                                        .scratch = io->scratch,
-                                        .scratch_pitch = share / EXINT_CACHE_LINE * EXINT_CACHE_LINE});
-    if (io->tail && !conv->method->applies_tails) exint_apply_whole_tail(conv->context, io->tail);
+    if (conv->sparse) {
+        bool skips = exint_should_skip_zeros(conv, io->input);
+        atomic_store_explicit(&conv->sparse->has_served, skips, memory_order_relaxed);
+        if (skips) runner = conv->sparse;
+    }
+    runner->method->run(&(exint_conv_job){.conv = runner,
+                                          .input = io->input,
+                                          .result = {.epilogue = &conv->epilogue,
+                                                     .data = io->output,
+                                                     .pitch = conv->problem.window.output_pitch * size,
+                                                     .residual = conv->has_residual ? io->residual : NULL,
+                                                     .residual_pitch = io->residual_pitch * size,
+                                                     .row_scales = io->row_scales,
+                                                     .tail = runner->method->applies_tails ? io->tail : NULL},
+                                          .next = weights_of(io->next),
+                                          .scratch = io->scratch,
+                                          .scratch_pitch = share / EXINT_CACHE_LINE * EXINT_CACHE_LINE});
+    if (io->tail && !runner->method->applies_tails) exint_apply_whole_tail(conv->context, io->tail);
 }

@@ -33,10 +33,6 @@ static double cost(const exint_filter *filter, const exint_conv_problem *problem
                                       problem->model_bytes);
 }
 
-static bool is_pointwise(const exint_axis *axis) {
-    return axis->kernel == 1 && axis->stride == 1 && axis->pad == 0 && axis->input == axis->output;
-}
-
 static bool sees_padding(const exint_axis *axis) {
     return axis->pad > 0 || exint_axis_input(axis, axis->output - 1, axis->kernel - 1) >= (ptrdiff_t)axis->input;
 }
@@ -82,10 +78,7 @@ static exint_status plan_direct(exint_conv *conv, exint_error *error) {
     direct_plan *plan = conv->plan;
     exint_gemm *g = &plan->gemm;
     const exint_weights *w = &conv->filter->weights;
-    exint_window window = conv->problem.window;
-    if (is_pointwise(&window.y) && is_pointwise(&window.x))
-        window = exint_window_of_rows(exint_output_pixels(&window), window.input_pitch, window.output_pitch);
-    plan->window = window;
+    const exint_window window = plan->window = exint_flatten_pointwise(conv->problem.window);
 
     /* A microkernel reads a segment's padding too, which in the input itself could run past its end. */
     size_t size = exint_type_size(w->type), pixel_bytes = w->inputs * size, pitch = window.input_pitch * size;

@@ -51,6 +51,12 @@ struct exint_conv {
     void *own_tables; /* NULL, or the epilogue's, if they are a block apart */
     bool has_residual, has_packed;
 
+    /* NULL, or the same convolution by the algorithm of sparse.h, which runs instead if it takes fewer cycles. */
+    exint_conv *sparse;
+    double dense_cycles;    /* infinite if that algorithm was named */
+    char both_names[32];    /* for exint_conv_describe */
+    atomic_bool has_served; /* of that convolution: whether the last run was its own */
+
     /* Set by the method's plan. */
     exint_sums_kind sums;
     exint_packing packing;
@@ -68,6 +74,16 @@ exint_status exint_conv_create_plane(const exint_conv *whole, const exint_conv_p
                                      exint_error *error);
 
 static inline size_t exint_output_pixels(const exint_window *w) { return w->batch * w->y.output * w->x.output; }
+
+static inline bool exint_is_pointwise(const exint_axis *axis) {
+    return axis->kernel == 1 && axis->stride == 1 && axis->pad == 0 && axis->input == axis->output;
+}
+
+/* Where each output sees just the pixel in its own place, all pixels can be one line. */
+static inline exint_window exint_flatten_pointwise(exint_window w) {
+    if (!exint_is_pointwise(&w.y) || !exint_is_pointwise(&w.x)) return w;
+    return exint_window_of_rows(exint_output_pixels(&w), w.input_pitch, w.output_pitch);
+}
 
 /* The size that the cost model wants for a block, as the choice of blocking changes it. */
 static inline size_t exint_vary_block(const exint_conv *conv, size_t size) {

@@ -264,7 +264,7 @@ void *convolve_plainly(const conv_case *c) {
     return output;
 }
 
-void *convolve(exint_filter *filter, const conv_case *c) {
+void *convolve(exint_filter *filter, conv_case *c) {
     exint_conv_io io = c->io;
     io.output = check_buffer(conv_output_elements(c) * exint_type_size(c->epilogue.output_type));
     exint_conv *conv;
@@ -275,6 +275,7 @@ void *convolve(exint_filter *filter, const conv_case *c) {
     size_t bytes = exint_conv_scratch_bytes(conv);
     io.scratch = memset(check_buffer(bytes), 0xFF, bytes); /* NaN, to floats */
     exint_conv_run(conv, &io);
+    c->ran = exint_conv_last_algorithm(conv);
     exint_conv_destroy(conv);
     return io.output;
 }

@@ -24,7 +24,8 @@ typedef struct {
     exint_weights weights;
     exint_conv_problem problem;
     exint_epilogue epilogue;
-    exint_conv_io io; /* without its output and scratch */
+    exint_conv_io io;         /* without its output and scratch */
+    exint_conv_algorithm ran; /* set by `convolve` */
 } conv_case;
 
 /* These three begin a case. The first leaves its channels and groups unset. */
@@ -39,6 +40,6 @@ size_t conv_output_elements(const conv_case *c);
 
 /* Both give a new buffer, in which the gaps between pixels are as check_buffer made them. */
 void *convolve_plainly(const conv_case *c);
-void *convolve(exint_filter *filter, const conv_case *c);
+void *convolve(exint_filter *filter, conv_case *c);
 
 #endif
