@@ -12,6 +12,7 @@ typedef struct {
     int scheme, activations, ranges, block_size;
     double percentile, min_sqnr;
     bool per_tensor, per_tensor_activations, no_bias_correction, reduce_range, json;
+    bool uniform_bits, standard_onnx;
     cli_job_settings job;
 } quantize_settings;
 
@@ -63,6 +64,14 @@ static const cli_option options[] = {
      .help = "weights that share a scale, with 4bit or 8bit; default: 32",
      .parse = cli_parse_count,
      FIELD(block_size)},
+    {.name = "uniform-bits",
+     .help = "with 4bit: gives the most sensitive matrices 4 bits too, not 8",
+     .parse = cli_parse_flag,
+     FIELD(uniform_bits)},
+    {.name = "standard-onnx",
+     .help = "with 4bit or 8bit: writes DequantizeLinear, not MatMulNBits; slower",
+     .parse = cli_parse_flag,
+     FIELD(standard_onnx)},
     {.name = "per-tensor",
      .help = "one scale for a layer's weights, not one for each channel",
      .parse = cli_parse_flag,
@@ -161,6 +170,8 @@ static bool create(const cli_job *job, exint_quantizer **quantizer) {
                                     .ranges = (exint_range_method)settings.ranges,
                                     .percentile = settings.percentile,
                                     .block_size = (size_t)settings.block_size,
+                                    .uniform_bits = settings.uniform_bits,
+                                    .standard_onnx = settings.standard_onnx,
                                     .per_tensor = settings.per_tensor,
                                     .no_bias_correction = settings.no_bias_correction,
                                     .exclude = settings.exclude.at,

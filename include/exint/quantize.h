@@ -41,6 +41,8 @@ typedef struct {
     double min_sqnr; /* keeps the most sensitive layers in int16 or float, until each output has this; 0: none */
     bool per_tensor_activations; /* dynamic only: one scale for the whole of an input, not one for each row */
     bool reduce_range;           /* int8 weights have 7 bits, for engines that saturate the sum of two products in 16 */
+    bool uniform_bits;           /* 4 bits only: the most sensitive matrices do not get 8 */
+    bool standard_onnx;          /* 4 and 8 bits only: DequantizeLinear and float products, not MatMulNBits */
 } exint_quantize_options;
 
 /* The model is read again from its file or bytes, so the options that it was loaded with do not matter. */
@@ -48,7 +50,8 @@ EXINT_API exint_status exint_quantizer_create(exint_model *model, const exint_qu
                                               exint_quantizer **quantizer, exint_error *error);
 EXINT_API void exint_quantizer_release(exint_quantizer *quantizer);
 
-/* The static scheme and min_sqnr need samples. The others use any that they get, for bias correction and the report. */
+/* The static scheme and min_sqnr need samples. The others use any that they get, for bias correction and the report,
+ * and the 4-bit scheme to round its weights. */
 EXINT_API exint_status exint_quantizer_add_sample(exint_quantizer *quantizer, const exint_session *session,
                                                   exint_error *error);
 

@@ -157,6 +157,8 @@ def create_quantizer(
     min_sqnr: float,
     per_tensor_activations: bool,
     reduce_range: bool,
+    uniform_bits: bool,
+    standard_onnx: bool,
     /,
 ) -> Quantizer: ...
 def add_to_quantizer(quantizer: Quantizer, session: Session, feed: list[Named], /) -> None: ...

@@ -64,6 +64,8 @@ def quantize(
     ranges: Literal["mse", "minmax", "percentile"] | None = None,
     percentile: float | None = None,
     block_size: int | None = None,
+    uniform_bits: bool = False,
+    standard_onnx: bool = False,
     per_tensor: bool = False,
     per_tensor_activations: bool = False,
     bias_correction: bool = True,
@@ -95,6 +97,8 @@ def quantize(
         _positive(min_sqnr, "min_sqnr"),
         per_tensor_activations,
         reduce_range,
+        uniform_bits,
+        standard_onnx,
     )
     source.feed_each(calibration, partial(_native.add_to_quantizer, quantizer))
     figures, kept, messages, notes = _native.save_quantized(quantizer, path)

@@ -30,6 +30,10 @@ static exint_status check_options(exint_quantize_options *options, exint_error *
                           (int)options->scheme);
     if (options->block_size && !exint_has_blocks(options))
         return exint_fail(error, EXINT_INVALID, "a block size is for the 4-bit and 8-bit schemes only");
+    if (options->standard_onnx && !exint_has_blocks(options))
+        return exint_fail(error, EXINT_INVALID, "standard ONNX is an option of the 4-bit and 8-bit schemes only");
+    if (options->uniform_bits && options->scheme != EXINT_SCHEME_4BIT)
+        return exint_fail(error, EXINT_INVALID, "uniform bits are an option of the 4-bit scheme only");
     if (options->per_tensor_activations && options->scheme != EXINT_SCHEME_DYNAMIC)
         return exint_fail(error, EXINT_INVALID, "per-tensor activations are an option of the dynamic scheme only");
     size_t block = options->block_size = options->block_size ? options->block_size : 32;

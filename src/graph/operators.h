@@ -28,7 +28,8 @@ typedef enum {
 } exint_trait;
 
 /* A pass may give ConvInteger and MatMulInteger these further inputs, and with them a float32 output. With the
- * attribute "target" there is no input scale: input 0 is float32, and is quantized as numerics/training.h has it. */
+ * attribute "target" there is no input scale: input 0 is float32, and is quantized as numerics/training.h has it. With
+ * "by_row" the input scale is QuantizeRows's, and has an element for each row or image. */
 enum { EXINT_INPUT_SCALE = 4, EXINT_WEIGHT_SCALES, EXINT_FLOAT_BIAS };
 
 /* Sizes gives a list of int64. Its attribute "parts" has three numbers for each piece of that: the input whose shape it

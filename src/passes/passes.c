@@ -17,6 +17,7 @@ static const struct {
     /* clang-format off */
     {exint_drop_idle_node, 0},
     {exint_absorb_transpose, 0},
+    {exint_narrow_scales, NOT_FOR_FILE},
     {exint_fold_constants, 0}, /* so that scales and zero points are constants */
     {exint_tie_weights, 0},
     {exint_resolve_sequences, NOT_FOR_FILE},
@@ -41,6 +42,7 @@ static const struct {
     {exint_fold_pad, 0},
     {exint_narrow_weights, NOT_FOR_FILE},
     {exint_widen_halves, NOT_FOR_FILE},
+    {exint_fuse_row_scales, NOT_FOR_FILE},
     {exint_fuse_trained, NOT_FOR_FILE}, /* the next adds its bias */
     {exint_fuse_dynamic, NOT_FOR_FILE},
     {exint_fuse_normalization, NOT_FOR_FILE | KEEPS_PRECISION},

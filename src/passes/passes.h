@@ -40,6 +40,7 @@ exint_rewrite exint_fold_constants, exint_drop_idle_node, exint_make_convert, ex
 exint_rewrite exint_resolve_sequences, exint_isolate_quants;
 
 /* Fusions: these make nodes that no file may hold. */
+exint_rewrite exint_fuse_row_scales, exint_narrow_scales;
 exint_rewrite exint_fuse_trained, exint_fuse_dynamic, exint_fuse_normalization, exint_fuse_attention,
     exint_fuse_blocked;
 

@@ -37,13 +37,23 @@ static bool multiplies_rows_by_weights(const exint_node *node) {
     return is_matrix_product && weights && weights->shape.rank == 2 && !exint_attribute_find(node, "target");
 }
 
+/* The input of the QuantizeRows that serves this product alone; else NULL. */
+static exint_operand *rows_before_quantizing(const exint_node *product) {
+    const exint_node *quantize = exint_sole_producer(product->inputs->value);
+    const exint_constant *zero = exint_constant_input(product, 2);
+    bool is_alone = quantize && exint_sole_producer(product->inputs[EXINT_INPUT_SCALE].value) == quantize;
+    return is_alone && zero && exint_shape_count(&zero->shape) == 1 ? quantize->inputs : NULL;
+}
+
 /* The one input whose last row alone makes the node's last row; NULL if there is none such, or no node. */
 static exint_operand *row_input(const exint_node *node) {
     enum { DEPTH = 2 }; /* the product of a dynamic scale and the weights' */
     if (!node || node->output_count != 1 || (node->outputs->quant && !exint_is_uniform(node->outputs->quant)))
         return NULL;
     exint_operand *rows = NULL;
-    if (multiplies_rows_by_weights(node)) {
+    if (multiplies_rows_by_weights(node) && exint_int_attribute(node, "by_row", 0)) {
+        rows = rows_before_quantizing(node);
+    } else if (multiplies_rows_by_weights(node)) {
         rows = node->inputs;
         for (size_t i = 2; node->op != EXINT_OP_MATMUL_N_BITS && i < node->input_count; i++) {
             const exint_constant *known = exint_constant_input(node, i);

@@ -14,6 +14,7 @@ typedef enum {
     EXINT_STEP_EACH,             /* exint_each_step; steps/each.h */
     EXINT_STEP_QUANTIZE_PLANES,  /* exint_coding; from NCHW floats to NHWC codes */
     EXINT_STEP_QUANTIZE_DYNAMIC, /* none; it writes codes, their scale and their zero point */
+    EXINT_STEP_QUANTIZE_ROWS,    /* exint_row_coding; ops/dynamic.h. It writes codes and their scales */
     EXINT_STEP_QUANTIZE_BLOCKS,  /* exint_blocked_step; steps/blocked.h */
 
     EXINT_STEP_PRODUCT,          /* exint_product_step; steps/product.h */

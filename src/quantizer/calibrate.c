@@ -1,7 +1,7 @@
 /* What is learnt from each sample: the histograms of the values that get codes, the means of products' inputs, and a
  * few of the samples themselves. One task serves one value, so the sums have the same order on any threads. */
 #include "base/size.h"
-#include "quantizer/quantizer.h"
+#include "quantizer/matrices.h"
 
 #include <string.h>
 
@@ -40,6 +40,9 @@ static exint_status open_observer(exint_calibrator *c, exint_error *error) {
     }
     for (size_t i = 0; i < c->layer_count && !c->options.no_bias_correction; i++)
         EXINT_TRY(watch_means(c, c->layers[i], error));
+    EXINT_TRY(exint_want_moments(c, error));
+    for (const exint_site *site = c->sites; site < c->sites + c->graph.value_count; site++)
+        if (site->moments) EXINT_TRY(watch(c, site->value, false, error));
     return EXINT_OK;
 }
 
@@ -84,6 +87,7 @@ static exint_status observe_all(void *calibrator, exint_error *error) {
     exint_calibrator *c = calibrator;
     (void)error;
     exint_pool_run(c->context->pool, observe, c, c->graph.value_count);
+    exint_add_moments(c);
     return EXINT_OK;
 }
 

@@ -2,6 +2,7 @@
 
 #include "onnx/write.h"
 #include "quantizer/forms.h"
+#include "quantizer/matrices.h"
 
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -128,6 +129,7 @@ exint_status exint_calibrator_save(exint_calibrator *c, const char *path, exint_
     exint_set_unreached_aside(c);
     for (exint_site *site = c->sites; site < c->sites + c->graph.value_count; site++)
         if (site->histogram) site->range = exint_histogram_range(site->histogram, options->ranges, options->percentile);
+    EXINT_TRY(exint_round_matrices(c, error));
     if (options->min_sqnr != 0) EXINT_TRY(exint_search(c, error));
 
     exint_probe quantized = {0};

@@ -46,6 +46,9 @@ typedef struct {
     /* For a product's bias correction: of each channel of its input. */
     double *sums;
     size_t channels, summed_rows;
+
+    struct exint_moments *moments;     /* NULL unless 4-bit weights multiply it */
+    struct exint_block_matrix *matrix; /* a layer's weights, in a scheme of blocks */
 } exint_site;
 
 /* A sample's inputs and then the float model's outputs, in one allocation. */
@@ -74,8 +77,11 @@ typedef struct {
     size_t sample_count;
     exint_kept_sample kept[EXINT_MOST_KEPT_SAMPLES]; /* an even draw from all samples */
     size_t kept_count, kept_limit;
+    char *moments_scratch; /* for all threads */
 
     exint_arena results; /* holds what follows */
+    struct exint_block_matrix *matrices;
+    size_t matrix_count;
     exint_quantize_report report;
     exint_kept_layer *kept_layers;
     size_t kept_layer_count;

@@ -12,21 +12,26 @@ typedef struct exint_rounded {
     struct exint_rounded *next;
 } exint_rounded;
 
+/* A product's input, as each run quantizes it. */
+typedef struct {
+    exint_value *codes, *scale, *zero;
+} exint_dynamic_input;
+
 /* What has been made of a value of the float graph. */
 typedef struct {
     const exint_quant *quants[EXINT_16_BITS + 1]; /* of its range, by precision */
     exint_value *codes[EXINT_16_BITS + 1];
 
-    exint_node *dynamic; /* its DynamicQuantizeLinear */
+    exint_dynamic_input dynamic[2]; /* by row or as a whole; and by image */
     exint_rounded *roundings;
-    bool is_tied;          /* a quantized Gather and a head both read it */
-    exint_nibbles nibbles; /* which they then share, in the 4-bit scheme */
+    bool is_tied; /* a quantized Gather and a head both read it */
 } exint_coded_value;
 
 typedef struct {
     exint_pass pass;
     const exint_calibrator *c;
-    exint_coded_value *values; /* by id */
+    exint_coded_value *values;             /* by id */
+    struct exint_block_operands *matrices; /* by index; NULL until the first is needed */
 } exint_rewriter;
 
 /* Adds a node before `place`, with one new output. NULL inputs end the list. */
@@ -51,16 +56,17 @@ exint_status exint_add_scales(exint_rewriter *r, const exint_operand *weights, i
 exint_status exint_round_weights_only(exint_rewriter *r, exint_node *node);
 
 /* tables.c */
-bool exint_is_head(const exint_calibrator *c, const exint_node *node);
 void exint_find_ties(exint_rewriter *r);
 exint_status exint_quantize_table(exint_rewriter *r, exint_node *node);
 
 /* dynamic.c, for a plain product */
 exint_status exint_make_dynamic(exint_rewriter *r, exint_node *node, const exint_weight_scheme *given);
 
+/* zero_points.c: the zero point of uint8 codes, for any row of a value of the float graph */
+int32_t exint_zero_for_rows(const exint_value *value);
+
 /* blocks.c, for a plain Gemm or MatMul, and for a table */
-exint_status exint_multiply_by_blocks(exint_rewriter *r, exint_node *node, const exint_weight_scheme *given);
-bool exint_shares_blocks(const exint_rewriter *r, const exint_constant *table);
-exint_status exint_gather_from_blocks(exint_rewriter *r, exint_node *node);
+exint_status exint_multiply_by_blocks(exint_rewriter *r, exint_node *node, const exint_weight_scheme *how);
+exint_status exint_gather_from_blocks(exint_rewriter *r, exint_node *node, const struct exint_block_matrix *m);
 
 #endif

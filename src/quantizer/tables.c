@@ -2,7 +2,7 @@
 #include "quantizer/rewriter.h"
 
 /* A product whose output channels are the rows of its weights, as a table has them. */
-bool exint_is_head(const exint_calibrator *c, const exint_node *node) {
+static bool is_head(const exint_calibrator *c, const exint_node *node) {
     const exint_site *site = exint_site_of(c, node);
     return site->role == EXINT_ROLE_PRODUCT && site->precision && exint_int_attribute(node, "transB", 0);
 }
@@ -13,7 +13,7 @@ void exint_find_ties(exint_rewriter *r) {
         if (site->role != EXINT_ROLE_TABLE || !site->precision) continue;
         bool *is_tied = &r->values[node->inputs->value->id].is_tied;
         for (const exint_operand *use = node->inputs->value->uses; use && !*is_tied; use = use->next_use)
-            *is_tied = use->node && exint_is_head(r->c, use->node) && use == &use->node->inputs[1];
+            *is_tied = use->node && is_head(r->c, use->node) && use == &use->node->inputs[1];
     }
 }
 
@@ -21,7 +21,8 @@ void exint_find_ties(exint_rewriter *r) {
 exint_status exint_quantize_table(exint_rewriter *r, exint_node *node) {
     exint_value *indexes = node->inputs[1].value, *scales, *rows, *reals, *row_scales;
     bool is_tied = r->values[node->inputs->value->id].is_tied;
-    if (is_tied && exint_shares_blocks(r, exint_constant_input(node, 0))) return exint_gather_from_blocks(r, node);
+    const struct exint_block_matrix *matrix = exint_site_of(r->c, node)->matrix;
+    if (is_tied && matrix) return exint_gather_from_blocks(r, node, matrix);
     exint_weight_scheme how = {.type = EXINT_INT8, .per_tensor = is_tied && r->c->options.per_tensor};
     exint_rounded *table;
     EXINT_TRY(exint_share_rounded(r, node, 0, &how, &table));

@@ -44,26 +44,6 @@ static void choose_scale(const void *data, size_t channel, size_t thread) {
     j->scales[channel] = (float)fmin(scale, FLT_MAX);
 }
 
-/* Adding and subtracting this rounds to even, and calls nothing. */
-static inline float nearest(float steps, float low, float high) {
-    return exint_clamp(steps, low, high) + 0x1.8p23F - 0x1.8p23F;
-}
-
-/* The scale and zero point of least squared error, among those for the block's range and a few narrower ones. */
-static void fit_block(const float *block, size_t count, float top, float *best_scale, int32_t *best_zero) {
-    float low = 0, high = 0, least = INFINITY;
-    for (size_t k = 0; k < count; k++) low = block[k] < low ? block[k] : low, high = block[k] > high ? block[k] : high;
-    for (int attempt = 0; attempt < 8; attempt++) {
-        float scale = fmaxf((high / top - low / top) * (1 + (0.3F - 0.375F * (float)attempt) / top), 1e-18F), error = 0;
-        float zero = nearest(top / 2 - (low / 2 + high / 2) / scale, 0, top), per_scale = 1 / scale;
-        for (size_t k = 0; k < count; k++) {
-            float difference = nearest(block[k] * per_scale, -zero, top - zero) * scale - block[k];
-            error += difference * difference;
-        }
-        if (attempt == 0 || error < least) least = error, *best_scale = scale, *best_zero = (int32_t)zero;
-    }
-}
-
 /* Neighbouring pixels are alike, so errors that cancel within a window mostly cancel in the result. Of a window's
  * weights, those nearest to half way are rounded the other way until its errors add up to half a step at most. */
 static void balance(float *codes, const float *steps, size_t taps, float largest) {
@@ -86,25 +66,16 @@ static void round_channel(const void *data, size_t channel, size_t thread) {
     const job *j = data;
     const exint_weight_scheme *how = j->how;
     float *steps = read_row(j, channel, thread), *codes = steps + j->depth;
-    size_t block = how->block ? how->block : j->depth, blocks = exint_divide_up(j->depth, block);
     const double *sums = how->sums ? how->sums + channel / j->group_channels * (j->depth / j->taps) : NULL;
-    float top = how->type == EXINT_UINT4 ? 15 : UINT8_MAX;
+    size_t own = how->per_tensor ? 0 : channel;
+    float scale = j->scales[own], zero = (float)j->zeros[own], largest = largest_code(how);
     double shift = 0;
-    for (size_t start = 0; start < j->depth; start += block) {
-        size_t end = exint_min(start + block, j->depth), own = how->per_tensor ? 0 : channel;
-        if (how->block) {
-            own = how->axis ? start / block * j->channels + channel : channel * blocks + start / block;
-            fit_block(steps + start, end - start, top, &j->scales[own], &j->zeros[own]);
-        }
-        float scale = j->scales[own], zero = (float)j->zeros[own];
-        float low = how->block ? -zero : -largest_code(how), high = how->block ? top - zero : largest_code(how);
-        for (size_t k = start; k < end; k++) codes[k] = nearest(steps[k] /= scale, low, high);
-        for (size_t k = start; k < end; k += j->taps) {
-            if (j->taps > 1) balance(codes + k, steps + k, j->taps, high);
-            float error = 0;
-            for (size_t t = k; t < k + j->taps; t++) error += codes[t] - steps[t], codes[t] += zero;
-            if (sums) shift += (double)(error * scale) * *sums++;
-        }
+    for (size_t k = 0; k < j->depth; k++) codes[k] = exint_nearest(steps[k] /= scale, -largest, largest);
+    for (size_t k = 0; k < j->depth; k += j->taps) {
+        if (j->taps > 1) balance(codes + k, steps + k, j->taps, largest);
+        float error = 0;
+        for (size_t t = k; t < k + j->taps; t++) error += codes[t] - steps[t], codes[t] += zero;
+        if (sums) shift += (double)(error * scale) * *sums++;
     }
     if (sums && isfinite(shift)) j->shifts[channel] = shift / (double)how->rows;
     for (size_t o = 0, k = 0; o < j->outer; o++)
@@ -121,9 +92,8 @@ exint_status exint_name_after(exint_pass *pass, const exint_value *value, const 
     return EXINT_OK;
 }
 
-/* Its scales and zero points are for the caller to fill in. */
-static exint_status new_quant(exint_pass *pass, const exint_node *node, exint_type type, exint_shape shape, int axis,
-                              exint_quant **quant) {
+exint_status exint_new_quant(exint_pass *pass, const exint_node *node, exint_type type, exint_shape shape, int axis,
+                             exint_quant **quant) {
     exint_arena *arena = &pass->graph->arena;
     exint_codes codes = exint_type_codes(type);
     EXINT_TRY(exint_arena_take(arena, 1, sizeof **quant, (void *)quant, pass->error));
@@ -147,7 +117,7 @@ static exint_status set_bias(exint_pass *pass, exint_node *node, const job *j, c
     EXINT_TRY(exint_constant_allocate(pass->graph, input_scale != 0 ? EXINT_INT32 : EXINT_FLOAT32, &shape, &value,
                                       (void *)&data, pass->error));
     EXINT_TRY(exint_name_after(pass, node->outputs->value, "_bias", &value->name));
-    if (input_scale != 0) EXINT_TRY(new_quant(pass, node, EXINT_INT32, weights->shape, 0, &quant));
+    if (input_scale != 0) EXINT_TRY(exint_new_quant(pass, node, EXINT_INT32, weights->shape, 0, &quant));
     for (size_t channel = 0; channel < j->channels; channel++) {
         double bias = (j->bias ? j->bias[channel] : 0) - j->shifts[channel];
         size_t own = j->how->per_tensor ? 0 : channel;
@@ -164,17 +134,17 @@ static exint_status set_bias(exint_pass *pass, exint_node *node, const job *j, c
     return EXINT_OK;
 }
 
-static bool is_finite(const exint_constant *constant) {
+exint_status exint_check_weights(const exint_constant *constant, exint_error *error) {
     const float *values = constant->data;
     bool all = true;
     for (size_t i = 0, count = exint_shape_count(&constant->shape); i < count; i++) all &= fabsf(values[i]) <= FLT_MAX;
-    return all;
+    return all ? EXINT_OK : exint_fail(error, EXINT_INVALID, "its weights are infinite or NaN");
 }
 
 static void round_all(const exint_context *context, const job *j) {
     const exint_weight_scheme *how = j->how;
-    if (!how->block) exint_pool_run(context->pool, choose_scale, j, j->channels);
-    for (size_t channel = 0; !how->block && channel < j->channels; channel++) {
+    exint_pool_run(context->pool, choose_scale, j, j->channels);
+    for (size_t channel = 0; channel < j->channels; channel++) {
         if (how->per_tensor) j->scales[0] = fmaxf(j->scales[0], j->scales[channel]);
         j->zeros[channel] = how->type == EXINT_UINT8 ? 128 : 0;
     }
@@ -185,8 +155,8 @@ exint_status exint_round_weights(exint_pass *pass, exint_operand *weights, const
     exint_node *node = weights->node;
     const exint_constant *reals = weights->value->constant,
                          *bias = how->sets_bias ? exint_constant_input(node, 2) : NULL;
-    if (!is_finite(reals) || (bias && !is_finite(bias)))
-        return exint_fail(pass->error, EXINT_INVALID, "its weights are infinite or NaN");
+    EXINT_TRY(exint_check_weights(reals, pass->error));
+    if (bias) EXINT_TRY(exint_check_weights(bias, pass->error));
     const exint_shape *shape = &reals->shape;
     job j = {.how = how,
              .reals = reals->data,
@@ -199,19 +169,14 @@ exint_status exint_round_weights(exint_pass *pass, exint_operand *weights, const
     if (how->sums) j.group_channels = j.channels / (size_t)exint_int_attribute(node, "group", 1);
 
     exint_quant *quant;
-    exint_shape scales = how->block ? *shape : (exint_shape){1, {(int64_t)j.channels}};
-    if (how->block) scales.dims[!how->axis] = (int64_t)exint_divide_up(j.depth, how->block);
-    EXINT_TRY(new_quant(pass, node, how->type, scales, how->block ? !how->axis : how->axis, &quant));
-    quant->block = (int64_t)how->block;
+    EXINT_TRY(exint_new_quant(pass, node, how->type, (exint_shape){1, {(int64_t)j.channels}}, how->axis, &quant));
     j.scales = (float *)quant->scales;
     j.zeros = (int32_t *)quant->zeros;
     if (how->per_tensor) quant->count = 1, quant->shape.rank = 0;
 
     exint_value *codes;
-    EXINT_TRY(
-        exint_constant_allocate(pass->graph, exint_unpacked_type(how->type), shape, &codes, &j.codes, pass->error));
+    EXINT_TRY(exint_constant_allocate(pass->graph, how->type, shape, &codes, &j.codes, pass->error));
     EXINT_TRY(exint_name_after(pass, weights->value, "_quantized", &codes->name));
-    codes->type = how->type;
     EXINT_TRY(exint_arena_take(&pass->graph->arena, j.channels, sizeof *j.shifts, (void *)&j.shifts, pass->error));
     exint_heap *heap = &pass->context->heap;
     EXINT_TRY(exint_allocate(heap, 2 * pass->context->threads, j.depth * sizeof(float), (void *)&j.rows, pass->error));
@@ -219,25 +184,4 @@ exint_status exint_round_weights(exint_pass *pass, exint_operand *weights, const
     exint_free(heap, j.rows);
     exint_operand_set(weights, codes, quant);
     return bias || how->sums ? set_bias(pass, node, &j, quant) : EXINT_OK;
-}
-
-exint_status exint_round_to_nibbles(exint_pass *pass, exint_operand *weights, size_t block, exint_nibbles *nibbles) {
-    EXINT_TRY(exint_round_weights(pass, weights, &(exint_weight_scheme){.type = EXINT_UINT4, .block = block}));
-    const exint_quant *quant = weights->quant;
-    const uint8_t *codes = weights->value->constant->data;
-    size_t rows = (size_t)quant->shape.dims[0], blocks = (size_t)quant->shape.dims[1], pitch = (blocks + 1) / 2;
-    uint8_t *pairs, *zeros;
-    exint_shape shape = {3, {(int64_t)rows, (int64_t)blocks, (int64_t)block / 2}};
-    EXINT_TRY(exint_constant_allocate(pass->graph, EXINT_UINT8, &shape, &nibbles->codes, &pairs, pass->error));
-    for (size_t i = 0; i < rows * blocks * block / 2; i++) pairs[i] = (uint8_t)(codes[2 * i] | codes[2 * i + 1] << 4);
-    shape = (exint_shape){2, {(int64_t)rows, (int64_t)pitch}};
-    EXINT_TRY(exint_constant_allocate(pass->graph, EXINT_UINT8, &shape, &nibbles->zeros, &zeros, pass->error));
-    for (size_t row = 0; row < rows; row++)
-        for (size_t b = 0; b < blocks; b++)
-            zeros[row * pitch + b / 2] |= (uint8_t)(quant->zeros[row * blocks + b] << b % 2 * 4);
-    EXINT_TRY(
-        exint_constant_create(pass->graph, EXINT_FLOAT32, &quant->shape, quant->scales, &nibbles->scales, pass->error));
-    nibbles->codes->name = weights->value->name;
-    EXINT_TRY(exint_name_after(pass, weights->value, "_scale", &nibbles->scales->name));
-    return exint_name_after(pass, weights->value, "_zero_point", &nibbles->zeros->name);
 }

@@ -1,15 +1,14 @@
-/* Rounding a layer's weights, and making up for that in its bias. */
+/* Rounding a layer's weights to bytes, and making up for that in its bias. */
 #ifndef EXINT_QUANTIZER_WEIGHTS_H
 #define EXINT_QUANTIZER_WEIGHTS_H
 
 #include "passes/passes.h"
 
 typedef struct {
-    exint_type type; /* INT8, UINT8 (the same codes plus 128), or UINT4 */
+    exint_type type; /* INT8, or UINT8 for the same codes plus 128 */
     int axis;        /* of the output channels */
-    bool per_tensor; /* for bytes */
-    bool has_7_bits; /* likewise */
-    size_t block;    /* for UINT4, whose weights are a matrix */
+    bool per_tensor;
+    bool has_7_bits;
 
     /* For a plain product. */
     bool sets_bias;
@@ -21,13 +20,17 @@ typedef struct {
 /* Points a node's input, which is a float32 constant with elements, at codes. */
 exint_status exint_round_weights(exint_pass *pass, exint_operand *weights, const exint_weight_scheme *how);
 
-/* A matrix with a row for each output channel, as MatMulNBits takes it. */
-typedef struct {
-    exint_value *codes, *scales, *zeros;
-} exint_nibbles;
+/* Fails unless all the floats are finite. */
+exint_status exint_check_weights(const exint_constant *constant, exint_error *error);
 
-/* Rounds such an input, whose rows are whole blocks. */
-exint_status exint_round_to_nibbles(exint_pass *pass, exint_operand *weights, size_t block, exint_nibbles *nibbles);
+/* Its scales and zero points are for the caller to fill in. */
+exint_status exint_new_quant(exint_pass *pass, const exint_node *node, exint_type type, exint_shape shape, int axis,
+                             exint_quant **quant);
+
+/* Clamps, and rounds to even by adding and subtracting, which calls nothing. */
+static inline float exint_nearest(float steps, float low, float high) {
+    return exint_clamp(steps, low, high) + 0x1.8p23F - 0x1.8p23F;
+}
 
 /* A value's name with a suffix, in the graph's arena. */
 exint_status exint_name_after(exint_pass *pass, const exint_value *value, const char *suffix, const char **name);

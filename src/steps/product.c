@@ -24,9 +24,16 @@ exint_status exint_ready_product(exint_step *step, exint_builder *builder, exint
     return EXINT_OK;
 }
 
-/* An epilogue that changes with each run is packed at the start of the scratch, after the scales for that run. */
+static size_t pixels_of(const exint_product_step *p) {
+    const exint_window *window = &p->problem.window;
+    return window->batch * window->y.output * window->x.output;
+}
+
+/* An epilogue that changes with each run is packed at the start of the scratch, after the scales for that run: the
+ * pixels', or the channels'. */
 static size_t scales_bytes(const exint_product_step *p) {
-    return exint_round_up(p->weights.outputs * sizeof(float), EXINT_CACHE_LINE);
+    size_t count = p->scales_rows ? pixels_of(p) : p->weights.outputs;
+    return exint_round_up(count * sizeof(float), EXINT_CACHE_LINE);
 }
 
 static size_t changing_epilogue_bytes(const exint_product_step *p) {
@@ -70,6 +77,18 @@ static void add_bias_apart(exint_epilogue *epilogue, exint_conv_io *io) {
     epilogue->low = -INFINITY, epilogue->high = INFINITY;
 }
 
+/* Each pixel has the scale of its image. */
+static const float *scales_by_pixel(const exint_step *step, float *scratch) {
+    const exint_view *given = &step->in[EXINT_PRODUCT_INPUT_SCALE];
+    const float *scales = exint_view_data(given);
+    size_t images = exint_view_count(given);
+    size_t pixels = pixels_of(step->params) / images;
+    if (pixels == 1) return scales;
+    for (size_t image = 0; image < images; image++)
+        for (size_t i = 0; i < pixels; i++) scratch[image * pixels + i] = scales[image];
+    return scratch;
+}
+
 static void set_epilogue_for_run(const exint_step *step, const exint_run *run, exint_conv_io *io) {
     const exint_product_step *p = step->params;
     const exint_view *zero = exint_slot(step, EXINT_PRODUCT_INPUT_ZERO);
@@ -79,7 +98,9 @@ static void set_epilogue_for_run(const exint_step *step, const exint_run *run, e
     if (io->scratch_bytes) io->scratch_bytes -= changing_epilogue_bytes(p);
     if (p->trained) exint_encode_trained_input(p->trained, run->context, io);
     if (zero) epilogue.input_zero += exint_zero_in(zero);
-    if (scale) {
+    if (p->scales_rows) {
+        io->row_scales = scales_by_pixel(step, run->scratch);
+    } else if (scale) {
         float *scales = run->scratch, input_scale = *scale;
         for (size_t c = 0; c < p->weights.outputs; c++) scales[c] = input_scale * epilogue.scales[c];
         epilogue.scales = scales;
@@ -143,6 +164,7 @@ exint_status exint_add_product(exint_call *call, const exint_product_terms *term
         .epilogue = terms->epilogue,
         .channel_axis = channel_axis,
         .terms_last = terms->lasts,
+        .scales_rows = terms->scales_rows,
         .trained = terms->trained};
     p.weights.data = exint_view_data(&terms->w);
     p.weights.half = exint_is_half(terms->w.form.type) ? terms->w.form.type : EXINT_NO_TYPE;

@@ -11,7 +11,7 @@ enum {
     EXINT_PRODUCT_WEIGHTS,
     EXINT_PRODUCT_RESIDUAL,    /* dense, with its channels last; the epilogue adds it */
     EXINT_PRODUCT_INPUT_ZERO,  /* a byte that comes with each run */
-    EXINT_PRODUCT_INPUT_SCALE, /* likewise a float32 */
+    EXINT_PRODUCT_INPUT_SCALE, /* likewise a float32, or dense ones for the rows or images */
     EXINT_PRODUCT_TAIL,        /* and on: the tail's inputs, where an empty slot stands for the product's result */
     EXINT_PRODUCT_SLOTS = EXINT_PRODUCT_TAIL + EXINT_FORMULA_INPUTS
 };
@@ -23,6 +23,7 @@ typedef struct {
     exint_epilogue epilogue;
     int channel_axis;             /* of the step's output */
     bool terms_last;              /* the epilogue's arrays are the model's */
+    bool scales_rows;             /* see exint_product_terms */
     exint_trained_input *trained; /* NULL unless the step quantizes its own input */
     exint_each_step *tail;        /* NULL, or what is then done to each float; its loop is by pixel and channel */
 

@@ -241,6 +241,7 @@ exint_status exint_terms_subtract(exint_call *call, exint_product_terms *terms, 
     }
     EXINT_TRY(exint_set_channels_once(call, terms, set_subtracted_channels, zero, scales));
     if (exint_given(call, EXINT_INPUT_SCALE)) terms->input_scale = call->in[EXINT_INPUT_SCALE];
+    terms->scales_rows = exint_int_attribute(call->node, "by_row", 0);
     EXINT_TRY(exint_read_trained_input(call, &terms->x, &terms->trained));
     if (!terms->trained) return subtract_from_input(call, terms, row_shape);
     terms->epilogue.input_zero = EXINT_TRAINED_ZERO;

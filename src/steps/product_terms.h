@@ -21,6 +21,7 @@ typedef struct {
     bool lasts;                   /* the arrays of those are the model's, and the same in every plan */
     exint_view input_zero;        /* if it has a buffer, a byte that comes with each run */
     exint_view input_scale;       /* likewise a float32, by which the epilogue's scales are multiplied */
+    bool scales_rows;             /* that scale has an element for each row or image, and is applied first */
     exint_view weight_zero;       /* likewise the zero point of a right side that is not known either */
     exint_trained_input *trained; /* NULL unless x is float32 that the step quantizes */
 } exint_product_terms;

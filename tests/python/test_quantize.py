@@ -43,7 +43,9 @@ def quality(model, quantized, feeds):
         ({"per_tensor": True, "bias_correction": False}, 30),
         ({"scheme": "dynamic"}, 33),
         ({"scheme": "dynamic", "per_tensor": True}, 30),
+        ({"scheme": "dynamic", "per_tensor_activations": True}, 33),
         ({"scheme": "4bit", "block_size": 16}, 22),
+        ({"scheme": "8bit"}, 36),
     ],
     ids=str,
 )
@@ -60,8 +62,8 @@ def test_each_way_gives_a_close_model_that_onnx_runtime_runs(quantize, network, 
     assert optimized.run(None, unseen[0])[0].shape == run_peer(model, unseen[0])[0].shape
     steps = exint.InferenceSession(quantized.SerializeToString()).steps(unseen[0])
     in_float = {step.name for step in steps if step.is_product and not step.is_integer}
-    if options.get("scheme") != "4bit":
-        assert in_float <= ({"attend"} if "scheme" in options else set())
+    convolutions = {n.name for n in quantized.graph.node if n.op_type == "Conv" and "bit" in options.get("scheme", "")}
+    assert in_float <= ({"attend"} if "scheme" in options else set()) | convolutions
 
 
 def test_a_convolutional_network_runs_on_codes_throughout(quantize):
@@ -164,7 +166,7 @@ def test_a_matmul_is_known_as_one_after_batch_normalization_is_folded_into_it(qu
     assert {layer.name: layer.op for layer in kept} == {"first": "MatMul", "last": "Gemm"}
 
 
-@pytest.mark.parametrize("scheme", ["static", "dynamic", "4bit"])
+@pytest.mark.parametrize("scheme", ["static", "dynamic", "8bit"])
 def test_shared_weights_are_stored_once_for_each_axis(quantize, tmp_path, scheme):
     forms = ["MatMul(@, w)", "Gemm<transB=1>(@, w, b)", "Gemm(@, w, b)"] * 2
 

@@ -109,12 +109,13 @@ INLINE void apply_to_floats(bool float_sums, bool has_zeros, const exint_epilogu
     for (size_t row = 0; row < t->rows; row++) {
         const int32_t *sums = (const int32_t *)((const char *)t->sums + row * t->sums_pitch) + column;
         float *to = (float *)((char *)t->output + row * t->output_pitch) + column;
+        float row_scale = t->row_scales ? t->row_scales[row] : 1;
         EXINT_UNROLLED (j, VECTORS) {
             if (row + ROWS_AHEAD < t->rows) __builtin_prefetch((char *)(to + j * LANES) + ROWS_AHEAD * t->output_pitch);
             vi32 sum = vec_load(sums + j * LANES);
             if (has_zeros) sum = less_weight_zeros(sum, weight_zeros[j], t, row);
-            vf32 x =
-                f32_fma(float_sums ? (vf32)sum : f32_from_i32(i32_add_wrapping(sum, bias[j])), scales[j], offsets[j]);
+            vf32 total = float_sums ? (vf32)sum : f32_from_i32(i32_add_wrapping(sum, bias[j]));
+            vf32 x = f32_fma(t->row_scales ? total * row_scale : total, scales[j], offsets[j]);
             x = f32_clamp(float_sums ? f32_max(floor, x) : x, lows[j], highs[j]);
             if (t->residual) {
                 x +=
@@ -143,7 +144,7 @@ INLINE void apply_as(output_kind kind, const exint_epilogue_params *params, cons
     size_t column = 0;
     if (kind == TO_BYTES && is_simple && !f.float_sums && !t.row_scales && !t.residual)
         for (; t.columns - column >= VEC_BYTES; column += VEC_BYTES) apply_to_bytes(&f, &t, column);
-    if (kind == TO_FLOATS && !f.late_bias && f.act != EXINT_ACT_TANH && !t.row_scales && f.post_scale == 1) {
+    if (kind == TO_FLOATS && !f.late_bias && f.act != EXINT_ACT_TANH && f.post_scale == 1) {
         const size_t width = VEC_REGISTERS / 8 * LANES;
         for (; (f.float_sums || f.act == EXINT_ACT_NONE) && t.columns - column >= width; column += width)
             if (f.float_sums)
