@@ -7,7 +7,7 @@ exint_status exint_fuse_concat(exint_builder *builder, exint_step *step, exint_e
     (void)error;
     if (!exint_step_is(step, EXINT_STEP_COPY) || !step->node || step->node->op != EXINT_OP_CONCAT) return EXINT_OK;
     exint_step *product = exint_feeding_product(step, 0);
-    if (!product || !exint_shape_equal(&product->out->shape, &step->out->shape)) return EXINT_OK;
+    if (!product || !exint_same_layout(product->out, step->in)) return EXINT_OK;
     exint_product_step *params = product->params;
     ptrdiff_t pitch = exint_view_pitch(step->out, params->channel_axis);
     if (pitch < 0) return EXINT_OK;

@@ -1,8 +1,8 @@
 /* An Add of a product's output and another tensor becomes the second stage of the product's epilogue. Exact: that stage
  * begins by rounding the product's result as it would have been stored. */
 #include "fuse/fusion.h"
+#include "fuse/step_terms.h"
 #include "fuse/writers.h"
-#include "steps/each.h"
 #include "steps/product.h"
 
 /* Not the additions inside other operators: the product will stand for the step's whole node. */
@@ -20,6 +20,13 @@ static exint_step *taker(const exint_step *add, size_t side) {
     return fits ? product : NULL;
 }
 
+/* A tail adds a residual's codes without their ever being stored as floats. */
+static bool suits_a_tail(const exint_builder *builder, const exint_step *add, const exint_step *product,
+                         const exint_view *residual) {
+    return !builder->options.queue && exint_is_worth_fusing(add) && product->in->form.type != EXINT_FLOAT32 &&
+           exint_step_dequantizes(residual->buffer->writer);
+}
+
 static exint_add_params swap_sides(exint_add_params add) {
     return (exint_add_params){
         .a_zero = add.b_zero, .b_zero = add.a_zero, .a_ratio = add.b_ratio, .b_ratio = add.a_ratio, .codes = add.codes};
@@ -34,6 +41,7 @@ exint_status exint_fuse_residual(exint_builder *builder, exint_step *step, exint
     /* The product moves to the Add's place, where the residual is ready. Of two, one that is there already is best. */
     size_t side = !takers[0] || (takers[1] && takers[1] == step->previous);
     exint_step *product = takers[side];
+    if (!codes && suits_a_tail(builder, step, product, &step->in[1 - side])) return EXINT_OK;
     exint_builder_move(builder, product, step);
     product->in[EXINT_PRODUCT_RESIDUAL] = step->in[1 - side];
     product->in_place = 1U << EXINT_PRODUCT_RESIDUAL;

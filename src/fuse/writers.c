@@ -1,16 +1,17 @@
 #include "fuse/writers.h"
 
-#include "steps/each.h"
-
 #include <assert.h>
+
+bool exint_is_whole(const exint_view *view) {
+    return exint_view_count(view) * exint_type_size(view->form.type) == view->buffer->bytes &&
+           exint_view_is_packed(view, exint_order_of(view));
+}
 
 exint_step *exint_sole_writer(const exint_step *step, size_t slot) {
     const exint_view *input = exint_slot(step, slot);
     exint_step *writer = input ? input->buffer->writer : NULL;
     if (!writer || input->buffer->readers != 1 || input->buffer->outlives_run) return NULL;
-    bool is_whole = exint_view_count(input) * exint_type_size(input->form.type) == input->buffer->bytes &&
-                    exint_view_is_packed(input, exint_order_of(input));
-    return is_whole ? writer : NULL;
+    return exint_is_whole(input) ? writer : NULL;
 }
 
 exint_step *exint_feeding_product(const exint_step *step, size_t slot) {
@@ -22,17 +23,9 @@ exint_step *exint_feeding_product(const exint_step *step, size_t slot) {
     return result->use_count == 1 && result->uses->node == step->node ? exint_sole_writer(step, slot) : NULL;
 }
 
-bool exint_is_each_of_floats(const exint_step *step) {
-    bool is_function = exint_step_applies(step, EXINT_EACH_FUNCTION) || exint_step_applies(step, EXINT_EACH_FORMULA);
-    if (!is_function || step->out->form.type != EXINT_FLOAT32) return false;
-    for (size_t i = 0; i < step->in_count; i++)
-        if (step->in[i].form.type != EXINT_FLOAT32) return false;
-    return true;
-}
-
-bool exint_is_worth_a_formula(const exint_step *step) {
+bool exint_is_worth_fusing(const exint_step *step) {
     enum { LEAST_ELEMENTS = 2 << 10 };
-    return exint_is_each_of_floats(step) && exint_view_count(step->out) >= LEAST_ELEMENTS;
+    return exint_view_count(step->out) >= LEAST_ELEMENTS;
 }
 
 bool exint_is_same_view(const exint_view *a, const exint_view *b) {

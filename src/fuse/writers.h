@@ -12,11 +12,11 @@ exint_step *exint_sole_writer(const exint_step *step, size_t slot);
  * the product's own order. */
 exint_step *exint_feeding_product(const exint_step *step, size_t slot);
 
-/* Whether it is a function or a formula, from float32 to float32. `step` may be NULL. */
-bool exint_is_each_of_floats(const exint_step *step);
+/* Whether a step writes so many elements that fusing it saves more in a run than it costs in planning. */
+bool exint_is_worth_fusing(const exint_step *step);
 
-/* The same, and on so many that fusing it saves more in a run than it costs in planning. */
-bool exint_is_worth_a_formula(const exint_step *step);
+/* Whether a view is all of its buffer, without gaps or repeats. */
+bool exint_is_whole(const exint_view *view);
 
 bool exint_is_same_view(const exint_view *a, const exint_view *b);
 

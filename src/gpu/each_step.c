@@ -8,10 +8,10 @@
 #include <assert.h>
 #include <string.h>
 
-_Static_assert((int)EXINT_FORMULA_INPUTS == (int)EXINT_CUDA_INPUTS &&
+_Static_assert((int)EXINT_DEVICE_FORMULA_INPUTS == (int)EXINT_CUDA_INPUTS &&
                    (int)EXINT_FORMULA_TEMPORARIES <= (int)EXINT_CUDA_SLOTS &&
-                   (int)EXINT_FORMULA_TERMS <= (int)EXINT_CUDA_TERMS,
-               "the device must have room for any formula, and number its places alike");
+                   (int)EXINT_DEVICE_FORMULA_TERMS <= (int)EXINT_CUDA_TERMS,
+               "the device must have room for any formula");
 
 static bool is_float_for_kernels(exint_type type) { return type == EXINT_FLOAT32 || exint_is_half(type); }
 
@@ -81,16 +81,22 @@ static exint_cuda_operand constant(float number) {
     return (exint_cuda_operand){.place = EXINT_CUDA_CONSTANT, .constant = number};
 }
 
+/* A device has fewer inputs, and leaves the last term's result in its first temporary. */
+static int place_of(int8_t place) {
+    if (place == EXINT_FORMULA_OUTPUT) return EXINT_CUDA_INPUTS;
+    return place < EXINT_FORMULA_INPUTS ? place : place - EXINT_FORMULA_INPUTS + EXINT_CUDA_INPUTS;
+}
+
 /* The coefficients follow a single operand, as exint_function_of has them. */
 static exint_cuda_term term_of(const exint_term *term) {
     exint_cuda_term result = {.function = term->function,
                               .operands = {[1] = constant(term->coefficients.alpha), constant(term->coefficients.beta)},
                               .precision = term->coefficients.precision,
-                              .result = term->place == EXINT_FORMULA_OUTPUT ? EXINT_CUDA_INPUTS : term->place};
+                              .result = place_of(term->place)};
     for (size_t i = 0; i < term->count; i++) {
         const exint_term_operand *operand = &term->operands[i];
         result.operands[i] = operand->place == EXINT_NO_PLACE ? constant(operand->number)
-                                                              : (exint_cuda_operand){.place = (int)operand->place};
+                                                              : (exint_cuda_operand){.place = place_of(operand->place)};
     }
     return result;
 }

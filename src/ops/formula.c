@@ -2,6 +2,8 @@
 
 #include "base/size.h"
 
+#include <string.h>
+
 /* Puts the result of the term before first, where that changes nothing but the payload of a NaN. */
 static void commute(exint_term *term, int before) {
     bool commutes = term->function == EXINT_FN_ADD || term->function == EXINT_FN_MUL;
@@ -15,8 +17,7 @@ static void find_chains(exint_formula *f, int *last_readers) {
     for (int t = 0; t < (int)f->count; t++) {
         exint_term *term = &f->terms[t];
         commute(term, t - 1);
-        term->continues = t > 0 && term->operands->term == t - 1 && exint_can_chain(term->function) &&
-                          exint_can_chain(term[-1].function);
+        term->continues = t > 0 && term->operands->term == t - 1 && exint_can_chain(term) && exint_can_chain(term - 1);
         term->is_stored = t + 1 == (int)f->count;
         for (size_t i = 0; i < term->count; i++) {
             int source = (int)term->operands[i].term;
@@ -30,6 +31,7 @@ static void find_chains(exint_formula *f, int *last_readers) {
 bool exint_complete_formula(exint_formula *formula) {
     int last_readers[EXINT_FORMULA_TERMS] = {0}, held_until[EXINT_FORMULA_TEMPORARIES] = {0};
     find_chains(formula, last_readers);
+    memset(formula->sizes, sizeof(float), sizeof formula->sizes);
     for (int t = 0; t < (int)formula->count; t++) {
         exint_term *term = &formula->terms[t];
         for (exint_term_operand *operand = term->operands; operand < term->operands + term->count; operand++)
@@ -39,11 +41,13 @@ bool exint_complete_formula(exint_formula *formula) {
         if (vacant == EXINT_FORMULA_TEMPORARIES) return false;
         held_until[vacant] = last_readers[t];
         term->place = (int8_t)(t + 1 == (int)formula->count ? EXINT_FORMULA_OUTPUT : EXINT_FORMULA_INPUTS + vacant);
+        if (term->kind == EXINT_TERM_DEQUANTIZE) formula->sizes[term->operands->place] = 1;
+        if (term->kind == EXINT_TERM_QUANTIZE) formula->sizes[EXINT_FORMULA_OUTPUT] = 1;
     }
     return true;
 }
 
-static void apply_row(size_t count, const exint_term *term, float *const *places) {
+static void apply_row(size_t count, const exint_term *term, void *const *places) {
     float copies[EXINT_TERM_OPERANDS][EXINT_CHUNK];
     const void *operands[EXINT_TERM_OPERANDS];
     for (size_t i = 0; i < term->count; i++) {
@@ -58,14 +62,14 @@ void exint_formula_row(size_t count, void *y, const void *const *x, const void *
     const exint_formula *formula = params;
     const exint_term *end = formula->terms + formula->count;
     _Alignas(EXINT_CACHE_LINE) float temporaries[EXINT_FORMULA_TEMPORARIES][EXINT_CHUNK];
-    float *places[EXINT_FORMULA_OUTPUT + 1] = {0};
+    void *places[EXINT_FORMULA_OUTPUT + 1] = {0};
     for (size_t i = 0; i < EXINT_FORMULA_TEMPORARIES; i++) places[EXINT_FORMULA_INPUTS + i] = temporaries[i];
     for (size_t done = 0; done < count; done += EXINT_CHUNK) {
         size_t some = exint_min(EXINT_CHUNK, count - done);
-        for (size_t i = 0; i < formula->inputs; i++) places[i] = (float *)x[i] + done;
-        places[EXINT_FORMULA_OUTPUT] = (float *)y + done;
+        for (size_t i = 0; i < formula->inputs; i++) places[i] = (char *)x[i] + done * formula->sizes[i];
+        places[EXINT_FORMULA_OUTPUT] = (char *)y + done * formula->sizes[EXINT_FORMULA_OUTPUT];
         for (const exint_term *term = formula->terms, *next; term < end; term = next) {
-            for (next = term; next < end && exint_can_chain(next->function);) next++;
+            for (next = term; next < end && exint_can_chain(next);) next++;
             if (next > term)
                 formula->kernels->chain(some, term, (size_t)(next - term), places);
             else

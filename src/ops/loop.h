@@ -6,7 +6,7 @@
 
 #include <exint/tensor.h>
 
-enum { EXINT_LOOP_OPERANDS = 4 }; /* the output, and then up to three inputs */
+enum { EXINT_LOOP_OPERANDS = 6 }; /* the output, and then up to five inputs */
 
 typedef struct {
     size_t size;

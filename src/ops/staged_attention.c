@@ -92,7 +92,7 @@ static void run_stage(const job *j, const rows *r, size_t index) {
     if (!stage->row) {
         exint_softmax(&j->alone, r->count, keys, (const float *)data[1], (float *)data[0]);
     } else if (is_dense) {
-        stage->row(r->count * keys, data[0], (const void *[]){data[1], data[2], data[3]}, stage->params);
+        stage->row(r->count * keys, data[0], (const void *const *)&data[1], stage->params);
     } else {
         exint_loop loop = {.rank = 2, .axes = {{.size = r->count}, {.size = keys}}, .operands = stage->input_count + 1};
         for (size_t i = 0; i < loop.operands; i++) {

@@ -1,4 +1,7 @@
-/* A tail is an elementwise function that is applied to a product's floats, in place, while they are in the cache. */
+/* A tail is an elementwise function that is applied to a product's result while that is in the cache.
+ *
+ * As a rule it works in place, on parts of the output that are complete. One that narrows floats to codes cannot: the
+ * epilogue hands it each tile of floats instead, and those are never stored. */
 #ifndef EXINT_OPS_TAIL_H
 #define EXINT_OPS_TAIL_H
 
@@ -7,14 +10,21 @@
 typedef struct {
     exint_row_fn *row;
     const void *params;
+    bool narrows;
     exint_loop loop;                 /* its two axes are the product's pixels and channels */
-    char *data[EXINT_LOOP_OPERANDS]; /* the product's output is the first, and one of the others */
+    char *data[EXINT_LOOP_OPERANDS]; /* the output first; NULL for the product's result */
 } exint_tail;
 
-/* Applies it to a part of the output that is complete. The tail may be NULL. */
+static inline bool exint_tail_narrows(const exint_tail *tail) { return tail && tail->narrows; }
+
+/* Applies it to a part of the output that is complete. Does nothing if the tail is NULL, or narrows. */
 void exint_apply_tail(const exint_tail *tail, size_t first_pixel, size_t pixels, size_t first_channel, size_t channels);
 
 /* The same for all of it, on the context's threads. */
 void exint_apply_whole_tail(const exint_context *context, const exint_tail *tail);
+
+/* Writes a part of the output from the product's floats for it, which have no gaps. */
+void exint_apply_narrowing_tail(const exint_tail *tail, size_t first_pixel, size_t pixels, size_t first_channel,
+                                size_t channels, const float *floats);
 
 #endif

@@ -1,4 +1,4 @@
-/* The step that computes each element of its output from the elements at that place in up to three inputs.
+/* The step that computes each element of its output from the elements at that place in a few inputs.
  *
  * Where a result `to` is passed in, its form says what is wanted. If it has a buffer it is written, whatever its
  * strides; if not, it becomes a new view, in the same memory order as the largest input. */
@@ -13,7 +13,7 @@
 /* What is done to each element, and which members of exint_each say more. */
 typedef enum {
     EXINT_EACH_FUNCTION,      /* function, coefficients: on plain numbers of one type, which has a row for it */
-    EXINT_EACH_FORMULA,       /* formula: several functions of float32 */
+    EXINT_EACH_FORMULA,       /* formula: several functions of float32, perhaps between a DQ and a Q */
     EXINT_EACH_WHERE,         /* element_size: input 0 ? input 1 : input 2 */
     EXINT_EACH_CAST,          /* cast */
     EXINT_EACH_QUANTIZE,      /* coding */

@@ -110,15 +110,15 @@ static void set_epilogue_for_run(const exint_step *step, const exint_run *run, e
 }
 
 static exint_tail tail_of(const exint_step *step) {
-    const exint_each_step *each = ((const exint_product_step *)step->params)->tail;
-    exint_tail tail = {.row = each->row,
-                       .params = exint_row_params(&each->each),
-                       .loop = each->loop,
+    const exint_product_step *p = step->params;
+    const size_t size = exint_type_size(step->out->form.type);
+    exint_tail tail = {.row = p->tail->row,
+                       .params = exint_row_params(&p->tail->each),
+                       .narrows = size != exint_type_size(p->epilogue.output_type),
+                       .loop = p->tail->loop,
                        .data = {exint_view_data(step->out)}};
-    for (size_t i = 1; i < tail.loop.operands; i++) {
-        const exint_view *other = exint_slot(step, EXINT_PRODUCT_TAIL + i - 1);
-        tail.data[i] = other ? exint_view_data(other) : tail.data[0];
-    }
+    tail.loop.axes[0].strides[0] = (ptrdiff_t)(p->problem.window.output_pitch * size);
+    for (size_t i = 1; i < tail.loop.operands; i++) tail.data[i] = exint_slot_data(step, EXINT_PRODUCT_TAIL + i - 1);
     return tail;
 }
 

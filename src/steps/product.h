@@ -25,7 +25,7 @@ typedef struct {
     bool terms_last;              /* the epilogue's arrays are the model's */
     bool scales_rows;             /* see exint_product_terms */
     exint_trained_input *trained; /* NULL unless the step quantizes its own input */
-    exint_each_step *tail;        /* NULL, or what is then done to each float; its loop is by pixel and channel */
+    exint_each_step *tail;        /* NULL, or what is then done to each result; its loop is by pixel and channel */
 
     /* Set when the step is finished. */
     exint_filter *own_filter; /* for weights that do not last as long as the model */

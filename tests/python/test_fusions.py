@@ -42,6 +42,7 @@ def check_fusion(nodes, steps, outputs=("y",)):
         ("a = Conv(x, w) y = Add(a, x)", ["Conv"]),  # x has another order in memory
         ("a = Mul(x, high) b = Add(a, high) c = Relu(b) d = Mul(a, c) e = Sub(low, d) y = Div(e, a)", ["Div"]),
         ("a = Exp(x) b = Sin(a) c = Softmax(a) d = Add(a, b) y = Mul(c, d)", ["Exp", "Softmax", "Mul"]),
+        ("a = Sigmoid(x) b = Mul(a, x) c = Sigmoid(b) d = Mul(b, c) y = Add(d, c)", ["Add"]),  # only one is a Swish
         ("a = Mul(x, bias) b = Tanh(a) c = Add(b, x) y = Relu(c)", ["Relu"]),
     ],
 )

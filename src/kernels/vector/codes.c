@@ -1,6 +1,6 @@
 #include "kernels/codes.h"
 
-#include "kernels/simd.h"
+#include "kernels/look_up_simd.h"
 
 typedef struct {
     vf32 low, high; /* less the zero point */
@@ -117,7 +117,17 @@ static void add(size_t count, const uint8_t *a, const uint8_t *b, const exint_ad
 }
 
 static void look_up(size_t count, const uint8_t *x, const uint8_t *table, uint8_t *y) {
-    for (size_t i = 0; i < count; i += VEC_BYTES) {
+    const size_t step = (size_t)LOOK_UPS_TOGETHER * VEC_BYTES;
+    size_t i = 0;
+    ready_table ready;
+    make_table_ready(table, &ready);
+    for (; count - i >= step; i += step) {
+        vu8 codes[LOOK_UPS_TOGETHER];
+        EXINT_UNROLLED (j, LOOK_UPS_TOGETHER) codes[j] = (vu8)vec_load(x + i + j * VEC_BYTES);
+        u8_look_up_together(&ready, codes);
+        EXINT_UNROLLED (j, LOOK_UPS_TOGETHER) vec_store(y + i + j * VEC_BYTES, (vi32)codes[j]);
+    }
+    for (; i < count; i += VEC_BYTES) {
         size_t n = vec_left(i, count, VEC_BYTES);
         vec_store_part(y + i, (vi32)u8_look_up(table, (vu8)vec_load_part(x + i, n)), n);
     }

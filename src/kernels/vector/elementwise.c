@@ -1,7 +1,8 @@
 #include "kernels/elementwise.h"
 
+#include "kernels/activations_simd.h"
 #include "kernels/brief_functions_simd.h"
-#include "kernels/erf_simd.h"
+#include "kernels/exp_simd.h"
 #include "kernels/half_simd.h"
 #include "kernels/log_simd.h"
 #include "kernels/sine_simd.h"
@@ -57,19 +58,16 @@ ROW(round, 1, f32_round(a))
 ROW(reciprocal, 1, 1 / a)
 ROW(sqrt, 1, f32_sqrt(a))
 ROW(exp, 1, f32_exp(a))
-ROW(sigmoid, 1, 1 / (1 + f32_exp(-a)))
 ROW(tanh, 1, f32_tanh(a))
 ROW_OF(leaky_relu, 1, leaky_relu_lanes)
 ROW_OF(hard_sigmoid, 1, hard_sigmoid_lanes)
 ROW_OF(hard_swish, 1, hard_swish_lanes)
 ROW(log, 1, f32_log(a))
-ROW(erf, 1, f32_erf(a))
 ROW(elu, 1, (beta * f32_select(a < 0, (b * exp_less_one(a)), a)))
 ROW(celu, 1, f32_select(a < 0, (b * exp_less_one(a / b)), a))
 ROW(softplus, 1, softplus(a))
 ROW(softsign, 1, a / (1 + magnitude(a)))
 ROW(mish, 1, (a * f32_tanh(softplus(a))))
-ROW(swish, 1, (a * (1 / (1 + f32_exp(-a * b)))))
 ROW(thresholded_relu, 1, (vf32)((a > b) & (vi32)a))
 ROW(sin, 1, f32_sin(a))
 ROW(cos, 1, f32_cos(a))
@@ -81,6 +79,51 @@ ROW_OF(div, 2, div_lanes)
 ROW_OF(min, 2, min_lanes)
 ROW_OF(max, 2, max_lanes)
 ROW_OF(prelu, 2, leaky_relu_lanes)
+
+typedef enum { SIGMOID, SILU, SWISH, ERF } activation;
+
+/* `vectors` is a constant. */
+INLINE void activate_vectors(activation kind, size_t vectors, size_t lanes, const float *x, float alpha, vf32 *y) {
+    EXINT_UNROLLED (j, vectors) y[j] = f32_load_part(x + j * LANES, lanes);
+    if (kind == SWISH)
+        EXINT_UNROLLED (j, vectors) y[j] *= alpha;
+    if (kind == ERF)
+        f32_erfs(vectors, y);
+    else
+        f32_sigmoids(vectors, y);
+    if (kind == SILU || kind == SWISH)
+        EXINT_UNROLLED (j, vectors) y[j] *= f32_load_part(x + j * LANES, lanes);
+}
+
+INLINE void activate(activation kind, size_t count, float *y, const float *x, exint_coefficients c) {
+    vf32 results[TOGETHER];
+    size_t i = 0;
+    for (; count - i >= TOGETHER * LANES; i += TOGETHER * LANES) {
+        activate_vectors(kind, TOGETHER, LANES, x + i, c.alpha, results);
+        EXINT_UNROLLED (j, TOGETHER) f32_store(y + i + j * LANES, results[j]);
+    }
+    for (; i < count; i += LANES) {
+        activate_vectors(kind, 1, vec_left(i, count, LANES), x + i, c.alpha, results);
+        f32_store_part(y + i, results[0], vec_left(i, count, LANES));
+    }
+    if (c.precision) identity_row(count, y, (const void *[]){y}, &c);
+}
+
+static void sigmoid_row(size_t count, void *y, const void *const *x, const void *params) {
+    activate(SIGMOID, count, y, x[0], *(const exint_coefficients *)params);
+}
+
+static void erf_row(size_t count, void *y, const void *const *x, const void *params) {
+    activate(ERF, count, y, x[0], *(const exint_coefficients *)params);
+}
+
+static void swish_row(size_t count, void *y, const void *const *x, const void *params) {
+    const exint_coefficients *c = params;
+    if (c->alpha == 1)
+        activate(SILU, count, y, x[0], *c);
+    else
+        activate(SWISH, count, y, x[0], *c);
+}
 
 static void multiply_add_row(size_t count, void *y, const void *const *x, const void *params) {
     const exint_type precision = params ? ((const exint_coefficients *)params)->precision : EXINT_NO_TYPE;

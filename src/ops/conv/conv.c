@@ -337,24 +337,26 @@ void exint_conv_run(const exint_conv *conv, const exint_conv_io *io) {
     if (exint_output_pixels(&conv->problem.window) == 0) return;
     assert(conv->epilogue.kernels && (io->residual || !conv->has_residual));
     const exint_conv *runner = conv;
-    size_t size = conv->epilogue.output_size;
+    const bool narrows = exint_tail_narrows(io->tail);
+    size_t size = conv->epilogue.output_size, stored_size = narrows ? io->tail->loop.element_sizes[0] : size;
     size_t share = exint_max(io->scratch_bytes, conv->scratch_bytes) / conv->context->threads;
     if (conv->sparse) {
         bool skips = exint_should_skip_zeros(conv, io->input);
         atomic_store_explicit(&conv->sparse->has_served, skips, memory_order_relaxed);
         if (skips) runner = conv->sparse;
     }
-    runner->method->run(&(exint_conv_job){.conv = runner,
-                                          .input = io->input,
-                                          .result = {.epilogue = &conv->epilogue,
-                                                     .data = io->output,
-                                                     .pitch = conv->problem.window.output_pitch * size,
-                                                     .residual = conv->has_residual ? io->residual : NULL,
-                                                     .residual_pitch = io->residual_pitch * size,
-                                                     .row_scales = io->row_scales,
-                                                     .tail = runner->method->applies_tails ? io->tail : NULL},
-                                          .next = weights_of(io->next),
-                                          .scratch = io->scratch,
-                                          .scratch_pitch = share / EXINT_CACHE_LINE * EXINT_CACHE_LINE});
+    runner->method->run(
+        &(exint_conv_job){.conv = runner,
+                          .input = io->input,
+                          .result = {.epilogue = &conv->epilogue,
+                                     .data = io->output,
+                                     .pitch = conv->problem.window.output_pitch * stored_size,
+                                     .residual = conv->has_residual ? io->residual : NULL,
+                                     .residual_pitch = io->residual_pitch * size,
+                                     .row_scales = io->row_scales,
+                                     .tail = runner->method->applies_tails || narrows ? io->tail : NULL},
+                          .next = weights_of(io->next),
+                          .scratch = io->scratch,
+                          .scratch_pitch = share / EXINT_CACHE_LINE * EXINT_CACHE_LINE});
     if (io->tail && !runner->method->applies_tails) exint_apply_whole_tail(conv->context, io->tail);
 }

@@ -205,20 +205,51 @@ void exint_pack_epilogue(exint_packed_epilogue *packed, const exint_filter *filt
     if (packed->can_fuse) set_fused(&packed->fused, &t, channels, e);
 }
 
+/* All but its output. */
+static exint_epilogue_tile place_tile(const exint_result *r, const exint_gemm_tile *tile) {
+    size_t row = tile->first_row, offset = tile->first_column * r->epilogue->output_size;
+    return (exint_epilogue_tile){.rows = tile->rows,
+                                 .columns = tile->columns,
+                                 .channel = tile->first_column,
+                                 .sums = tile->sums,
+                                 .row_sums = tile->row_sums,
+                                 .sums_pitch = tile->pitch,
+                                 .row_scales = r->row_scales ? r->row_scales + row : NULL,
+                                 .residual = r->residual ? r->residual + row * r->residual_pitch + offset : NULL,
+                                 .residual_pitch = r->residual_pitch};
+}
+
+/* The floats pass through the stack, a piece of the tile at a time. */
+static void apply_and_narrow(const exint_result *r, const exint_gemm_tile *tile) {
+    enum { FLOATS = 4 * EXINT_CHUNK };
+    _Alignas(EXINT_CACHE_LINE) float floats[FLOATS];
+    exint_gemm_tile piece = *tile;
+    for (size_t column = 0; column < tile->columns; column += piece.columns) {
+        piece.first_column = tile->first_column + column;
+        piece.columns = exint_min(tile->columns - column, FLOATS);
+        for (size_t row = 0, most_rows = FLOATS / piece.columns; row < tile->rows; row += piece.rows) {
+            piece.first_row = tile->first_row + row;
+            piece.rows = exint_min(tile->rows - row, most_rows);
+            piece.sums = (const char *)tile->sums + row * tile->pitch + column * sizeof(int32_t);
+            if (tile->row_sums) piece.row_sums = tile->row_sums + row * tile->pitch / sizeof(int32_t);
+            exint_epilogue_tile placed = place_tile(r, &piece);
+            placed.output = floats;
+            placed.output_pitch = piece.columns * sizeof(float);
+            r->epilogue->kernels->apply(&r->epilogue->params, &placed);
+            exint_apply_narrowing_tail(r->tail, piece.first_row, piece.rows, piece.first_column, piece.columns, floats);
+        }
+    }
+}
+
 void exint_apply_epilogue(const exint_result *result, const exint_gemm_tile *tile) {
     const exint_result *r = result;
-    size_t row = tile->first_row, offset = tile->first_column * r->epilogue->output_size;
-    exint_epilogue_tile placed = {.rows = tile->rows,
-                                  .columns = tile->columns,
-                                  .channel = tile->first_column,
-                                  .sums = tile->sums,
-                                  .row_sums = tile->row_sums,
-                                  .sums_pitch = tile->pitch,
-                                  .row_scales = r->row_scales ? r->row_scales + row : NULL,
-                                  .output = r->data + row * r->pitch + offset,
-                                  .output_pitch = r->pitch,
-                                  .residual = r->residual ? r->residual + row * r->residual_pitch + offset : NULL,
-                                  .residual_pitch = r->residual_pitch};
+    if (exint_tail_narrows(r->tail)) {
+        apply_and_narrow(r, tile);
+        return;
+    }
+    exint_epilogue_tile placed = place_tile(r, tile);
+    placed.output = r->data + tile->first_row * r->pitch + tile->first_column * r->epilogue->output_size;
+    placed.output_pitch = r->pitch;
     r->epilogue->kernels->apply(&r->epilogue->params, &placed);
 }
 

@@ -45,13 +45,13 @@ typedef struct {
     const uint8_t *residual; /* may be NULL */
     size_t residual_pitch;
     const float *row_scales; /* may be NULL */
-    const exint_tail *tail;  /* may be NULL; applying it is left to whoever knows that a part is complete */
+    const exint_tail *tail;  /* may be NULL; unless it narrows, it is left to whoever knows that a part is complete */
 } exint_result;
 
 static inline bool exint_result_fuses(const exint_result *r) { return r->epilogue->can_fuse && !r->row_scales; }
 
 static inline bool exint_result_fuses_floats(const exint_result *r) {
-    return r->epilogue->floats.scales && !r->row_scales;
+    return r->epilogue->floats.scales && !r->row_scales && !exint_tail_narrows(r->tail);
 }
 
 /* Where a kernel that applies the epilogue itself puts the tile that starts at that row and column. */

@@ -1,6 +1,6 @@
 /* Functions of floats, and Softmax. */
 #include "kernels/elementwise.h"
-#include "check.h"
+#include "cases.h"
 #include "kernels/along.h"
 #include "numerics/erf.h"
 #include "numerics/half.h"
@@ -69,10 +69,11 @@ static float plainly(exint_function function, float a, float b, exint_coefficien
 }
 
 CHECK(float_functions, 100) {
-    size_t count = t->index;
+    size_t count = check_one_in(4) ? 128 + 3 * t->index : t->index;
     const float *a = awkward_floats(count), *b = awkward_floats(count);
     float *want = check_buffer(count * sizeof *want), *got = check_buffer(count * sizeof *got);
     exint_coefficients coefficients = {check_real(-1, 1), check_real(-1, 1), check_precision()};
+    if (check_one_in(4)) coefficients.alpha = 1; /* with which Swish is SiLU */
     for (exint_function function = 0; function < EXINT_FN_COUNT; function++) {
         exint_row_fn *row = exint_elementwise_kernels_for(t->isa)->rows[function];
         if (!row) continue;
@@ -86,7 +87,7 @@ CHECK(float_functions, 100) {
 static exint_term random_term(const check *t, size_t earlier_terms) {
     exint_term term = {.coefficients = {check_real(-1, 1), check_real(-1, 1), check_precision()}};
     bool chains = !check_one_in(5);
-    while (!term.row || exint_can_chain(term.function) != chains || term.function == EXINT_FN_MULTIPLY_ADD) {
+    while (!term.row || exint_can_chain(&term) != chains || term.function == EXINT_FN_MULTIPLY_ADD) {
         term.function = (exint_function)check_size(0, EXINT_FN_COUNT - 1);
         term.row = exint_elementwise_kernels_for(t->isa)->rows[term.function];
     }
@@ -131,6 +132,48 @@ CHECK(formulas, 300) {
     for (size_t i = 0; i < count; i++) want[i] = evaluate_plainly(&given, inputs, i);
     exint_formula_row(count, x, (const void *[]){inputs[0], inputs[1]}, &complete);
     check_equal("results", EXINT_FLOAT32, want, x, count);
+}
+
+/* Q(fma(DQ(a), factors, offsets)), where each conversion has one scale and zero point, or an array of either. */
+CHECK(formulas_on_codes, 300) {
+    enum { CODES, FACTORS, OFFSETS, SCALES, ZEROS };
+    size_t count = check_one_in(10) ? check_size(EXINT_CHUNK, 1200) : t->index;
+    const exint_type type = check_one_in(2) ? EXINT_INT8 : EXINT_UINT8;
+    const void *a = check_filled(type, count, random_fill(), 0);
+    const float *factors = awkward_floats(count), *offsets = awkward_reals(count, 0.25F, 300);
+    float *scales = check_buffer(count * sizeof *scales);
+    int32_t *zeros = check_buffer(count * sizeof *zeros);
+    for (size_t i = 0; i < count; i++) scales[i] = check_real(0.01F, 2), zeros[i] = (int32_t)check_between(-100, 100);
+
+    exint_formula formula = {.kernels = exint_formula_kernels_for(t->isa), .inputs = 5, .count = 3};
+    exint_term *from = &formula.terms[0], *to = &formula.terms[2];
+    for (exint_term *term = from; term <= to; term += 2) {
+        *term = (exint_term){.codes = random_codes(EXINT_UINT8), .count = check_size(2, 3)};
+        term->operands[1] = (exint_term_operand){check_one_in(2) ? SCALES : EXINT_NO_PLACE, 0.25F, EXINT_NO_TERM};
+        term->operands[2] = (exint_term_operand){.place = ZEROS, .term = EXINT_NO_TERM};
+        if (term->count == 3) term->codes.zero = (int32_t)check_between(100, 155);
+    }
+    from->kind = EXINT_TERM_DEQUANTIZE, from->operands[0].term = EXINT_NO_TERM,
+    from->flip = type == EXINT_INT8 ? 128 : 0;
+    to->kind = EXINT_TERM_QUANTIZE, to->operands[0].term = 1;
+    formula.terms[1] =
+        (exint_term){.function = EXINT_FN_MULTIPLY_ADD,
+                     .count = 3,
+                     .operands = {{.term = 0}, {FACTORS, 0, EXINT_NO_TERM}, {OFFSETS, 0, EXINT_NO_TERM}}};
+
+    uint8_t *want = check_buffer(count), *got = check_buffer(count);
+    for (size_t i = 0; i < count; i++) {
+        float real =
+            exint_dequantize(check_get(type, a, i) + from->flip, from->operands[1].place == SCALES ? scales[i] : 0.25F,
+                             from->codes.zero + (from->count == 3 ? zeros[i] : 0));
+        exint_codes codes = to->codes;
+        if (to->count == 3) codes.zero += zeros[i];
+        want[i] = (uint8_t)exint_quantize(fmaf(real, factors[i], offsets[i]),
+                                          to->operands[1].place == SCALES ? scales[i] : 0.25F, codes);
+    }
+    if (!check_that(exint_complete_formula(&formula), "three terms need few temporaries")) return;
+    exint_formula_row(count, got, (const void *[]){a, factors, offsets, scales, zeros}, &formula);
+    check_equal("codes", EXINT_UINT8, want, got, count);
 }
 
 CHECK(softmax, 100) {

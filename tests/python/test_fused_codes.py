@@ -1,0 +1,104 @@
+"""Fusions between Q and DQ: what follows a product of codes joins its step, and no bit changes."""
+
+import numpy as np
+import pytest
+
+from graphs import assert_same, build, load, run, sample, step_names
+
+PRODUCTS = {
+    "dense": ("Conv<pads=[1, 1, 1, 1], strides=[2, 1]>", (2, 5, 19, 30), (21, 5, 3, 3)),
+    "grouped": ("Conv<group=3>", (1, 6, 20, 20), (60, 2, 1, 1)),
+    "depthwise": ("Conv<group=44, pads=[2, 2, 2, 2]>", (2, 44, 3, 70), (44, 1, 5, 5)),
+    "winograd": ("Conv<pads=[1, 1, 1, 1]>", (1, 32, 22, 23), (32, 32, 3, 3)),  # on most processors
+    "one pixel": ("Conv", (1, 20, 1, 1), (2500, 20, 1, 1)),
+}
+SILU = "s = Sigmoid(a) b = Mul(a, s)"
+CHAINS = [
+    f"{SILU} y = Q(b, scale, zero)",
+    f"{SILU} e = Mul(b, gain) y = Q(e, scale, signed)",
+    f"{SILU} y = Q(b, scales, zeros)",
+    f"{SILU} e = DQ(r, scale, zero) f = Add(b, e) y = Q(f, scales, signs)",
+    "b = PRelu(a, gain) e = DQ(r, scale, zero) f = Add(e, b) y = Q(f, scales, zeros)",
+    "e = DQ(r, scales, zeros) f = Add(a, e) g = Relu(f) y = Q(g, scale, zero)",
+    "b = Gelu(a) y = Q(b, scale, zero)",
+    "b = HardSwish(a) e = DQ(r, scale, zero) y = Add(b, e)",
+]
+
+
+def constants_for(channels):
+    by_channel = {"scales": abs(sample((channels,))) / 40 + 0.01, "gain": sample((channels, 1, 1))}
+    by_channel |= {"zeros": sample((channels,), np.uint8), "signs": np.full(channels, -3, np.int8)}
+    by_channel |= {
+        name: abs(sample((channels,), seed=seed)) for seed, name in enumerate(["gamma", "beta", "mean", "var"])
+    }
+    zeros = {"zero": np.uint8(120), "signed": np.int8(5)}
+    return by_channel | zeros | {"scale": 0.05, "fine": 0.002, "coarse": 0.08}
+
+
+def run_apart(nodes, values, constants):
+    """Each node as a model of its own, so that nothing is fused."""
+    values = dict(values)
+    for node in build(nodes, {}).graph.node:
+        given = {name: values[name] for name in node.input if name in values}
+        alone = build("", given, constants, outputs=node.output)
+        alone.graph.node.append(node)
+        values.update(zip(node.output, run(alone, given), strict=True))
+    return [values["y"]]
+
+
+def work(model, inputs):
+    return [op for op in step_names(model, inputs) if op not in ("Copy", "Cast")]
+
+
+def product_case(name):
+    product, shape, weights = PRODUCTS[name]
+    constants = constants_for(weights[0]) | {"codes": sample(weights, np.int8)}
+    return f"d = DQ(x, scale, zero) w = DQ(codes, fine) a = {product}(d, w)", {"x": sample(shape, np.uint8)}, constants
+
+
+@pytest.mark.parametrize("chain", CHAINS)
+@pytest.mark.parametrize("product", PRODUCTS)
+def test_functions_and_their_q_join_a_product(product, chain):
+    head, inputs, constants = product_case(product)
+    (a,) = run(build(head, inputs, constants, outputs=["a"]), inputs)
+    inputs["pixels"] = sample(np.moveaxis(a, 1, -1).shape, np.uint8)
+    chain = f"r = Transpose<perm=[0, 3, 1, 2]>(pixels) {chain}"
+    model = build(f"{head} {chain}", inputs, constants)
+    want = run_apart(chain, inputs | {"a": a}, constants)
+    assert len(np.unique(want[0])) > 30
+    assert work(model, inputs) == ["Conv"]
+    for threads in (1, 3):
+        assert_same(run(model, inputs, threads=threads), want)
+
+
+@pytest.mark.parametrize("product", PRODUCTS)
+def test_a_table_joins_a_product(product):
+    head, inputs, constants = product_case(product)
+    head += " c = Q(a, coarse, zero)"
+    chain = "e = DQ(c, coarse, zero) s = Sigmoid(e) b = Mul(e, s) y = Q(b, scale, zero)"
+    (c,) = run(build(head, inputs, constants, outputs=["c"]), inputs)
+    model = build(f"{head} {chain}", inputs, constants)
+    assert work(model, inputs) == ["Conv"]
+    for threads in (1, 3):
+        assert_same(run(model, inputs, threads=threads), run_apart(chain, {"c": c}, constants))
+
+
+@pytest.mark.parametrize(
+    ("nodes", "step", "is_integer"),
+    [
+        (
+            "b = BatchNormalization(a, gamma, beta, mean, var) c = Relu(b) y = Q(c, scale, zero)",
+            "BatchNormalization",
+            False,
+        ),
+        ("b = BatchNormalization(a, gamma, beta, mean, var) y = Q(b, scales, zeros)", "BatchNormalization", False),
+        ("b = DQ(gate, fine, zero) c = Mul(a, b) y = Q(c, fine, zero)", "Mul", True),
+        ("b = DQ(x, scales, zeros) c = Sub(a, b) y = Q(c, coarse, zero)", "Sub", False),
+    ],
+)
+def test_functions_between_dq_and_q_are_one_step(nodes, step, is_integer):
+    inputs = {"x": sample((2, 20, 9, 11), np.uint8), "gate": sample((2, 20, 1, 1), np.uint8)}
+    nodes, constants = f"a = DQ(x, scale, zero) {nodes}", constants_for(20)
+    model = build(nodes, inputs, constants)
+    assert [(s.op, s.algorithm, s.is_integer) for s in load(model).steps(inputs)] == [(step, "formula", is_integer)]
+    assert_same(run(model, inputs), run_apart(nodes, inputs, constants))
