@@ -40,8 +40,8 @@ static const cli_option options[] = {
      .parse = cli_parse_words,
      FIELD(calibration)},
     {.name = "scheme",
-     .value = "static|dynamic|4bit|8bit",
-     .help = "ranges from the samples (default), or from each run; or weights in blocks",
+     .value = "static|dynamic|4bit|8bit|auto",
+     .help = "default: static; auto takes the fastest that reaches --min-sqnr",
      .parse = cli_parse_choice,
      FIELD(scheme)},
     {.name = "activations",
@@ -101,10 +101,13 @@ static const cli_option options[] = {
     {0},
 };
 
+static const char *const scheme_names[] = {"static", "dynamic", "4bit", "8bit"};
+
 static void print_json(const exint_quantizer *quantizer, const exint_quantize_report *report) {
     cli_json json = {.to = stdout};
     cli_json_open(&json, NULL, '{');
     cli_json_text(&json, "file", settings.output);
+    cli_json_text(&json, "scheme", scheme_names[report->scheme]);
     cli_json_integer(&json, "samples", (int64_t)report->samples);
     cli_json_integer(&json, "measured_samples", (int64_t)report->measured_samples);
     cli_json_integer(&json, "layers", (int64_t)report->layers);
@@ -139,6 +142,7 @@ static void print_summary(const exint_quantizer *quantizer, const exint_quantize
     double before = (double)report->float_bytes, after = (double)report->quantized_bytes;
     const char *unit = before < 1e6 ? "kB" : "MB";
     double per_unit = before < 1e6 ? 1e3 : 1e6;
+    if (settings.scheme == EXINT_SCHEME_AUTO) printf("scheme  %s\n", scheme_names[report->scheme]);
     printf("layers  %zu of %zu quantized, with %zu sample%s\n", report->quantized_layers, report->layers,
            report->samples, report->samples == 1 ? "" : "s");
     printf("size    %.1f %s -> %.1f %s (%.0f%%)\n", before / per_unit, unit, after / per_unit, unit,
@@ -195,7 +199,8 @@ static bool save(cli_job *job, exint_quantizer *quantizer) {
 }
 
 static cli_exit quantize(cli_words operands) {
-    bool needs_samples = settings.scheme == EXINT_SCHEME_STATIC || settings.min_sqnr != 0;
+    bool needs_samples =
+        settings.scheme == EXINT_SCHEME_STATIC || settings.scheme == EXINT_SCHEME_AUTO || settings.min_sqnr != 0;
     if (!settings.output || (needs_samples && !settings.calibration.count)) {
         cli_complain("quantize needs %s", settings.output ? "--calibration PATH" : "-o FILE");
         return CLI_BAD_USAGE;

@@ -22,7 +22,8 @@ typedef enum {
     EXINT_SCHEME_STATIC,  /* int8 weights; activations have ranges from the samples */
     EXINT_SCHEME_DYNAMIC, /* int8 weights; activations have ranges from each run */
     EXINT_SCHEME_4BIT, /* the weights of Gemm and MatMul have 4 bits, in blocks; each run scales their inputs' blocks */
-    EXINT_SCHEME_8BIT  /* the same with 8 bits */
+    EXINT_SCHEME_8BIT, /* the same with 8 bits */
+    EXINT_SCHEME_AUTO  /* the fastest of those that reaches min_sqnr, or 20 dB; each gets the options that it takes */
 } exint_quantize_scheme;
 
 typedef enum { EXINT_RANGES_MSE, EXINT_RANGES_MINMAX, EXINT_RANGES_PERCENTILE } exint_range_method;
@@ -50,13 +51,14 @@ EXINT_API exint_status exint_quantizer_create(exint_model *model, const exint_qu
                                               exint_quantizer **quantizer, exint_error *error);
 EXINT_API void exint_quantizer_release(exint_quantizer *quantizer);
 
-/* The static scheme and min_sqnr need samples. The others use any that they get, for bias correction and the report,
+/* STATIC, AUTO and min_sqnr need samples. The others use any that they get, for bias correction and the report,
  * and the 4-bit scheme to round its weights. */
 EXINT_API exint_status exint_quantizer_add_sample(exint_quantizer *quantizer, const exint_session *session,
                                                   exint_error *error);
 
 /* Writes the quantized model, whole or not at all, and never over a file that the float one was read from.
- * The progress of min_sqnr is the stage "searching". */
+ * Past 2 GiB the weights go to a second file, whose name is the path with ".data" added.
+ * The progress of min_sqnr and of AUTO is the stage "searching". */
 EXINT_API exint_status exint_quantizer_save(exint_quantizer *quantizer, const char *path, exint_error *error);
 
 typedef struct {
@@ -65,6 +67,7 @@ typedef struct {
     uint64_t float_bytes, quantized_bytes; /* of the files */
     uint64_t float_ns, quantized_ns;       /* a run on one sample; 0 without samples */
     double sqnr;                           /* of the worst float output; NaN without samples or such outputs */
+    exint_quantize_scheme scheme;          /* of the file; never AUTO */
 } exint_quantize_report;
 
 /* A layer that min_sqnr kept in INT16 or FLOAT32. */

@@ -6,6 +6,7 @@ from functools import partial
 
 from . import _native
 from ._arguments import c_path
+from ._progress import Progress, reporting
 from ._samples import Path, Sample, Source
 from .errors import InvalidError
 
@@ -44,17 +45,19 @@ def compare(
     inputs: Iterable[Sample],
     *,
     html: Path | None = None,
+    progress: Progress = None,
     threads: int | None = None,
     memory_limit: int | None = None,
 ) -> CompareReport:
     """Measures each layer of a model that any tool has quantized, as `exint compare` does.
 
-    `inputs` are samples, as `quantize` takes them. `html` names a page to write.
+    `inputs` are samples; they and `progress` are as in `quantize`. `html` names a page to write.
     """
     page = b"" if html is None else c_path(html, "html")
     source = Source(float_model, threads, memory_limit)
     comparison = _native.create_comparison(source.model, Source(quantized_model, 1, memory_limit).model)
-    source.feed_each(inputs, partial(_native.add_to_comparison, comparison))
+    with reporting(progress) as report:
+        source.feed_each(inputs, partial(_native.add_to_comparison, comparison), "comparing", report)
     result = _native.finish_comparison(comparison, page)
     if result is None:
         raise InvalidError("there are no inputs to compare the models on")

@@ -10,9 +10,11 @@ from typing import Literal
 
 from . import _native
 from ._arguments import c_name, c_path, choice, integer, items
+from ._progress import Progress, reporting
 from ._samples import Path, Sample, Source
 from .errors import InvalidError, WrongTypeError
 
+_SCHEMES = ("static", "dynamic", "4bit", "8bit", "auto")  # exint_quantize_scheme
 _ACTIVATIONS = {"uint8": 0, "int8": 3, "int16": 5}  # exint_type, or the default
 
 
@@ -41,6 +43,7 @@ class QuantizeReport:
     kept: list[KeptLayer]
     warnings: list[str]
     notes: list[str] = field(default_factory=list)
+    scheme: str = "static"
 
 
 def _positive(value: object, what: str) -> float:
@@ -59,7 +62,7 @@ def quantize(
     output: Path,
     calibration: Iterable[Sample] = (),
     *,
-    scheme: Literal["static", "dynamic", "4bit", "8bit"] = "static",
+    scheme: Literal["static", "dynamic", "4bit", "8bit", "auto"] = "static",
     activations: Literal["uint8", "int8", "int16"] = "uint8",
     ranges: Literal["mse", "minmax", "percentile"] | None = None,
     percentile: float | None = None,
@@ -72,13 +75,15 @@ def quantize(
     reduce_range: bool = False,
     exclude: Iterable[str] = (),
     min_sqnr: float | None = None,
+    progress: Progress = None,
     threads: int | None = None,
     memory_limit: int | None = None,
 ) -> QuantizeReport:
     """Writes a quantized copy of a float ONNX model, as `exint quantize` does; docs/quantizing.md has the options.
 
     `calibration` is read once. Each of its items is a feed, as `InferenceSession.run` takes, or the array of a model
-    that has one input. `ranges` is "mse" by default, or "percentile" if one is given.
+    that has one input. `ranges` is "mse" by default, or "percentile" if one is given. `progress` draws a bar or does not,
+    or is a function of a stage, what is done and the total; by default a terminal or a notebook gets a bar.
     """
     path = c_path(output, "output")
     if ranges is None:
@@ -86,7 +91,7 @@ def quantize(
     source = Source(model, threads, memory_limit)
     quantizer = _native.create_quantizer(
         source.model,
-        choice(scheme, "scheme", ("static", "dynamic", "4bit", "8bit")),
+        choice(scheme, "scheme", _SCHEMES),
         list(_ACTIVATIONS.values())[choice(activations, "activations", list(_ACTIVATIONS))],
         choice(ranges, "ranges", ("mse", "minmax", "percentile")),
         _positive(percentile, "percentile"),
@@ -100,8 +105,11 @@ def quantize(
         uniform_bits,
         standard_onnx,
     )
-    source.feed_each(calibration, partial(_native.add_to_quantizer, quantizer))
-    figures, kept, messages, notes = _native.save_quantized(quantizer, path)
+    with reporting(progress) as report:
+        source.feed_each(calibration, partial(_native.add_to_quantizer, quantizer), "calibrating", report)
+        figures, kept, messages, notes, chosen = _native.call_reporting(
+            report, _native.save_quantized, (quantizer, path)
+        )
     for message in messages:
         warnings.warn(message, stacklevel=2)
-    return QuantizeReport(*figures, [KeptLayer(*layer) for layer in kept], messages, notes)
+    return QuantizeReport(*figures, [KeptLayer(*layer) for layer in kept], messages, notes, _SCHEMES[chosen])

@@ -1,5 +1,6 @@
 #include "native.h"
 
+#include <string.h>
 #include <time.h>
 
 static void release_context(void *context) { exint_context_release(context); }
@@ -18,21 +19,54 @@ static bool is_terminated(void) {
     return is_set;
 }
 
-/* Returns function(*arguments), during which the `terminate` of the options cancels the library's work. */
+/* The function that is told of the progress of this thread's call, or NULL. */
+static _Thread_local PyObject *reporter;
+
+/* Given an object, a function and its arguments, calls that with the object in *slot. */
+static PyObject *call_with(PyObject **slot, PyObject *given) {
+    PyObject *object, *function, *arguments, *outer = *slot;
+    if (!PyArg_ParseTuple(given, "OOO!", &object, &function, &PyTuple_Type, &arguments)) return NULL;
+    *slot = object == Py_None ? NULL : object;
+    PyObject *result = PyObject_CallObject(function, arguments);
+    *slot = outer;
+    return result;
+}
+
+/* During the call, the `terminate` of the options cancels the library's work. */
 static PyObject *call_watching(PyObject *module, PyObject *given) {
     (void)module;
-    PyObject *options, *function, *arguments, *outer = watched;
-    if (!PyArg_ParseTuple(given, "OOO!", &options, &function, &PyTuple_Type, &arguments)) return NULL;
-    watched = options;
-    PyObject *result = PyObject_CallObject(function, arguments);
-    watched = outer;
-    return result;
+    return call_with(&watched, given);
+}
+
+static PyObject *call_reporting(PyObject *module, PyObject *given) {
+    (void)module;
+    return call_with(&reporter, given);
+}
+
+/* The stages of a single run come and go many times within the others. */
+static bool is_part_of_run(const char *stage) {
+    return !strcmp(stage, "running") || !strcmp(stage, "planning") || !strcmp(stage, "lowering") ||
+           !strcmp(stage, "packing weights");
+}
+
+/* An exception ends the call. What the function itself asks of exint is not reported. */
+static bool report(const char *stage, size_t done, size_t total) {
+    PyObject *function = reporter;
+    PyGILState_STATE gil = PyGILState_Ensure();
+    reporter = NULL;
+    PyObject *result = PyObject_CallFunction(function, "snn", stage, (Py_ssize_t)done, (Py_ssize_t)total);
+    reporter = function;
+    bool go_on = result;
+    Py_XDECREF(result);
+    PyGILState_Release(gil);
+    return go_on;
 }
 
 /* Lets Ctrl-C and `terminate` cancel long work. Taking the GIL may mean a wait, so a thread looks only ten times a
  * second. */
 static bool check_signals(void *user, const char *stage, size_t done, size_t total) {
-    (void)user, (void)stage, (void)done, (void)total;
+    (void)user;
+    if (reporter && !is_part_of_run(stage) && !report(stage, done, total)) return false;
     static _Thread_local int64_t checked_tenth;
     struct timespec now;
     (void)clock_gettime(CLOCK_MONOTONIC, &now);
@@ -85,6 +119,7 @@ PyMethodDef native_context_functions[] = {
     {"create_context", create_context, METH_VARARGS, NULL},
     {"describe_context", describe_context, METH_O, NULL},
     {"call_watching", call_watching, METH_VARARGS, NULL},
+    {"call_reporting", call_reporting, METH_VARARGS, NULL},
     {"available_isas", available_isas, METH_NOARGS, NULL},
     {"cpu_name", cpu_name, METH_NOARGS, NULL},
     {0},

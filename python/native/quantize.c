@@ -90,10 +90,10 @@ static PyObject *save_quantized(PyObject *module, PyObject *arguments) {
     for (size_t i = 0; notes && exint_quantizer_note(quantizer, i); i++)
         native_append(&notes, native_text(exint_quantizer_note(quantizer, i)));
     const exint_quantize_report *r = exint_quantizer_report(quantizer);
-    return Py_BuildValue("(nnnnKKKKd)NNN", (Py_ssize_t)r->samples, (Py_ssize_t)r->measured_samples,
+    return Py_BuildValue("(nnnnKKKKd)NNNi", (Py_ssize_t)r->samples, (Py_ssize_t)r->measured_samples,
                          (Py_ssize_t)r->layers, (Py_ssize_t)r->quantized_layers, (unsigned long long)r->float_bytes,
                          (unsigned long long)r->quantized_bytes, (unsigned long long)r->float_ns,
-                         (unsigned long long)r->quantized_ns, r->sqnr, kept, warnings, notes);
+                         (unsigned long long)r->quantized_ns, r->sqnr, kept, warnings, notes, (int)r->scheme);
 }
 
 static PyObject *create_comparison(PyObject *module, PyObject *arguments) {

@@ -76,7 +76,9 @@ static exint_status save(const exint_model *model, exint_graph *graph, const cha
     exint_changes changes = {0};
     EXINT_TRY(exint_onnx_read(context, &model->lowering.source, graph, error));
     EXINT_TRY(lower(&model->lowering, &(exint_pass){context, graph, error, .for_file = true, .changes = &changes}));
-    return exint_onnx_write(context, graph, &(exint_write_options){true, model->lowering.source.bytes}, path, error);
+    exint_write_options options = {
+        .integer_operators = true, .source = model->lowering.source.bytes, .protected_files = model->graph.files};
+    return exint_onnx_write(context, graph, &options, path, error);
 }
 
 exint_status exint_model_save(const exint_model *model, const char *path, exint_error *error) {

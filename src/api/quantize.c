@@ -1,12 +1,20 @@
 #include "api/quantize_samples.h"
 #include "base/float_mode.h"
-#include "quantizer/quantizer.h"
+#include "quantizer/choice.h"
 
 struct exint_quantizer {
     exint_model *model;
     exint_calibrator calibration;
+    exint_calibrator *chosen; /* by the last save: `calibration`, or one of another scheme */
     bool is_saved;
 };
+
+/* At this SQNR, the error is a tenth of the signal. */
+static const double USUAL_TARGET = 20;
+
+static bool may_be(const exint_quantize_options *options, exint_quantize_scheme scheme) {
+    return options->scheme == scheme || options->scheme == EXINT_SCHEME_AUTO;
+}
 
 static exint_status check_ranges(exint_quantize_options *options, exint_error *error) {
     exint_type type = options->activations;
@@ -14,7 +22,7 @@ static exint_status check_ranges(exint_quantize_options *options, exint_error *e
         return exint_fail(error, EXINT_INVALID, "activations is type %d; expected uint8, int8 or int16", (int)type);
     if ((unsigned)options->ranges > EXINT_RANGES_PERCENTILE)
         return exint_fail(error, EXINT_INVALID, "ranges is %d, which is no method", (int)options->ranges);
-    if (options->scheme != EXINT_SCHEME_STATIC && (type || options->ranges))
+    if (!may_be(options, EXINT_SCHEME_STATIC) && (type || options->ranges))
         return exint_fail(error, EXINT_INVALID, "activations and ranges are for the static scheme only");
     if (options->percentile != 0 && options->ranges != EXINT_RANGES_PERCENTILE)
         return exint_fail(error, EXINT_INVALID, "a percentile is given, but ranges are chosen in another way");
@@ -25,16 +33,17 @@ static exint_status check_ranges(exint_quantize_options *options, exint_error *e
 
 /* Also fills in the defaults. */
 static exint_status check_options(exint_quantize_options *options, exint_error *error) {
-    if ((unsigned)options->scheme > EXINT_SCHEME_8BIT)
-        return exint_fail(error, EXINT_INVALID, "scheme is %d; expected static, dynamic, 4-bit or 8-bit",
+    if ((unsigned)options->scheme > EXINT_SCHEME_AUTO)
+        return exint_fail(error, EXINT_INVALID, "scheme is %d; expected static, dynamic, 4-bit, 8-bit or auto",
                           (int)options->scheme);
-    if (options->block_size && !exint_has_blocks(options))
+    bool may_have_blocks = may_be(options, EXINT_SCHEME_4BIT) || may_be(options, EXINT_SCHEME_8BIT);
+    if (options->block_size && !may_have_blocks)
         return exint_fail(error, EXINT_INVALID, "a block size is for the 4-bit and 8-bit schemes only");
-    if (options->standard_onnx && !exint_has_blocks(options))
+    if (options->standard_onnx && !may_have_blocks)
         return exint_fail(error, EXINT_INVALID, "standard ONNX is an option of the 4-bit and 8-bit schemes only");
-    if (options->uniform_bits && options->scheme != EXINT_SCHEME_4BIT)
+    if (options->uniform_bits && !may_be(options, EXINT_SCHEME_4BIT))
         return exint_fail(error, EXINT_INVALID, "uniform bits are an option of the 4-bit scheme only");
-    if (options->per_tensor_activations && options->scheme != EXINT_SCHEME_DYNAMIC)
+    if (options->per_tensor_activations && !may_be(options, EXINT_SCHEME_DYNAMIC))
         return exint_fail(error, EXINT_INVALID, "per-tensor activations are an option of the dynamic scheme only");
     size_t block = options->block_size = options->block_size ? options->block_size : 32;
     if (block < 16 || block > 1024 || (block & (block - 1)))
@@ -42,6 +51,7 @@ static exint_status check_options(exint_quantize_options *options, exint_error *
                           block);
     if (!(options->min_sqnr >= 0) || isinf(options->min_sqnr))
         return exint_fail(error, EXINT_INVALID, "the least SQNR is %g; expected decibels above 0", options->min_sqnr);
+    if (options->scheme == EXINT_SCHEME_AUTO && options->min_sqnr == 0) options->min_sqnr = USUAL_TARGET;
     for (size_t i = 0; i < options->exclude_count; i++)
         if (!options->exclude || !options->exclude[i])
             return exint_fail(error, EXINT_INVALID, "the name of excluded node %zu is NULL", i);
@@ -62,7 +72,10 @@ exint_status exint_quantizer_create(exint_model *model, const exint_quantize_opt
     atomic_fetch_add(&model->references, 1);
     made->model = model;
     made->calibration.context = context;
+    made->calibration.protected_files = model->graph.files;
+    made->calibration.has_rivals = given.scheme == EXINT_SCHEME_AUTO;
     made->calibration.options = given;
+    if (made->calibration.has_rivals) made->calibration.options.scheme = EXINT_SCHEME_STATIC;
     exint_onnx_source source = exint_source_of(model);
     exint_float_mode mode = exint_float_mode_enter();
     exint_status status = exint_calibrator_open(&made->calibration, &source, error);
@@ -78,6 +91,7 @@ exint_status exint_quantizer_create(exint_model *model, const exint_quantize_opt
 void exint_quantizer_release(exint_quantizer *quantizer) {
     if (!quantizer) return;
     exint_model *model = quantizer->model;
+    exint_release_rival(&quantizer->calibration, quantizer->chosen);
     exint_calibrator_close(&quantizer->calibration);
     exint_free(&model->build.context->heap, quantizer);
     exint_model_release(model);
@@ -98,19 +112,23 @@ exint_status exint_quantizer_save(exint_quantizer *quantizer, const char *path, 
     if (exint_model_protect(quantizer->model, path, error) != EXINT_OK)
         return exint_fail_in(error, EXINT_INVALID, "%s", path);
     exint_float_mode mode = exint_float_mode_enter();
-    exint_status status = exint_calibrator_save(&quantizer->calibration, path, error);
+    exint_calibrator *c = &quantizer->calibration;
+    exint_release_rival(c, quantizer->chosen);
+    quantizer->chosen = c;
+    exint_status status = c->has_rivals ? exint_choose_and_save(c, path, &quantizer->chosen, error)
+                                        : exint_calibrator_save(c, path, error);
     exint_float_mode_restore(mode);
     quantizer->is_saved = status == EXINT_OK;
     return status;
 }
 
 const exint_quantize_report *exint_quantizer_report(const exint_quantizer *quantizer) {
-    return quantizer && quantizer->is_saved ? &quantizer->calibration.report : NULL;
+    return quantizer && quantizer->is_saved ? &quantizer->chosen->report : NULL;
 }
 
 const exint_kept_layer *exint_quantizer_kept_layer(const exint_quantizer *quantizer, size_t index) {
-    if (!exint_quantizer_report(quantizer) || index >= quantizer->calibration.kept_layer_count) return NULL;
-    return &quantizer->calibration.kept_layers[index];
+    if (!exint_quantizer_report(quantizer) || index >= quantizer->chosen->kept_layer_count) return NULL;
+    return &quantizer->chosen->kept_layers[index];
 }
 
 static const char *remark_at(const exint_remark *remark, size_t index) {
@@ -119,9 +137,9 @@ static const char *remark_at(const exint_remark *remark, size_t index) {
 }
 
 const char *exint_quantizer_warning(const exint_quantizer *quantizer, size_t index) {
-    return exint_quantizer_report(quantizer) ? remark_at(quantizer->calibration.warnings, index) : NULL;
+    return exint_quantizer_report(quantizer) ? remark_at(quantizer->chosen->warnings, index) : NULL;
 }
 
 const char *exint_quantizer_note(const exint_quantizer *quantizer, size_t index) {
-    return exint_quantizer_report(quantizer) ? remark_at(quantizer->calibration.notes, index) : NULL;
+    return exint_quantizer_report(quantizer) ? remark_at(quantizer->chosen->notes, index) : NULL;
 }

@@ -169,40 +169,82 @@ exint_file_identity exint_file_identify(const char *path) {
     return stat(path, &facts) == 0 ? (exint_file_identity){facts.st_dev, facts.st_ino} : (exint_file_identity){0};
 }
 
-static exint_status write_parts(const exint_context *context, int descriptor, const exint_bytes *parts, size_t count,
-                                size_t total, exint_error *error) {
-    size_t done = 0;
-    for (const exint_bytes *part = parts; part < parts + count; part++)
+/* A file under a temporary name, beside its place. */
+typedef struct {
+    char path[PATH_MAX];
+    bool exists;
+} draft;
+
+typedef struct {
+    const exint_context *context;
+    size_t done, total;
+    exint_error *error;
+} writing;
+
+static exint_status write_parts(writing *w, int descriptor, const exint_file_contents *file) {
+    for (const exint_bytes *part = file->parts; part < file->parts + file->count; part++)
         for (size_t at = 0; at < part->count;) {
             ssize_t written = write(descriptor, part->data + at, exint_min(part->count - at, MOST_AT_ONCE));
             if (written < 0 && errno == EINTR) continue;
-            if (written <= 0) return fail_to("write", error);
+            if (written <= 0) return fail_to("write", w->error);
             at += (size_t)written;
-            done += (size_t)written;
-            EXINT_TRY(exint_report_progress(context, "writing", done, total, error));
+            w->done += (size_t)written;
+            EXINT_TRY(exint_report_progress(w->context, "writing", w->done, w->total, w->error));
         }
     return EXINT_OK;
 }
 
+static exint_status write_draft(writing *w, const exint_file_contents *file, draft *made) {
+    struct stat facts;
+    if (stat(file->path, &facts) == 0 && !S_ISREG(facts.st_mode))
+        return exint_fail(w->error, EXINT_IO, "something that is not a regular file already has this name");
+    const char *slash = strrchr(file->path, '/');
+    int length =
+        snprintf(made->path, sizeof made->path, "%.*s.exint-%ld-%llu", slash ? (int)(slash + 1 - file->path) : 0,
+                 file->path, (long)getpid(), (unsigned long long)exint_now_ns());
+    if (length < 0 || (size_t)length >= sizeof made->path)
+        return exint_fail(w->error, EXINT_IO, "the path is too long");
+    EXINT_TRY(exint_report_progress(w->context, "writing", w->done, w->total, w->error));
+    int descriptor = open(made->path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    if (descriptor < 0) return fail_to("create", w->error);
+    made->exists = true;
+    exint_status status = write_parts(w, descriptor, file);
+    return close(descriptor) != 0 && status == EXINT_OK ? fail_to("write", w->error) : status;
+}
+
+static exint_status put_in_place(draft *made, const char *path, exint_error *error) {
+    made->exists = rename(made->path, path) != 0;
+    return made->exists ? fail_to("create", error) : EXINT_OK;
+}
+
+static exint_status write_both(writing *w, const exint_file_contents *file, const exint_file_contents *annex,
+                               draft drafts[2]) {
+    EXINT_TRY(write_draft(w, file, &drafts[0]));
+    if (!annex) return put_in_place(&drafts[0], file->path, w->error);
+    exint_status status = write_draft(w, annex, &drafts[1]);
+    if (status != EXINT_OK) return exint_fail_in(w->error, status, "%s", annex->path);
+    /* An old file must never be left with the new annex. */
+    if (access(annex->path, F_OK) == 0 && unlink(file->path) != 0 && errno != ENOENT)
+        return fail_to("replace", w->error);
+    EXINT_TRY(put_in_place(&drafts[1], annex->path, w->error));
+    status = put_in_place(&drafts[0], file->path, w->error);
+    if (status != EXINT_OK) (void)unlink(annex->path);
+    return status;
+}
+
+exint_status exint_file_write_with(const exint_context *context, const exint_file_contents *file,
+                                   const exint_file_contents *annex, exint_error *error) {
+    writing w = {.context = context, .error = error};
+    draft drafts[2] = {0};
+    for (size_t i = 0; i < file->count; i++) w.total += file->parts[i].count;
+    for (size_t i = 0; annex && i < annex->count; i++) w.total += annex->parts[i].count;
+    exint_status status = write_both(&w, file, annex, drafts);
+    for (size_t i = 0; i < EXINT_COUNT(drafts); i++)
+        if (drafts[i].exists) (void)unlink(drafts[i].path);
+    return status;
+}
+
 exint_status exint_file_write(const exint_context *context, const char *path, const exint_bytes *parts, size_t count,
                               exint_error *error) {
-    struct stat facts;
-    if (stat(path, &facts) == 0 && !S_ISREG(facts.st_mode))
-        return exint_fail(error, EXINT_IO, "something that is not a regular file already has this name");
-    const char *slash = strrchr(path, '/');
-    char draft[PATH_MAX];
-    int length = snprintf(draft, sizeof draft, "%.*s.exint-%ld-%llu", slash ? (int)(slash + 1 - path) : 0, path,
-                          (long)getpid(), (unsigned long long)exint_now_ns());
-    if (length < 0 || (size_t)length >= sizeof draft) return exint_fail(error, EXINT_IO, "the path is too long");
-    size_t total = 0;
-    for (size_t i = 0; i < count; i++) total += parts[i].count;
-    EXINT_TRY(exint_report_progress(context, "writing", 0, total, error));
-    int descriptor = open(draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-    if (descriptor < 0) return fail_to("create", error);
-
-    exint_status status = write_parts(context, descriptor, parts, count, total, error);
-    if (close(descriptor) != 0 && status == EXINT_OK) status = fail_to("write", error);
-    if (status == EXINT_OK && rename(draft, path) != 0) status = fail_to("create", error);
-    if (status != EXINT_OK) (void)unlink(draft);
-    return status;
+    return exint_file_write_with(context, &(exint_file_contents){path, parts, count}, NULL, error);
 }

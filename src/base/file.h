@@ -50,4 +50,15 @@ static inline bool exint_file_is(const char *path, exint_file_identity identity)
 exint_status exint_file_write(const exint_context *context, const char *path, const exint_bytes *parts, size_t count,
                               exint_error *error);
 
+typedef struct {
+    const char *path;
+    const exint_bytes *parts;
+    size_t count;
+} exint_file_contents;
+
+/* The same for a file and another that it refers to, if `annex` is not NULL. Neither appears before both are whole, and
+ * the first appears last. */
+exint_status exint_file_write_with(const exint_context *context, const exint_file_contents *file,
+                                   const exint_file_contents *annex, exint_error *error);
+
 #endif

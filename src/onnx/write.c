@@ -1,7 +1,9 @@
 /* ModelProto, and the inputs and outputs of its graph. */
+#include "base/text.h"
 #include "onnx/fields.h"
 #include "onnx/writer.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 /* No higher than need be: from opset 21 on, ONNX Runtime's optimizer breaks some graphs with int8 activations. */
@@ -31,11 +33,12 @@ void exint_put_info(exint_writer *writer, exint_message *graph, unsigned field, 
     exint_put_message(encoder, graph, field, value);
 }
 
-static void put_entry(exint_encoder *encoder, exint_message *message, const char *key, const char *value) {
+void exint_put_entry(exint_encoder *encoder, exint_message *message, unsigned field, const char *key,
+                     const char *value) {
     exint_message entry = {0};
     exint_put_text(encoder, &entry, ENTRY_KEY, key);
     exint_put_text(encoder, &entry, ENTRY_VALUE, value);
-    exint_put_message(encoder, message, ANNOTATION_ENTRY, entry);
+    exint_put_message(encoder, message, field, entry);
 }
 
 /* Whoever feeds or reads codes needs to know what they stand for. */
@@ -50,8 +53,8 @@ static void write_port(exint_writer *writer, unsigned field, const exint_value_i
     exint_parameter_names names = exint_write_parameters(writer, quant);
     exint_message annotation = {0};
     exint_put_text(encoder, &annotation, ANNOTATION_TENSOR, info->name);
-    put_entry(encoder, &annotation, "SCALE_TENSOR", names.scale);
-    put_entry(encoder, &annotation, "ZERO_POINT_TENSOR", names.zero);
+    exint_put_entry(encoder, &annotation, ANNOTATION_ENTRY, "SCALE_TENSOR", names.scale);
+    exint_put_entry(encoder, &annotation, ANNOTATION_ENTRY, "ZERO_POINT_TENSOR", names.zero);
     exint_put_message(encoder, writer->main, GRAPH_ANNOTATION, annotation);
 }
 
@@ -96,13 +99,13 @@ static void put_opset(exint_encoder *encoder, exint_message *model, const char *
     exint_put_message(encoder, model, MODEL_OPSET, opset);
 }
 
-exint_status exint_onnx_write(const exint_context *context, const exint_graph *graph,
-                              const exint_write_options *options, const char *path, exint_error *error) {
-    exint_encoder encoder = {.arena = {.heap = graph->arena.heap}, .status = EXINT_OK, .error = error};
+static exint_message encode_model(exint_encoder *encoder, const exint_graph *graph, const exint_write_options *options,
+                                  exint_data_file *data_file) {
     exint_message model = {0}, main_graph = {0};
-    const exint_map empty = {.arena = &encoder.arena};
-    exint_writer writer = {.encoder = &encoder,
+    const exint_map empty = {.arena = &encoder->arena};
+    exint_writer writer = {.encoder = encoder,
                            .options = options,
+                           .data_file = data_file,
                            .nodes = &main_graph,
                            .main = &main_graph,
                            .tensors = empty,
@@ -112,16 +115,72 @@ exint_status exint_onnx_write(const exint_context *context, const exint_graph *g
     writer.opset = graph->opset > LEAST_OPSET ? graph->opset : LEAST_OPSET;
     write_graph(&writer, graph);
 
-    exint_put_int(&encoder, &model, MODEL_IR_VERSION, writer.opset >= TWO_BIT_OPSET ? TWO_BIT_IR_VERSION : IR_VERSION);
-    exint_put_text(&encoder, &model, MODEL_PRODUCER, "exint");
-    exint_put_text(&encoder, &model, MODEL_PRODUCER_VERSION, EXINT_VERSION);
-    exint_put_message(&encoder, &model, MODEL_GRAPH, main_graph);
-    put_opset(&encoder, &model, "", writer.opset);
-    if (writer.uses_microsoft) put_opset(&encoder, &model, "com.microsoft", 1);
+    exint_put_int(encoder, &model, MODEL_IR_VERSION, writer.opset >= TWO_BIT_OPSET ? TWO_BIT_IR_VERSION : IR_VERSION);
+    exint_put_text(encoder, &model, MODEL_PRODUCER, "exint");
+    exint_put_text(encoder, &model, MODEL_PRODUCER_VERSION, EXINT_VERSION);
+    exint_put_message(encoder, &model, MODEL_GRAPH, main_graph);
+    put_opset(encoder, &model, "", writer.opset);
+    if (writer.uses_microsoft) put_opset(encoder, &model, "com.microsoft", 1);
     for (exint_wire wire = {.rest = options->source}; exint_wire_next(&wire);)
         if (wire.type == EXINT_WIRE_BYTES && (wire.field == MODEL_DOC || wire.field == MODEL_METADATA))
-            exint_put_bytes(&encoder, &model, (unsigned)wire.field, wire.bytes);
-    exint_status status = exint_message_save(context, &encoder, model, path);
+            exint_put_bytes(encoder, &model, (unsigned)wire.field, wire.bytes);
+    return model;
+}
+
+/* Protocol Buffers hold under 2 GiB. */
+static exint_status read_limit(size_t *limit, exint_error *error) {
+    const char *text = getenv("EXINT_MAX_ONNX_BYTES");
+    char *end = NULL;
+    long long bytes = text ? strtoll(text, &end, 10) : INT32_MAX;
+    *limit = (size_t)bytes;
+    if (bytes > 0 && bytes <= INT32_MAX && !(end && *end)) return EXINT_OK;
+    return exint_fail(error, EXINT_INVALID, "EXINT_MAX_ONNX_BYTES is '%s'; expected a number from 1 to %d", text,
+                      INT32_MAX);
+}
+
+static exint_status name_data_file(exint_encoder *encoder, const exint_write_options *options, const char *path,
+                                   const char **data_path) {
+    size_t size = strlen(path) + sizeof ".data";
+    char *name = exint_encoder_take(encoder, size, 1);
+    if (!name) return encoder->status;
+    exint_append(name, size, "%s.data", path);
+    *data_path = name;
+    for (const exint_mapped_file *file = options->protected_files; file; file = file->next)
+        if (exint_file_is(name, file->identity))
+            return exint_fail(encoder->error, EXINT_INVALID,
+                              "its weights would overwrite %s, which the model was read from", name);
+    return EXINT_OK;
+}
+
+static exint_status save(const exint_context *context, exint_encoder *encoder, const exint_graph *graph,
+                         const exint_write_options *options, const char *path) {
+    size_t limit;
+    const char *data_path = "";
+    exint_data_file data = {0};
+    EXINT_TRY(read_limit(&limit, encoder->error));
+    exint_message model = encode_model(encoder, graph, options, NULL);
+    if (encoder->status == EXINT_OK && model.bytes > limit) {
+        exint_arena_free(&encoder->arena);
+        EXINT_TRY(name_data_file(encoder, options, path, &data_path));
+        data.location = strrchr(data_path, '/') ? strrchr(data_path, '/') + 1 : data_path;
+        model = encode_model(encoder, graph, options, &data);
+    }
+    EXINT_TRY(encoder->status);
+    if (model.bytes > INT32_MAX)
+        return exint_fail(encoder->error, EXINT_LIMIT,
+                          "the model has %zu bytes beside its weights, and an ONNX file holds under 2 GiB",
+                          model.bytes);
+    exint_file_contents file = exint_message_as_file(encoder, model, path);
+    exint_file_contents annex = exint_message_as_file(encoder, data.contents, data_path);
+    EXINT_TRY(encoder->status);
+    if (options->written_bytes) *options->written_bytes = model.bytes + data.contents.bytes;
+    return exint_file_write_with(context, &file, data.contents.bytes ? &annex : NULL, encoder->error);
+}
+
+exint_status exint_onnx_write(const exint_context *context, const exint_graph *graph,
+                              const exint_write_options *options, const char *path, exint_error *error) {
+    exint_encoder encoder = {.arena = {.heap = graph->arena.heap}, .status = EXINT_OK, .error = error};
+    exint_status status = save(context, &encoder, graph, options, path);
     exint_arena_free(&encoder.arena);
     return status;
 }

@@ -7,10 +7,13 @@
 typedef struct {
     bool integer_operators; /* QLinearConv and QLinearMatMul where they fit; otherwise every quant is a Q or DQ */
     exint_bytes source;     /* empty, or a model file whose metadata carries over */
+    const exint_mapped_file *protected_files; /* that the data file must not replace */
+    uint64_t *written_bytes;                  /* NULL, or where to put the size of both files */
 } exint_write_options;
 
 /* Writes any operator of the table but the internal ones, Convert aside, in opset 20, or a later one if the graph
- * needs it. The file appears whole or not at all. */
+ * needs it. Past 2 GiB, the weights go to a data file, whose name is the path with ".data" added. The files appear
+ * whole or not at all. */
 exint_status exint_onnx_write(const exint_context *context, const exint_graph *graph,
                               const exint_write_options *options, const char *path, exint_error *error);
 

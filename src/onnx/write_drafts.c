@@ -19,7 +19,7 @@ void exint_put_attribute(exint_writer *writer, exint_message *node, const exint_
     if (kind == 's') exint_put_text(encoder, &message, ATTRIBUTE_STRING, attribute->string);
     if (kind == 't')
         exint_put_message(encoder, &message, ATTRIBUTE_TENSOR,
-                          exint_encode_tensor(encoder, attribute->tensor, attribute->tensor->type));
+                          exint_encode_tensor(encoder, attribute->tensor, attribute->tensor->type, NULL));
     static const char kinds[] = ATTRIBUTE_KINDS;
     exint_put_int(encoder, &message, ATTRIBUTE_TYPE, strchr(kinds, kind) - kinds);
     exint_put_message(encoder, node, NODE_ATTRIBUTE, message);

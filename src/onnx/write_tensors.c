@@ -33,19 +33,20 @@ static const void *converted(exint_encoder *encoder, const exint_constant *from,
     return data;
 }
 
-exint_message exint_encode_tensor(exint_encoder *encoder, const exint_constant *constant, exint_type type) {
+exint_message exint_encode_tensor(exint_encoder *encoder, const exint_constant *constant, exint_type type,
+                                  exint_data_file *file) {
     exint_message tensor = {0};
     for (int i = 0; i < constant->shape.rank; i++)
         exint_put_int(encoder, &tensor, TENSOR_DIMS, constant->shape.dims[i]);
     exint_put_int(encoder, &tensor, TENSOR_TYPE, type);
     size_t bytes = exint_constant_bytes(&(exint_constant){.type = type, .shape = constant->shape});
     const void *data = type == constant->type ? constant->data : converted(encoder, constant, type, bytes);
-    exint_put_bytes(encoder, &tensor, TENSOR_RAW, (exint_bytes){data, bytes});
+    exint_put_contents(encoder, &tensor, (exint_bytes){data, bytes}, file);
     return tensor;
 }
 
 static void write_initializer(exint_writer *writer, const char *name, const exint_constant *constant, exint_type type) {
-    exint_message tensor = exint_encode_tensor(writer->encoder, constant, type);
+    exint_message tensor = exint_encode_tensor(writer->encoder, constant, type, writer->data_file);
     exint_put_text(writer->encoder, &tensor, TENSOR_NAME, name);
     exint_put_message(writer->encoder, writer->main, GRAPH_INITIALIZER, tensor);
 }

@@ -47,11 +47,16 @@ void exint_put_message(exint_encoder *encoder, exint_message *message, unsigned 
     join(message, inner);
 }
 
-void exint_put_bytes(exint_encoder *encoder, exint_message *message, unsigned field, exint_bytes bytes) {
+void exint_put_raw(exint_encoder *encoder, exint_message *message, exint_bytes bytes) {
     piece *made = exint_encoder_take(encoder, 1, sizeof *made);
     if (!made) return;
     made->bytes = bytes;
-    exint_put_message(encoder, message, field, (exint_message){.first = made, .last = made, .bytes = bytes.count});
+    join(message, (exint_message){.first = made, .last = made, .bytes = bytes.count});
+}
+
+void exint_put_bytes(exint_encoder *encoder, exint_message *message, unsigned field, exint_bytes bytes) {
+    put_header(encoder, message, field, EXINT_WIRE_BYTES, bytes.count);
+    exint_put_raw(encoder, message, bytes);
 }
 
 void exint_put_text(exint_encoder *encoder, exint_message *message, unsigned field, const char *text) {
@@ -59,19 +64,14 @@ void exint_put_text(exint_encoder *encoder, exint_message *message, unsigned fie
 }
 
 /* Runs of small pieces are gathered, to spare system calls. */
-exint_status exint_message_save(const exint_context *context, exint_encoder *encoder, exint_message message,
-                                const char *path) {
+exint_file_contents exint_message_as_file(exint_encoder *encoder, exint_message message, const char *path) {
     enum { LARGE = 4096 };
-    EXINT_TRY(encoder->status);
-    if (message.bytes > INT32_MAX)
-        return exint_fail(encoder->error, EXINT_LIMIT, "the model has %zu bytes, and an ONNX file holds under 2 GiB",
-                          message.bytes);
     size_t large_count = 0, small_bytes = message.bytes;
     for (const piece *at = message.first; at; at = at->next)
         if (at->bytes.count >= LARGE) large_count++, small_bytes -= at->bytes.count;
     exint_bytes *parts = exint_encoder_take(encoder, 2 * large_count + 1, sizeof *parts), *part = parts;
     uint8_t *gathered = exint_encoder_take(encoder, small_bytes, 1);
-    if (!parts || !gathered) return encoder->status;
+    if (!parts || !gathered) return (exint_file_contents){0};
     part->data = gathered;
     for (const piece *at = message.first; at; at = at->next) {
         if (at->bytes.count >= LARGE) {
@@ -83,5 +83,5 @@ exint_status exint_message_save(const exint_context *context, exint_encoder *enc
             part->count += at->bytes.count;
         }
     }
-    return exint_file_write(context, path, parts, 2 * large_count + 1, encoder->error);
+    return (exint_file_contents){path, parts, 2 * large_count + 1};
 }

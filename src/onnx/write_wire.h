@@ -1,5 +1,5 @@
 /* Protocol Buffers' wire format, written as a chain of pieces, so that nesting copies nothing and weights stay where
- * they are. The first failure sticks: every later call does nothing, and saving reports it. */
+ * they are. The first failure sticks: every later call does nothing. */
 #ifndef EXINT_ONNX_WRITE_WIRE_H
 #define EXINT_ONNX_WRITE_WIRE_H
 
@@ -27,7 +27,9 @@ void exint_put_bytes(exint_encoder *encoder, exint_message *message, unsigned fi
 void exint_put_text(exint_encoder *encoder, exint_message *message, unsigned field, const char *text);
 void exint_put_message(exint_encoder *encoder, exint_message *message, unsigned field, exint_message inner);
 
-exint_status exint_message_save(const exint_context *context, exint_encoder *encoder, exint_message message,
-                                const char *path);
+/* Appends bytes that are no field. */
+void exint_put_raw(exint_encoder *encoder, exint_message *message, exint_bytes bytes);
+
+exint_file_contents exint_message_as_file(exint_encoder *encoder, exint_message message, const char *path);
 
 #endif

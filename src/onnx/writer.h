@@ -7,8 +7,14 @@
 #include "onnx/write_wire.h"
 
 typedef struct {
+    const char *location; /* its name, without the folder */
+    exint_message contents;
+} exint_data_file;
+
+typedef struct {
     exint_encoder *encoder;
     const exint_write_options *options;
+    exint_data_file *data_file;    /* NULL if the model is one file */
     exint_message *nodes;          /* the GraphProto that nodes go to */
     exint_message *main;           /* the one that initializers go to */
     const char **names;            /* by value id; NULL until a value is first met */
@@ -37,6 +43,13 @@ typedef struct {
 void exint_put_info(exint_writer *writer, exint_message *graph, unsigned field, const exint_value_info *info,
                     bool is_sequence);
 
+/* write.c: a StringStringEntryProto. */
+void exint_put_entry(exint_encoder *encoder, exint_message *message, unsigned field, const char *key,
+                     const char *value);
+
+/* write_external.c: gives a TensorProto its contents, or their place in the data file if there is one. */
+void exint_put_contents(exint_encoder *encoder, exint_message *tensor, exint_bytes contents, exint_data_file *file);
+
 /* write_branches.c: all nodes, each in the main graph or in its branch or its loop's body. */
 void exint_write_nodes(exint_writer *writer, const exint_graph *graph);
 
@@ -50,7 +63,8 @@ static inline void exint_need_opset(exint_writer *writer, int64_t opset) {
 const char *exint_unique_name(exint_writer *writer, exint_map *taken, const char *stem);
 
 /* A TensorProto of that type, which may be the packed form of the constant's. */
-exint_message exint_encode_tensor(exint_encoder *encoder, const exint_constant *constant, exint_type type);
+exint_message exint_encode_tensor(exint_encoder *encoder, const exint_constant *constant, exint_type type,
+                                  exint_data_file *file);
 
 /* Each gives a tensor's name, and first writes it if it is a constant that the file lacks. */
 const char *exint_write_value(exint_writer *writer, const exint_value *value);

@@ -147,5 +147,5 @@ exint_status exint_calibrator_add(exint_calibrator *c, const exint_constant *inp
     EXINT_TRY(keep(c, inputs, error));
     EXINT_TRY(observe_all(c, error));
     c->sample_count++;
-    return exint_check_finite(c, error);
+    return c->has_rivals ? EXINT_OK : exint_check_finite(c, error);
 }

@@ -5,7 +5,6 @@
 #include "quantizer/matrices.h"
 
 #include <stdlib.h>
-#include <sys/stat.h>
 
 static exint_status refuse_quantized(const exint_graph *graph, exint_error *error) {
     for (const exint_node *node = graph->first; node; node = node->next) {
@@ -97,7 +96,8 @@ static exint_status measure_and_write(exint_calibrator *c, const exint_graph *gr
                                       .measured_samples = c->kept_count,
                                       .layers = c->layer_count,
                                       .float_bytes = c->source.bytes.count,
-                                      .sqnr = NAN};
+                                      .sqnr = NAN,
+                                      .scheme = c->options.scheme};
     for (size_t i = 0; i < c->layer_count; i++)
         report->quantized_layers += c->layers[i]->role && c->layers[i]->precision;
     for (size_t i = 0; i < c->source.external_count; i++) report->float_bytes += c->source.external[i].count;
@@ -106,19 +106,13 @@ static exint_status measure_and_write(exint_calibrator *c, const exint_graph *gr
         EXINT_TRY(exint_measure(c, graph, SIZE_MAX, &report->sqnr, &report->quantized_ns, error));
     }
     EXINT_TRY(exint_list_remarks(c, error));
-    exint_status status =
-        exint_onnx_write(c->context, graph, &(exint_write_options){false, c->source.bytes}, path, error);
-    if (status != EXINT_OK) return exint_fail_in(error, status, "%s", path);
-    struct stat written;
-    if (stat(path, &written) == 0) report->quantized_bytes = (uint64_t)written.st_size;
-    return EXINT_OK;
+    exint_write_options options = {
+        .source = c->source.bytes, .protected_files = c->protected_files, .written_bytes = &report->quantized_bytes};
+    exint_status status = exint_onnx_write(c->context, graph, &options, path, error);
+    return status == EXINT_OK ? status : exint_fail_in(error, status, "%s", path);
 }
 
-exint_status exint_calibrator_save(exint_calibrator *c, const char *path, exint_error *error) {
-    const exint_quantize_options *options = &c->options;
-    if (!c->sample_count && (options->scheme == EXINT_SCHEME_STATIC || options->min_sqnr != 0))
-        return exint_fail(error, EXINT_INVALID, "%s needs calibration samples, and there are none",
-                          options->scheme == EXINT_SCHEME_STATIC ? "static quantization" : "a least SQNR");
+exint_status exint_calibrator_settle(exint_calibrator *c, exint_error *error) {
     exint_probe_close(&c->observer);
     exint_arena_free(&c->results);
     c->kept_layer_count = 0;
@@ -128,13 +122,25 @@ exint_status exint_calibrator_save(exint_calibrator *c, const char *path, exint_
     EXINT_TRY(exint_check_finite(c, error));
     exint_set_unreached_aside(c);
     for (exint_site *site = c->sites; site < c->sites + c->graph.value_count; site++)
-        if (site->histogram) site->range = exint_histogram_range(site->histogram, options->ranges, options->percentile);
-    EXINT_TRY(exint_round_matrices(c, error));
-    if (options->min_sqnr != 0) EXINT_TRY(exint_search(c, error));
+        if (site->histogram)
+            site->range = exint_histogram_range(site->histogram, c->options.ranges, c->options.percentile);
+    return exint_round_matrices(c, error);
+}
 
+exint_status exint_calibrator_write(exint_calibrator *c, const char *path, exint_error *error) {
     exint_probe quantized = {0};
     exint_status status = exint_rewrite_graph(c, &quantized, error);
     if (status == EXINT_OK) status = measure_and_write(c, &quantized.graph, path, error);
     exint_probe_close(&quantized);
     return status;
+}
+
+exint_status exint_calibrator_save(exint_calibrator *c, const char *path, exint_error *error) {
+    const exint_quantize_options *options = &c->options;
+    if (!c->sample_count && (options->scheme == EXINT_SCHEME_STATIC || options->min_sqnr != 0))
+        return exint_fail(error, EXINT_INVALID, "%s needs calibration samples, and there are none",
+                          options->scheme == EXINT_SCHEME_STATIC ? "static quantization" : "a least SQNR");
+    EXINT_TRY(exint_calibrator_settle(c, error));
+    if (options->min_sqnr != 0) EXINT_TRY(exint_search(c, error));
+    return exint_calibrator_write(c, path, error);
 }

@@ -61,11 +61,13 @@ typedef struct exint_remark {
     struct exint_remark *next;
 } exint_remark;
 
-/* Starts as zeros but for the context and options. */
+/* Starts as zeros but for the first four. */
 typedef struct {
     exint_context *context;
-    exint_quantize_options options; /* checked, and with the defaults filled in */
-    exint_graph graph;              /* the float model, with its constants and BatchNormalization folded */
+    exint_quantize_options options;           /* checked, and with the defaults filled in */
+    bool has_rivals;                          /* see choice.h */
+    const exint_mapped_file *protected_files; /* that the model was read from */
+    exint_graph graph;                        /* the float model, with its constants and BatchNormalization folded */
     exint_onnx_source source;
     const exint_node **former_matmuls; /* Gemms since BatchNormalization was folded into them */
     size_t former_matmul_count;
@@ -94,6 +96,11 @@ exint_status exint_calibrator_save(exint_calibrator *c, const char *path, exint_
 void exint_calibrator_close(exint_calibrator *c);
 
 /* For the files of this folder. */
+
+/* The two halves of saving, between which the layers' precisions may change. The first draws all conclusions from the
+ * samples, and drops the results of any earlier save. */
+exint_status exint_calibrator_settle(exint_calibrator *c, exint_error *error);
+exint_status exint_calibrator_write(exint_calibrator *c, const char *path, exint_error *error);
 
 static inline exint_site *exint_site_of(const exint_calibrator *c, const exint_node *node) {
     return &c->sites[node->outputs->value->id];
@@ -174,6 +181,9 @@ exint_status exint_rewrite_graph(const exint_calibrator *c, exint_probe *quantiz
 /* Runs a graph on up to `samples` of the kept ones. `fastest_ns` may be NULL. */
 exint_status exint_measure(const exint_calibrator *c, const exint_graph *graph, size_t samples, double *sqnr,
                            uint64_t *fastest_ns, exint_error *error);
+
+/* The same for the graph that the layers' present precisions give. */
+exint_status exint_try_precisions(const exint_calibrator *c, size_t samples, double *sqnr, exint_error *error);
 
 /* Raises the precision of as few layers as min_sqnr needs, and lists them. */
 exint_status exint_search(exint_calibrator *c, exint_error *error);

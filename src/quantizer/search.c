@@ -37,7 +37,7 @@ exint_status exint_measure(const exint_calibrator *c, const exint_graph *graph, 
     return status;
 }
 
-static exint_status try_precisions(const exint_calibrator *c, size_t samples, double *sqnr, exint_error *error) {
+exint_status exint_try_precisions(const exint_calibrator *c, size_t samples, double *sqnr, exint_error *error) {
     exint_probe quantized = {0};
     exint_status status = exint_rewrite_graph(c, &quantized, error);
     if (status == EXINT_OK) status = exint_measure(c, &quantized.graph, samples, sqnr, NULL, error);
@@ -47,7 +47,7 @@ static exint_status try_precisions(const exint_calibrator *c, size_t samples, do
 
 static exint_status suffices(const exint_calibrator *c, bool *is_enough, exint_error *error) {
     double sqnr;
-    EXINT_TRY(try_precisions(c, SIZE_MAX, &sqnr, error));
+    EXINT_TRY(exint_try_precisions(c, SIZE_MAX, &sqnr, error));
     if (isnan(sqnr))
         return exint_fail(error, EXINT_INVALID,
                           "a least SQNR needs finite floats in an output, and the samples give none");
@@ -73,7 +73,7 @@ static exint_status rank(const exint_calibrator *c, exint_precision usual, ranke
         for (size_t other = 0; other < c->layer_count; other++)
             c->layers[other]->precision = other == i ? usual : EXINT_NO_CODES;
         ranked_layer layer = {.site = c->layers[i]};
-        EXINT_TRY(try_precisions(c, RANKING_SAMPLES, &layer.sqnr, error));
+        EXINT_TRY(exint_try_precisions(c, RANKING_SAMPLES, &layer.sqnr, error));
         size_t place = i;
         for (; place > 0 && layers[place - 1].sqnr > layer.sqnr; place--) layers[place] = layers[place - 1];
         layers[place] = layer;

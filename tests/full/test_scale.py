@@ -5,6 +5,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 from onnx import TensorProto
 
@@ -58,6 +59,8 @@ def test_three_gigabytes_of_external_weights(weights_file, map_files):
             tensor.external_data.add(key="location", value=weights_file.name)
             tensor.external_data.add(key="offset", value=str(file.tell()))
             np.roll(block, i, axis=1).tofile(file)
+    for output in model.graph.output:
+        output.type.CopyFrom(onnx.helper.make_tensor_type_proto(TensorProto.FLOAT, (1, width)))
     path = weights_file.with_name("m.onnx")
     path.write_bytes(model.SerializeToString())
     sums = np.einsum("mk,kn->mn", x, block, dtype=np.int32).astype(np.float32)
@@ -70,8 +73,15 @@ def test_three_gigabytes_of_external_weights(weights_file, map_files):
     print(f"\nload {load:.3f} s and {loaded >> 20} MiB; plan and run {plan:.1f} s and {packed >> 20} MiB")
     assert_same(results, [np.roll(sums, i, axis=1) for i in range(layers)])
     assert loaded < 2**26 and packed < 1.1 * weights_file.stat().st_size
-    with pytest.raises(exint.errors.LimitError, match="under 2 GiB"):
-        session.save(path.with_name("lowered.onnx"))
+    lowered = path.with_name("lowered.onnx")
+    session.save(lowered)
+    del session
+    try:
+        assert lowered.with_name("lowered.onnx.data").stat().st_size >= weights_file.stat().st_size > 2**31
+        onnx.checker.check_model(lowered, full_check=True)
+        assert_same(exint.InferenceSession(lowered, threads=1, map_files=True).run(None, {"x": x}), results)
+    finally:
+        lowered.with_name("lowered.onnx.data").unlink()
 
 
 def test_memory_is_flat_over_a_hundred_thousand_runs_with_changing_shapes():
