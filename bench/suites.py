@@ -1,5 +1,6 @@
 """What is compared. A suite makes one table, and yields each row as it is measured."""
 
+import itertools
 import os
 import statistics
 import subprocess
@@ -158,7 +159,10 @@ def yolox(settings: Settings) -> Iterator[Row]:
                 runs = {case.name: engines.load(spec, case, threads) for case in cases}
                 floats, codes = measure.in_turn(runs, settings.rounds).values()
                 row: Row = {"engine": spec, "threads": threads, "float ms": 1e3 * statistics.median(floats)}
-                yield row | {"NNCF's ms": 1e3 * statistics.median(codes), "x float": measure.median_ratio(floats, codes)}
+                yield row | {
+                    "NNCF's ms": 1e3 * statistics.median(codes),
+                    "x float": measure.median_ratio(floats, codes),
+                }
 
 
 def layers(settings: Settings) -> Iterator[Row]:
@@ -241,6 +245,26 @@ def scaling(settings: Settings) -> Iterator[Row]:
         yield from _scale(settings, [*batches, large])
 
 
+def tuning(settings: Settings) -> Iterator[Row]:
+    """What `exint tune` gains, on the input that it was given"""
+    import exint
+
+    cases = [settings.workloads.network(name) for name in settings.chosen(["resnet18", "resnet50", "ssd"])]
+    cases += [settings.workloads.untrained(name, quantized=True) for name in settings.chosen(UNTRAINED)]
+    for case, count in itertools.product(cases, settings.threads):
+        sessions = {"untuned": exint.InferenceSession(case.model, threads=count)}
+        feed = {sessions["untuned"].get_inputs()[0].name: case.x}
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder, "tuning")
+            exint.InferenceSession(case.model, threads=count).tune(path, feed)
+            sessions["tuned"] = exint.InferenceSession(case.model, threads=count, tuning=path)
+            row: Row = {"workload": case.name, "threads": count, "changed": path.read_text().count("\nlayer ")}
+        runs: dict[str, Run] = {name: partial(session.run, None, feed) for name, session in sessions.items()}
+        seconds = measure.in_turn(runs, settings.rounds)
+        row |= {f"{name} ms": 1e3 * statistics.median(times) for name, times in seconds.items()}
+        yield row | {"x untuned": measure.median_ratio(seconds["untuned"], seconds["tuned"])}
+
+
 def threads(settings: Settings) -> Iterator[Row]:
     """Each engine's speed on two threads over that on one"""
     for name in settings.chosen(["resnet18", "resnet50"]):
@@ -308,6 +332,7 @@ SUITES = {
         avx2,
         random,
         plain,
+        tuning,
         threads,
         scaling,
         load,

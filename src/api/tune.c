@@ -1,21 +1,26 @@
 /* Tuning. Candidates are timed within runs of the whole model, because a layer alone finds its weights in the cache and
- * favours algorithms that need more of it. One trial gives every layer the same candidate, and times each step. */
+ * favours algorithms that need more of it. One trial gives every layer the same candidate, and times each step.
+ * The best of many noisy times is likely to be a lucky one, so the winners then have to win again. */
 #include "api/session.h"
 #include "base/clock.h"
 #include "base/size.h"
 
 #include <string.h>
 
-enum { CANDIDATES = EXINT_CONV_ALGORITHM_COUNT * EXINT_CONV_BLOCKINGS, ROUNDS = 5, RUNS_A_TRIAL = 3, COMPARISONS = 7 };
+enum { ROUNDS = 4, REMATCHES = 6, COMPARISONS = 6, RUNS_A_TRIAL = 3 };
+
+/* A candidate is an algorithm and a blocking; the first is the cost model's choice. The last two are for the rematch.
+ */
+enum { CANDIDATES = EXINT_CONV_ALGORITHM_COUNT * EXINT_CONV_BLOCKINGS, DEFAULT_AGAIN = CANDIDATES, WINNER_AGAIN };
 
 /* A candidate must beat the cost model by more than the noise. One far behind it is not tried again. */
-static const double least_gain = 1.03, hopeless = 1.7;
+static const double least_gain = 1.02, hopeless = 1.7;
 
 typedef struct {
-    uint64_t
-        least_ns[CANDIDATES]; /* for all steps of this shape together; 0 if not timed. The first is the cost model's. */
+    uint64_t least_ns[WINNER_AGAIN + 1]; /* for all steps of this shape together; 0 if not timed */
     bool is_dropped[EXINT_CONV_ALGORITHM_COUNT];
     uint64_t run_ns;
+    bool has_run; /* whether any step of this shape took the candidate's algorithm in that run */
 } trials;
 
 typedef struct {
@@ -35,6 +40,7 @@ typedef struct {
 } tuner;
 
 static exint_conv_choice choice_of(size_t candidate) {
+    if (candidate >= CANDIDATES) candidate = 0;
     return (exint_conv_choice){(exint_conv_algorithm)(candidate / EXINT_CONV_BLOCKINGS),
                                candidate % EXINT_CONV_BLOCKINGS};
 }
@@ -59,6 +65,7 @@ static exint_conv_choice choose_candidate(void *user, const exint_step *step, co
     tuner *t = user;
     watched_step *watched = NULL;
     if (t->status == EXINT_OK) t->status = watch(t, step, exint_shape_of_layer(weights, problem).text, &watched);
+    if (t->candidate == WINNER_AGAIN) return exint_choose_tuned(&t->tuning, step, weights, problem);
     exint_conv_choice choice = choice_of(t->candidate);
     return t->status != EXINT_OK || watched->trials->is_dropped[choice.algorithm] ? choice_of(0) : choice;
 }
@@ -90,7 +97,7 @@ static exint_status start_over(tuner *t, exint_conv_chooser *choose, void *user,
     return plan_and_run(t, is_default);
 }
 
-/* A step that the candidate does not apply to has fallen back on another algorithm. */
+/* A step has taken another algorithm if the candidate does not apply to it, or if its input's zeros overruled that. */
 static void record_run(tuner *t) {
     const exint_plan *plan = t->session->plans[0];
     exint_conv_algorithm algorithm = choice_of(t->candidate).algorithm;
@@ -98,14 +105,14 @@ static void record_run(tuner *t) {
         const watched_step *watched = exint_map_find(&t->watched, (const void *)&plan->steps[i], sizeof(exint_step *));
         if (!watched) continue;
         watched->trials->run_ns += plan->infos[i].duration_ns;
-        if (algorithm != EXINT_CONV_AUTO && strcmp(plan->infos[i].algorithm, exint_conv_algorithm_name(algorithm)) != 0)
-            watched->trials->is_dropped[algorithm] = true;
+        watched->trials->has_run |= strcmp(plan->infos[i].algorithm, exint_conv_algorithm_name(algorithm)) == 0;
     }
     for (exint_tuned_layer *layer = t->tuning.first; layer; layer = layer->next) {
         trials *so_far = layer->trials;
         uint64_t *least = &so_far->least_ns[t->candidate];
+        so_far->is_dropped[algorithm] |= algorithm != EXINT_CONV_AUTO && !so_far->has_run;
         if (!so_far->is_dropped[algorithm] && (*least == 0 || so_far->run_ns < *least)) *least = so_far->run_ns;
-        so_far->run_ns = 0;
+        so_far->run_ns = 0, so_far->has_run = false;
     }
 }
 
@@ -119,14 +126,14 @@ static bool is_wanted(const tuner *t, size_t candidate) {
 
 static exint_status try_candidate(tuner *t, size_t candidate) {
     t->candidate = candidate;
-    EXINT_TRY(start_over(t, choose_candidate, t, candidate == 0));
+    EXINT_TRY(start_over(t, choose_candidate, t, candidate == 0 || candidate == DEFAULT_AGAIN));
     for (int run = 0; run < RUNS_A_TRIAL; run++) {
         EXINT_TRY(exint_session_run(t->session, t->error));
         record_run(t);
     }
     exint_conv_choice choice = choice_of(candidate);
-    for (exint_tuned_layer *layer = t->tuning.first; layer && candidate > 0 && choice.blocking == 0;
-         layer = layer->next) {
+    for (exint_tuned_layer *layer = t->tuning.first;
+         layer && choice.algorithm != EXINT_CONV_AUTO && choice.blocking == 0; layer = layer->next) {
         trials *so_far = layer->trials;
         so_far->is_dropped[choice.algorithm] |=
             (double)so_far->least_ns[candidate] > hopeless * (double)so_far->least_ns[0];
@@ -148,6 +155,24 @@ static void pick_winners(tuner *t, exint_tuning_report *report) {
     }
 }
 
+static void drop_lucky_winners(tuner *t, exint_tuning_report *report) {
+    for (exint_tuned_layer *layer = t->tuning.first; layer; layer = layer->next) {
+        const uint64_t *times = ((const trials *)layer->trials)->least_ns;
+        if (layer->choice.algorithm == EXINT_CONV_AUTO ||
+            (double)times[WINNER_AGAIN] * least_gain < (double)times[DEFAULT_AGAIN])
+            continue;
+        layer->choice = choice_of(0);
+        report->changed_layers--;
+    }
+}
+
+/* Winners that do not fit the memory cap together are all given up. */
+static exint_status forgive_limit(exint_status status, exint_tuning_report *report) {
+    if (status != EXINT_LIMIT) return status;
+    report->changed_layers = 0;
+    return EXINT_OK;
+}
+
 static exint_status time_model(tuner *t, exint_conv_chooser *choose, uint64_t *least_ns) {
     EXINT_TRY(start_over(t, choose, &t->tuning, !choose));
     for (int run = 0; run < RUNS_A_TRIAL; run++) {
@@ -161,7 +186,8 @@ static exint_status time_model(tuner *t, exint_conv_chooser *choose, uint64_t *l
 
 static exint_status tune(tuner *t, exint_tuning_report *report) {
     const exint_context *context = t->session->build.context;
-    const size_t trial_count = ROUNDS * CANDIDATES, total = trial_count + COMPARISONS;
+    const size_t trial_count = ROUNDS * CANDIDATES, rematch_end = trial_count + REMATCHES,
+                 total = rematch_end + COMPARISONS;
     bool is_too_large[CANDIDATES] = {0};
     for (size_t i = 0; i < trial_count; i++) {
         EXINT_TRY(exint_report_progress(context, "tuning", i, total, t->error));
@@ -172,13 +198,16 @@ static exint_status tune(tuner *t, exint_tuning_report *report) {
         if (!is_too_large[candidate]) EXINT_TRY(status);
     }
     pick_winners(t, report);
-    for (size_t i = trial_count; i < total; i++) {
+    for (size_t i = trial_count; i < rematch_end && report->changed_layers > 0; i++) {
+        EXINT_TRY(exint_report_progress(context, "tuning", i, total, t->error));
+        EXINT_TRY(try_candidate(t, DEFAULT_AGAIN));
+        EXINT_TRY(forgive_limit(try_candidate(t, WINNER_AGAIN), report));
+    }
+    if (report->changed_layers > 0) drop_lucky_winners(t, report);
+    for (size_t i = rematch_end; i < total; i++) {
         EXINT_TRY(time_model(t, NULL, &report->untuned_ns));
-        exint_status status = report->changed_layers ? time_model(t, exint_choose_tuned, &report->tuned_ns) : EXINT_OK;
-        if (status == EXINT_LIMIT) /* the winners do not fit together */
-            report->changed_layers = 0;
-        else
-            EXINT_TRY(status);
+        if (report->changed_layers > 0)
+            EXINT_TRY(forgive_limit(time_model(t, exint_choose_tuned, &report->tuned_ns), report));
         EXINT_TRY(exint_report_progress(context, "tuning", i + 1, total, t->error));
     }
     if (report->changed_layers == 0 ||

@@ -38,6 +38,8 @@ typedef struct {
     exint_type input_type; /* FLOAT32 for float weights; else UINT8 (the fastest), INT8, UINT16 or INT16 */
     bool fast_math;        /* lets the cost model choose float Winograd */
     exint_conv_choice choice;
+    bool is_tuned; /* the choice was timed on one input, so a sample of another may still overrule it on skipping zeros
+                    */
     size_t model_bytes; /* 0, or all the weights that are used between two runs: tells what stays in the cache */
     bool has_no_tables; /* its epilogue will be set by exint_conv_fix_epilogue or exint_conv_set_epilogue_in */
     bool lacks_zeros;   /* the input is known not to come from a ReLU, so the cost model will not skip zeros */

@@ -20,6 +20,7 @@ exint_status exint_ready_product(exint_step *step, exint_builder *builder, exint
     }
     p->problem.model_bytes = builder->weight_bytes;
     p->problem.fast_math = options->fast_math;
+    p->problem.is_tuned = options->choose != NULL;
     if (options->choose) p->problem.choice = options->choose(options->user, step, &p->weights, &p->problem);
     return EXINT_OK;
 }

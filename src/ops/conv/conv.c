@@ -182,11 +182,13 @@ static exint_status create_cheapest(exint_filter *filter, exint_conv_problem *pr
 
 /* Lets each run skip zeros, if it might gain by that, and if the direct algorithm's panels are there or may be added.
  */
-static exint_status offer_sparse(exint_conv *conv, exint_error *error) {
+static exint_status offer_sparse(exint_conv *conv, exint_conv_algorithm favoured, exint_error *error) {
+    const double favour = 1.4; /* more than the cost model errs by, and less than another kind of input may change */
     exint_filter *filter = conv->filter;
     const exint_conv_problem *problem = &conv->problem;
     if (problem->lacks_zeros || !conv->packed || exint_sparse_method.obstacle(filter, problem)) return EXINT_OK;
     double dense_cycles = conv->method->cost(filter, problem);
+    if (favoured != EXINT_CONV_AUTO) dense_cycles *= favoured == EXINT_CONV_SPARSE ? favour : 1 / favour;
     candidates c = {.gain = dense_cycles / exint_sparse_method.cost(filter, problem)};
     bool is_packed = filter->packed_algorithms & bit_of(EXINT_CONV_SPARSE);
     if (is_packed ? c.gain <= 1 : !pays_to_pack(filter, &c)) return EXINT_OK;
@@ -203,11 +205,13 @@ exint_status exint_conv_create(exint_filter *filter, const exint_conv_problem *p
     const char *obstacle = exint_conv_obstacle(filter, problem);
     if (obstacle)
         return exint_fail(error, EXINT_INVALID, "algorithm '%s' does not apply: %s", algorithms[named].name, obstacle);
-    if (named != EXINT_CONV_AUTO) return create_with(named, filter, &chosen, conv, error);
+    if (named != EXINT_CONV_AUTO && !problem->is_tuned) return create_with(named, filter, &chosen, conv, error);
 
     exint_conv *made;
-    EXINT_TRY(create_cheapest(filter, &chosen, &made, error));
-    exint_status status = offer_sparse(made, error);
+    EXINT_TRY(named == EXINT_CONV_AUTO || named == EXINT_CONV_SPARSE
+                  ? create_cheapest(filter, &chosen, &made, error)
+                  : create_with(named, filter, &chosen, &made, error));
+    exint_status status = offer_sparse(made, named, error);
     if (status == EXINT_OK)
         *conv = made;
     else
