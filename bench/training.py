@@ -1,10 +1,11 @@
-"""Forward and backward of one Linear layer, beside PyTorch's float32 and aqtp: `python -m bench.training --help`."""
+"""Training a Linear layer and ResNet-18, beside PyTorch's float32 and aqtp: `python -m bench.training --help`."""
 
 import argparse
 import copy
 import os
 import statistics
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -14,10 +15,11 @@ from aqt.jax.v2 import config as aqt
 import exint.jax
 import exint.torch
 
-from . import measure
+from . import measure, training_resnet
 from .report import Row, table
 
 Run = Callable[[], Any]
+PHOTOS = Path(os.environ.get("EXINT_SHARED", Path(__file__).resolve().parents[2] / "shared")) / "models/photos"
 
 
 def in_torch(layer: Any, x: Any, gradient: Any) -> Run:
@@ -77,16 +79,32 @@ def rows(threads: int, batch: int, width: int, rounds: int) -> list[Row]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser("python -m bench.training", description="Prints a Markdown table.")
+    parts = ["linear", "resnet", "static"]
+    parser = argparse.ArgumentParser("python -m bench.training", description="Prints Markdown tables.")
+    parser.add_argument("--only", nargs="+", choices=parts, default=parts, help="default: all")
     parser.add_argument("--threads", type=int, nargs="+", default=[1, 2], help="default: 1 2")
-    parser.add_argument("--batch", type=int, default=1024, help="default: 1024")
+    parser.add_argument("--batch", type=int, default=1024, help="of the Linear layer; default: 1024")
     parser.add_argument("--width", type=int, default=2048, help="default: 2048")
+    parser.add_argument("--images", type=int, default=16, help="in a step of ResNet-18; default: 16")
+    parser.add_argument("--photos", type=Path, default=PHOTOS, help="a folder of them, for static training")
     parser.add_argument("--rounds", type=int, default=7, help="default: 7")
     options = parser.parse_args()
+    if "static" in options.only and not options.photos.is_dir():
+        parser.error(f"no photos in {options.photos}; see --photos, or --only")
     print(f"{exint._native.cpu_name()}; torch {torch.__version__}, jax {jax.__version__}")
-    sizes = options.batch, options.width, options.rounds
-    found = [row for threads in options.threads for row in measure.in_fresh_process(rows, threads, *sizes)]
-    print(*table(f"A Linear layer of {options.width} x {options.width} at batch {options.batch}", found), sep="\n")
+    tables: dict[str, tuple[Any, ...]] = {
+        "linear": (
+            f"A Linear layer of {options.width} x {options.width} at batch {options.batch}",
+            rows,
+            options.batch,
+            options.width,
+        ),
+        "resnet": (f"A training step of ResNet-18 at batch {options.images}", training_resnet.steps, options.images),
+        "static": ("ResNet-18 as it is served after static training", training_resnet.served, options.photos),
+    }
+    for title, find, *arguments in (tables[part] for part in options.only):
+        found = [row for n in options.threads for row in measure.in_fresh_process(find, n, *arguments, options.rounds)]
+        print(*table(title, found), sep="\n", flush=True)
 
 
 if __name__ == "__main__":

@@ -14,6 +14,7 @@ from ..errors import InvalidError, WrongTypeError
 from ._convert import quantized_layers
 from ._embedding import Embedding
 from ._named import PAST, NamedModel, cache_name
+from ._static import StaticModel
 from ._trial import Example, arguments_of, evaluating
 
 _DOMAIN = "exint.placeholder"
@@ -94,6 +95,9 @@ def export(
     """
     from . import _onnx
 
+    if isinstance(model, StaticModel):
+        model._export(example, path, input_names, output_names, dynamic_shapes)
+        return
     layers: dict[str, Any] = quantized_layers(model)
     for name, layer in layers.items():
         if layer.weight.dtype != torch.float32:
