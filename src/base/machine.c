@@ -4,6 +4,8 @@
 #include "base/processors.h"
 #include "base/size.h"
 
+#include <exint/context.h>
+
 #include <ctype.h>
 #include <limits.h>
 #include <pthread.h>
@@ -68,7 +70,8 @@ static bool apply_overrides(const char *list, exint_machine *machine) {
     } fields[] = {{"cores=", &machine->cores},
                   {"l1=", &machine->l1_bytes},
                   {"l2=", &machine->l2_bytes},
-                  {"l3=", &machine->l3_bytes}};
+                  {"l3=", &machine->l3_bytes},
+                  {"pipes=", &machine->vector_pipes}};
     for (char *end; *list; list = end + (*end == ',')) {
         size_t i = 0;
         while (strncmp(list, fields[i].prefix, strlen(fields[i].prefix)) != 0)
@@ -84,6 +87,7 @@ exint_status exint_machine_detect(exint_machine *machine, exint_error *error) {
     (void)pthread_once(&once, detect_caches);
     *machine = detected;
     machine->cores = exint_processor_count();
+    machine->vector_pipes = strstr(exint_cpu_name(), "AMD") ? 4 : 2;
     const char *overrides = getenv("EXINT_MACHINE");
     if (!overrides || apply_overrides(overrides, machine)) return EXINT_OK;
     return exint_fail(error, EXINT_INVALID,

@@ -11,11 +11,10 @@ static bool is_winograd(exint_conv_algorithm a) { return a == EXINT_CONV_WINOGRA
 const char *exint_gpu_conv_obstacle(exint_filter *filter, const exint_conv_problem *problem) {
     const exint_weights *w = &filter->weights;
     exint_conv_algorithm algorithm = problem->choice.algorithm;
-    if (algorithm == EXINT_CONV_SPLIT || algorithm == EXINT_CONV_SPARSE || algorithm == EXINT_CONV_GROUPED)
-        return "it is for CPUs only";
     if (algorithm == EXINT_CONV_DEPTHWISE)
         return w->inputs == 1 && w->outputs == w->groups ? NULL : "it needs one input and one output in each group";
-    if (!is_winograd(algorithm)) return NULL;
+    if (algorithm == EXINT_CONV_AUTO || algorithm == EXINT_CONV_DIRECT) return NULL;
+    if (!is_winograd(algorithm)) return "it is for CPUs only";
     return w->type == EXINT_FLOAT32 ? exint_conv_obstacle(filter, problem) : "on the GPU it needs floats";
 }
 

@@ -24,10 +24,13 @@ typedef struct {
 
 enum { FETCHES_A_WORD = NV / 2 };
 
-INLINE prefetcher prefetcher_for(const exint_gemm_args *g) {
-    size_t fetches = (g->rows.count + MR - 1) / MR * g->rows.segments * (g->rows.depth / 4) * FETCHES_A_WORD + 1;
-    size_t stride = (g->ahead_bytes + fetches - 1) / fetches;
+INLINE prefetcher prefetcher_over(const exint_gemm_args *g, size_t fetches) {
+    size_t stride = (g->ahead_bytes + fetches) / (fetches + 1);
     return (prefetcher){.next = (uintptr_t)(g->ahead_bytes ? g->ahead : g->panel), .stride = stride < 64 ? stride : 64};
+}
+
+INLINE prefetcher prefetcher_for(const exint_gemm_args *g) {
+    return prefetcher_over(g, (g->rows.count + MR - 1) / MR * g->rows.segments * (g->rows.depth / 4) * FETCHES_A_WORD);
 }
 
 INLINE void prefetch_for_word(prefetcher *p) {

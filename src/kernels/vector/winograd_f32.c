@@ -27,16 +27,18 @@ INLINE void input_patch(size_t side, const exint_winograd_input *t) {
     }
 }
 
-INLINE void output_patch(size_t side, const exint_winograd_output *t) {
+INLINE void output_patch(size_t side, const exint_winograd_output *t, const char *m, exint_winograd_place place) {
+    assert(place.height <= t->form->tile && place.width <= t->form->tile);
     for (size_t c = 0; c < t->channels; c += LANES) {
         vf32 rows[4][MOST], line[MOST];
         for (size_t x = 0; x < side; x++) {
-            EXINT_UNROLLED (y, side) line[y] = (vf32)vec_load((const char *)t->m + (y * side + x) * t->m_pitch + 4 * c);
-            for (size_t y = 0; y < t->height; y++) rows[y][x] = combine(side, t->form->output[y], line);
+            EXINT_UNROLLED (y, side) line[y] = (vf32)vec_load(m + (y * side + x) * t->m_pitch + 4 * c);
+            for (size_t y = 0; y < place.height; y++) rows[y][x] = combine(side, t->form->output[y], line);
         }
-        for (size_t y = 0; y < t->height; y++)
-            for (size_t x = 0; x < t->width; x++)
-                vec_store((char *)t->out.data + y * t->row_pitch + x * t->out.pitch + 4 * c,
+        for (size_t y = 0; y < place.height; y++)
+            for (size_t x = 0; x < place.width; x++)
+                vec_store((char *)t->out.data +
+                              (place.pixel + y * t->row_pixels + x * t->column_pixels) * t->out.pitch + 4 * c,
                           (vi32)combine(side, t->form->output[x], rows[y]));
     }
 }
@@ -49,10 +51,11 @@ static void input(const exint_winograd_input *args) {
 }
 
 static void output(const exint_winograd_output *args) {
-    assert(args->height <= args->form->tile && args->width <= args->form->tile && !args->out.fused);
+    assert(!args->out.fused);
     const exint_winograd_output t = *args;
     EXINT_UNROLLED (side, MOST + 1)
-        if (side >= 4 && side == t.form->side) output_patch(side, &t);
+        for (size_t i = 0; side >= 4 && side == t.form->side && i < t.tiles; i++)
+            output_patch(side, &t, (const char *)t.m + i * t.m_row, t.places[i]);
 }
 
 const exint_winograd_kernel EXINT_KERNELS(winograd_f32) = {.input = input, .output = output};

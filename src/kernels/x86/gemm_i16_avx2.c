@@ -14,20 +14,26 @@ INLINE void multiply_word(vi32 *sums, const uint8_t *word, const vi32 *weights) 
 }
 
 INLINE void accumulate(size_t mr, size_t nv, const exint_gemm_args *g, size_t row, prefetcher *ahead, vi32 *sums) {
-    if (nv < NV || mr < MR / 2 || g->rows.segments != 1 || g->rows.depth % TURN_BYTES != 0) {
+    if (nv < NV || mr < MR / 2 || g->rows.segments != 1) {
         accumulate_words(dot2, mr, nv, g, row, ahead, sums);
         return;
     }
     const uint8_t *a[MR];
     const vi32 *b = g->panel;
     EXINT_UNROLLED (r, mr) a[r] = g->rows.starts[row + r];
-    for (size_t k = g->rows.offsets[0], end = k + g->rows.depth; k != end; k += TURN_BYTES) {
+    size_t k = g->rows.offsets[0];
+    const size_t end = k + g->rows.depth;
+    for (const size_t turns_end = end - g->rows.depth % TURN_BYTES; k != turns_end; k += TURN_BYTES) {
         EXINT_UNROLLED (word, WORDS_A_TURN) {
             const vi32 weights[NV] = {b[word * NV], b[word * NV + 1]};
             if (mr < MR - 1 || word % 2 == 0) prefetch_for_words(ahead, mr < MR - 1 ? 1 : 2);
             EXINT_UNROLLED (r, mr) multiply_word(sums + r * NV, a[r] + k + 4 * word, weights);
         }
         b += WORDS_A_TURN * NV;
+    }
+    for (; k != end; k += 4, b += NV) {
+        const vi32 weights[NV] = {b[0], b[1]};
+        EXINT_UNROLLED (r, mr) multiply_word(sums + r * NV, a[r] + k, weights);
     }
 }
 

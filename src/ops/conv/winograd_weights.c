@@ -54,30 +54,52 @@ void exint_make_winograd_matrices_at(const double *points, size_t tile, size_t r
 /* One line of a panel: a pair of inputs for each column. */
 typedef int16_t panel_line[2 * EXINT_WIDEST];
 
-static void combine_lines(const int16_t factors[3], const int16_t *a, const int16_t *b, const int16_t *c, size_t count,
-                          int16_t *restrict to) {
-    for (size_t i = 0; i < count; i++) to[i] = (int16_t)(factors[0] * a[i] + factors[1] * b[i] + factors[2] * c[i]);
+typedef int16_t weights_matrix[EXINT_WINOGRAD_LINE][EXINT_WINOGRAD_MOST_TAPS];
+
+static void make_weights_matrix(const exint_winograd_axis *axis, weights_matrix g) {
+    for (size_t point = 0; point < axis->side; point++)
+        for (size_t tap = 0; tap < axis->taps; tap++) g[point][tap] = (int16_t)exint_winograd_factor(axis, point, tap);
 }
 
-void exint_pack_winograd_i16(const exint_filter *filter, size_t tile, const exint_winograd_panel *panel) {
-    static const int16_t for_2[6][3] = EXINT_WINOGRAD2_WEIGHTS, for_4[6][3] = EXINT_WINOGRAD4_WEIGHTS;
-    const int16_t (*g)[3] = tile == 2 ? for_2 : for_4;
+static void combine_lines(const int16_t *factors, size_t taps, panel_line *lines, size_t count, int16_t *restrict to) {
+    for (size_t i = 0; i < count; i++) to[i] = (int16_t)(factors[0] * lines[0][i]);
+    for (size_t t = 1; t < taps; t++)
+        for (size_t i = 0; factors[t] && i < count; i++) to[i] = (int16_t)(to[i] + factors[t] * lines[t][i]);
+}
+
+/* The taps of one channel of one part, by x and y, into that half of each line's pairs. */
+static void read_taps(const exint_filter *filter, const exint_winograd_scheme *s, const exint_winograd_panel *panel,
+                      size_t channel, panel_line taps[][EXINT_WINOGRAD_MOST_TAPS]) {
     const exint_weights w = filter->weights;
-    size_t side = tile + 2, line = 2 * panel->width, pairs = panel->depth / 4;
-    for (size_t pair = 0; pair < pairs; pair++) {
-        panel_line taps[3][3] = {0}, half_done[3];
-        for (size_t c = 0; c < panel->columns; c++)
-            for (size_t i = 0; i < 2 && 2 * pair + i < w.inputs; i++)
-                for (size_t y = 0; y < 3; y++)
-                    for (size_t x = 0; x < 3; x++)
-                        taps[y][x][2 * c + i] =
-                            (int16_t)(exint_weight_code(&w, exint_weight_at(&w, panel->first + c, y, x, 2 * pair + i)) -
-                                      filter->zeros[panel->first + c]);
-        for (size_t y = 0; y < side; y++) {
-            for (size_t x = 0; x < 3; x++) combine_lines(g[y], taps[0][x], taps[1][x], taps[2][x], line, half_done[x]);
-            for (size_t x = 0; x < side; x++)
-                combine_lines(g[x], half_done[0], half_done[1], half_done[2], line,
-                              (int16_t *)panel->to + ((y * side + x) * pairs + pair) * line);
+    size_t part = channel / w.inputs, input = channel % w.inputs;
+    for (size_t y = 0; y < s->y.taps; y++)
+        for (size_t x = 0; x < s->x.taps; x++) {
+            size_t ky = exint_winograd_tap(&s->y, part / s->x.parts, y),
+                   kx = exint_winograd_tap(&s->x, part % s->x.parts, x);
+            if (part >= exint_winograd_parts(s) || ky >= w.height || kx >= w.width) continue;
+            for (size_t c = 0, output = panel->first; c < panel->columns; c++, output++)
+                taps[x][y][2 * c + channel % 2] =
+                    (int16_t)(exint_weight_code(&w, exint_weight_at(&w, output, ky, kx, input)) -
+                              filter->zeros[output]);
+        }
+}
+
+void exint_pack_winograd_i16(const exint_filter *filter, const exint_winograd_scheme *scheme,
+                             const exint_winograd_panel *panel) {
+    const exint_winograd_axis down = scheme->y, across = scheme->x;
+    weights_matrix g_down, g_across;
+    make_weights_matrix(&down, g_down);
+    make_weights_matrix(&across, g_across);
+    size_t line = 2 * panel->width;
+    for (size_t pair = 0; pair < panel->depth / 4; pair++) {
+        panel_line taps[EXINT_WINOGRAD_MOST_TAPS][EXINT_WINOGRAD_MOST_TAPS], half_done[EXINT_WINOGRAD_MOST_TAPS];
+        for (size_t x = 0; x < across.taps; x++) memset(taps[x], 0, down.taps * sizeof(panel_line));
+        for (size_t i = 0; i < 2; i++) read_taps(filter, scheme, panel, 2 * pair + i, taps);
+        for (size_t y = 0; y < down.side; y++) {
+            for (size_t x = 0; x < across.taps; x++) combine_lines(g_down[y], down.taps, taps[x], line, half_done[x]);
+            for (size_t x = 0; x < across.side; x++)
+                combine_lines(g_across[x], across.taps, half_done, line,
+                              (int16_t *)((char *)panel->to + (y * across.side + x) * panel->pitch) + pair * line);
         }
     }
 }

@@ -4,9 +4,7 @@
 
 #include "kernels/gemm.h"
 #include "kernels/winograd.h"
-#include "ops/gemm/filter.h"
-
-enum { EXINT_WINOGRAD_MOST_REACH = 7 };
+#include "ops/conv/winograd_scheme.h"
 
 typedef struct {
     exint_winograd_form form;
@@ -21,13 +19,15 @@ void exint_make_winograd_matrices_at(const double *points, size_t tile, size_t r
                                      exint_winograd_matrices *matrices);
 
 /* A panel of `columns` outputs from `first` on is one panel of kernels/gemm.h for each element of U. Its columns have
- * `depth` bytes, which is the inputs padded to whole lines. */
+ * `depth` bytes, which is the inputs of all parts, padded to whole lines. */
 typedef struct {
     size_t first, columns, width, depth;
+    size_t pitch; /* bytes from one element to the next */
     void *to;
 } exint_winograd_panel;
 
-void exint_pack_winograd_i16(const exint_filter *filter, size_t tile, const exint_winograd_panel *panel);
+void exint_pack_winograd_i16(const exint_filter *filter, const exint_winograd_scheme *scheme,
+                             const exint_winograd_panel *panel);
 
 /* The kernel is spread out by the dilations. */
 void exint_pack_winograd_f32(const exint_filter *filter, const exint_winograd_matrices *matrices, size_t y_dilation,

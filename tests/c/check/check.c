@@ -213,6 +213,7 @@ int main(int argc, char **argv) {
                                              .isa = exint_isa_name(isa)};
             if (exint_context_create(&options, &contexts[i], NULL) != EXINT_OK) abort();
             if (machines[i].l2_bytes > 0) shrink_caches(&contexts[i]->machine, machines[i].l2_bytes);
+            contexts[i]->machine.vector_pipes = i % 2 ? 2 : 4;
         }
         size_t failed_before = failed;
         for (size_t i = 0; i < check_count; i++)

@@ -176,6 +176,36 @@ CHECK(integer_winograd, 140) {
     check_that(check_random_data(t, &c) >> EXINT_CONV_WINOGRAD2 & 1, "winograd2 did not apply");
 }
 
+/* Phases, pieces, dilations and lines, with enough inputs for a crossed product in every other case. */
+CHECK(winograd_windows, 260) {
+    conv_case c = square_case(check_one_in(4) ? EXINT_INT8 : EXINT_UINT8, 3, 1, check_size(1, t->index % 2 ? 4 : 40),
+                              check_size(1, check_one_in(4) ? 140 : 20));
+    bool is_line = t->index / 2 % 2, runs_down = check_one_in(2);
+    size_t stride = check_one_in(2) ? 1 : check_size(2, 4);
+    for (int i = 0; i < 2; i++) {
+        exint_axis *axis = i == runs_down ? &c.problem.window.x : &c.problem.window.y;
+        bool is_transformed = i == 0 || !is_line;
+        axis->input = check_size(1, is_transformed ? 26 : 5);
+        axis->stride = is_transformed ? stride : check_size(1, 3);
+        axis->kernel = is_transformed ? stride + check_size(2, is_line ? 12 : 5) : check_size(1, 2);
+        axis->dilation = axis->stride == 1 && check_one_in(3) ? check_size(2, 3) : 1;
+        fit_axis(axis, check_size(0, 3));
+    }
+    check_that(check_random_data(t, &c) >> EXINT_CONV_WINOGRAD1D & 1, "winograd1d did not apply");
+}
+
+/* Codes at both ends, in random places, against the largest weights: some patches reach the transforms' gains. */
+CHECK(winograd_headroom, 28) {
+    conv_case c = square_case(EXINT_UINT8, 3 + t->index % 2, 1, check_size(32, 48), check_size(1, 70));
+    fill_conv_case(&c, CHECK_RANDOM, t->index / 2 % 2 ? CHECK_LOWEST : CHECK_HIGHEST);
+    const exint_window *w = &c.problem.window;
+    size_t count = w->batch * w->y.input * w->x.input * w->input_pitch;
+    uint8_t *codes = check_buffer(count);
+    for (size_t i = 0; i < count; i++) codes[i] = check_one_in(2) ? 255 : 0;
+    c.io.input = codes;
+    check_that(check_algorithms(t, &c) >> EXINT_CONV_WINOGRAD1D & 1, "winograd1d did not apply");
+}
+
 /* Weights of one sign, whose magnitudes add up to one less than the bound allows or to just that, against codes at
  * either end: the sums come as near to the bound as they can. */
 CHECK(winograd_bound, 16) {
