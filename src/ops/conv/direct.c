@@ -28,7 +28,8 @@ static const char *obstacle(const exint_filter *filter, const exint_conv_problem
 static double cost(const exint_filter *filter, const exint_conv_problem *problem) {
     exint_panels panels = exint_lay_out_filter(filter, filter->weights.width);
     double groups = (double)filter->weights.groups;
-    double cycles = exint_gemm_cycles(&panels, exint_output_pixels(&problem->window), splits(problem));
+    bool reads_image = filter->weights.groups == 1 && filter->weights.inputs <= 4; /* pixels are too large to split */
+    double cycles = exint_gemm_cycles(&panels, exint_output_pixels(&problem->window), splits(problem) && !reads_image);
     return exint_cycles_with_fetching(filter->context, groups * cycles, groups * (double)panels.matrix_bytes,
                                       problem->model_bytes);
 }
