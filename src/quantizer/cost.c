@@ -16,15 +16,22 @@ static const rates by_scheme[EXINT_PLAIN_SCHEMES] = {[EXINT_SCHEME_STATIC] = {0.
                                                      [EXINT_SCHEME_4BIT] = {0.5, 0.625, 4},
                                                      [EXINT_SCHEME_8BIT] = {0.45, 1.125, 4}};
 
+/* For each element of a second factor that is computed, such as a decoder's keys: codes must be made and packed. */
+static const double PER_FLOAT_FACTOR = 4, PER_CODED_FACTOR = 32;
+
 typedef struct {
     const exint_calibrator *c;
-    exint_probe probe; /* it watches each product's input and then its result, in the graph's order */
+    exint_probe probe; /* it watches each product's input, result and any computed factor, in that order */
     double per_byte;   /* of weights: from the cache, or from memory */
     double *costs;
 } scale;
 
 static bool is_weighed(const exint_node *node) {
     return exint_multiplies(node) && exint_is_float_tensor(node->outputs->value) && !node->inputs->value->constant;
+}
+
+static bool has_computed_factor(const exint_node *node) {
+    return exint_op_is(node->op, EXINT_TRAIT_PRODUCT) && !exint_constant_input(node, 1);
 }
 
 static double weights_of(const exint_node *node) {
@@ -63,13 +70,14 @@ static exint_status add_costs(void *user, exint_error *error) {
     for (const exint_node *node = s->c->graph.first; node; node = node->next) {
         if (!is_weighed(node)) continue;
         exint_shape x = exint_probe_output(&s->probe, index++).shape, y = exint_probe_output(&s->probe, index++).shape;
+        exint_shape factor = has_computed_factor(node) ? exint_probe_output(&s->probe, index++).shape : (exint_shape){1, {0}};
         if (!exint_shape_count(&x) || !exint_shape_count(&y)) continue;
         double elements = (double)(exint_shape_count(&x) + exint_shape_count(&y));
         for (int scheme = 0; scheme < EXINT_PLAIN_SCHEMES; scheme++) {
             rates rate = rates_of(s->c, node, (exint_quantize_scheme)scheme);
             s->costs[scheme] += fmax(rate.multiply_add * multiply_adds_of(node, &x, &y),
                                      s->per_byte * rate.bytes_per_weight * weights_of(node)) +
-                                rate.per_element * elements;
+rate.per_element * elements + (rate.multiply_add < in_float.multiply_add ? PER_CODED_FACTOR : PER_FLOAT_FACTOR) * (double)exint_shape_count(&factor);
         }
     }
     return EXINT_OK;
@@ -78,11 +86,12 @@ static exint_status add_costs(void *user, exint_error *error) {
 static exint_status weigh(scale *s, exint_error *error) {
     const exint_calibrator *c = s->c;
     double weights = 0;
-    EXINT_TRY(exint_probe_open(&s->probe, c->context, &c->graph, 2 * c->graph.node_count, error));
+    EXINT_TRY(exint_probe_open(&s->probe, c->context, &c->graph, 3 * c->graph.node_count, error));
     for (const exint_node *node = c->graph.first; node; node = node->next) {
         if (!is_weighed(node)) continue;
         exint_probe_watch(&s->probe, node->inputs->value);
         exint_probe_watch(&s->probe, node->outputs->value);
+        if (has_computed_factor(node)) exint_probe_watch(&s->probe, node->inputs[1].value);
         weights += weights_of(node);
     }
     s->per_byte = weights > CACHED_WEIGHTS ? 3 : 0.5;
