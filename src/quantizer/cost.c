@@ -70,14 +70,17 @@ static exint_status add_costs(void *user, exint_error *error) {
     for (const exint_node *node = s->c->graph.first; node; node = node->next) {
         if (!is_weighed(node)) continue;
         exint_shape x = exint_probe_output(&s->probe, index++).shape, y = exint_probe_output(&s->probe, index++).shape;
-        exint_shape factor = has_computed_factor(node) ? exint_probe_output(&s->probe, index++).shape : (exint_shape){1, {0}};
+        exint_shape factor =
+            has_computed_factor(node) ? exint_probe_output(&s->probe, index++).shape : (exint_shape){1, {0}};
         if (!exint_shape_count(&x) || !exint_shape_count(&y)) continue;
         double elements = (double)(exint_shape_count(&x) + exint_shape_count(&y));
         for (int scheme = 0; scheme < EXINT_PLAIN_SCHEMES; scheme++) {
             rates rate = rates_of(s->c, node, (exint_quantize_scheme)scheme);
             s->costs[scheme] += fmax(rate.multiply_add * multiply_adds_of(node, &x, &y),
                                      s->per_byte * rate.bytes_per_weight * weights_of(node)) +
-rate.per_element * elements + (rate.multiply_add < in_float.multiply_add ? PER_CODED_FACTOR : PER_FLOAT_FACTOR) * (double)exint_shape_count(&factor);
+                                rate.per_element * elements +
+                                (rate.multiply_add < in_float.multiply_add ? PER_CODED_FACTOR : PER_FLOAT_FACTOR) *
+                                    (double)exint_shape_count(&factor);
         }
     }
     return EXINT_OK;

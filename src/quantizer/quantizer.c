@@ -10,7 +10,7 @@ static exint_status refuse_quantized(const exint_graph *graph, exint_error *erro
     for (const exint_node *node = graph->first; node; node = node->next) {
         exint_op op = node->op;
         if (op == EXINT_OP_QUANTIZE || op == EXINT_OP_DEQUANTIZE || op == EXINT_OP_DYNAMIC_QUANTIZE ||
-            op == EXINT_OP_MATMUL_N_BITS)
+            op == EXINT_OP_MATMUL_N_BITS || op == EXINT_OP_DYNAMIC_LSTM)
             return exint_fail(error, EXINT_INVALID, "the model is quantized already: it has the %s '%s'",
                               exint_operator_of(op)->name, node->name);
     }
