@@ -15,6 +15,7 @@ static const struct {
     {exint_fuse_tail, EXINT_STEP_EACH},
     {exint_fuse_concat, EXINT_STEP_COPY}, /* once a product's output is final */
     {exint_fuse_staged_attention, EXINT_STEP_BATCH_PRODUCT},
+    {exint_fuse_relocate, EXINT_STEP_COPY}, /* last, as the others look for buffers that one step writes */
     /* clang-format on */
 };
 

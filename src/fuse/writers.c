@@ -23,11 +23,6 @@ exint_step *exint_feeding_product(const exint_step *step, size_t slot) {
     return result->use_count == 1 && result->uses->node == step->node ? exint_sole_writer(step, slot) : NULL;
 }
 
-bool exint_is_worth_fusing(const exint_step *step) {
-    enum { LEAST_ELEMENTS = 2 << 10 };
-    return exint_view_count(step->out) >= LEAST_ELEMENTS;
-}
-
 bool exint_is_same_view(const exint_view *a, const exint_view *b) {
     return a->buffer == b->buffer && a->offset == b->offset && exint_same_layout(a, b);
 }

@@ -12,8 +12,12 @@ exint_step *exint_sole_writer(const exint_step *step, size_t slot);
  * the product's own order. */
 exint_step *exint_feeding_product(const exint_step *step, size_t slot);
 
-/* Whether a step writes so many elements that fusing it saves more in a run than it costs in planning. */
-bool exint_is_worth_fusing(const exint_step *step);
+/* Fusing a step that writes fewer would cost more in planning than it saves in a run. */
+enum { EXINT_LEAST_FUSED_ELEMENTS = 2 << 10 };
+
+static inline bool exint_is_worth_fusing(const exint_step *step) {
+    return exint_view_count(step->out) >= EXINT_LEAST_FUSED_ELEMENTS;
+}
 
 /* Whether a view is all of its buffer, without gaps or repeats. */
 bool exint_is_whole(const exint_view *view);

@@ -133,7 +133,7 @@ static exint_status run_product(const exint_step *step, const exint_run *run) {
     if (p->epilogue.has_residual) {
         assert(exint_has_fixed_epilogue(step));
         io.residual = exint_view_data(&step->in[EXINT_PRODUCT_RESIDUAL]);
-        io.residual_pitch = p->weights.outputs;
+        io.residual_pitch = p->residual_pitch;
     } else if (!exint_has_fixed_epilogue(step)) {
         set_epilogue_for_run(step, run, &io);
     }
@@ -164,6 +164,7 @@ exint_status exint_add_product(exint_call *call, const exint_product_terms *term
         .problem = {.window = *window, .input_type = terms->trained ? EXINT_UINT8 : terms->x.form.type},
         .epilogue = terms->epilogue,
         .channel_axis = channel_axis,
+        .residual_pitch = weights->outputs,
         .terms_last = terms->lasts,
         .scales_rows = terms->scales_rows,
         .trained = terms->trained};

@@ -22,6 +22,7 @@ typedef struct {
     exint_conv_problem problem;
     exint_epilogue epilogue;
     int channel_axis;             /* of the step's output */
+    size_t residual_pitch;        /* in elements */
     bool terms_last;              /* the epilogue's arrays are the model's */
     bool scales_rows;             /* see exint_product_terms */
     exint_trained_input *trained; /* NULL unless the step quantizes its own input */

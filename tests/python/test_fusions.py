@@ -3,10 +3,11 @@
 import numpy as np
 import pytest
 
-from graphs import assert_same, build, run, sample, step_names
+from graphs import assert_same, build, load, run, sample, step_names
 
 IMAGE = (1, 8, 48, 48)  # large enough for formulas
 CONSTANTS = {"w": sample((8, 8, 1, 1)), "low": -1.0, "high": 2.0, "bias": sample((8, 1, 1))}
+CONSTANTS |= {"w16": sample((8, 16, 1, 1)), "w24": sample((8, 24, 3, 3))}
 CONSTANTS |= {"codes": sample((8, 8, 1, 1), np.int8), "fine": 0.002, "scale": 0.05, "zero": np.uint8(120)}
 
 
@@ -105,6 +106,41 @@ def test_products_write_into_a_concat_whose_pixels_lie_evenly(axis, copies):
     check_fusion(nodes, ["Conv", "Conv"])
     inputs = {"x": sample(IMAGE)}
     assert step_names(build(nodes, inputs, CONSTANTS), inputs) == ["Copy", "Conv", "Conv", *["Copy"] * (copies + 1)]
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+@pytest.mark.parametrize(
+    ("nodes", "copies"),
+    [
+        # DenseNet, as torchvision and as Caffe spell it
+        (
+            "c = Concat<axis=1>(a, b) d = Conv(c, w16) e = Concat<axis=1>(a, b, d) f = Tanh(c) g = Conv(f, w16) z = Concat<axis=1>(a, b, d, g) y = Conv(e, w24)",
+            0,
+        ),
+        ("c = Concat<axis=1>(b, a) d = Conv(c, w16) z = Concat<axis=1>(d, c) y = Tanh(c)", 0),
+        # each kind of step that can follow: pooling, a residual, a tail's input, a part of a tensor
+        (
+            "c = MaxPool<kernel_shape=[3, 3], pads=[1, 1, 1, 1]>(a) d = AveragePool<kernel_shape=[1, 1]>(c) z = Concat<axis=1>(a, c, d) y = Neg(b)",
+            0,
+        ),
+        ("c = Conv(b, w) d = Add(c, a) e = Conv(d, w) f = Mul(e, b) z = Concat<axis=1>(f, a, b, d) y = Neg(f)", 0),
+        ("c, d = Split<axis=1, num_outputs=2>(a) z = Concat<axis=1>(c, d, b) y = Mul(c, d)", 0),
+        ("z = Concat<axis=2>(a, b) y = Softmax<axis=1>(a)", 0),  # with no gaps, any step can
+        # and what cannot move
+        ("z = Concat<axis=1>(a, b) y = Softmax<axis=1>(a)", 1),
+        ("c, d = Split<axis=1, num_outputs=2>(a) z = Concat<axis=1>(d, c, b) y = Neg(a)", 2),
+        ("z = Concat<axis=1>(a, b, a) y = Neg(a)", 1),
+        ("z = Concat<axis=1>(a, b) c = Concat<axis=1>(b, a) y = Neg(c)", 2),
+    ],
+)
+def test_a_concat_needs_no_copies(nodes, copies, threads):
+    inputs = {"x": sample(IMAGE)}
+    nodes = f"a = Conv(x, w) t = Conv(a, w) b = Tanh(t) {nodes} all = Abs(z)"
+    model = build(nodes, inputs, CONSTANTS, outputs=("y", "all"))
+    for node in model.graph.node:
+        node.name = node.op_type
+    assert sum((step.op, step.name) == ("Copy", "Concat") for step in load(model).steps(inputs)) == copies
+    assert_same(run(model, inputs, threads=threads), run_each_node_alone(model, inputs))
 
 
 def test_an_image_is_quantized_into_the_order_of_a_conv():
