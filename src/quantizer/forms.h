@@ -9,6 +9,10 @@
  * and outputs keep their types. */
 exint_status exint_widen_graph(exint_pass *pass);
 
+/* hidden_weights.c: makes weights constants of the nodes that read them, where a loop carries them or a gate passes
+ * them on; and a stack from which they are picked, a table. The graph must have no Identity. */
+exint_status exint_expose_weights(exint_pass *pass);
+
 /* Rewrites the node, if it is a product of another form and has a plain one. The static scheme takes more as it is:
  * stacked weights, any Gemm whose weights come second, and products without weights. */
 exint_status exint_make_plain(exint_pass *pass, exint_node *node, bool is_static);

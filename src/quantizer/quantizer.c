@@ -62,10 +62,11 @@ static bool is_excluded(const exint_calibrator *c, const exint_node *node) {
 }
 
 static exint_status make_products_plain(const exint_calibrator *c, exint_pass *pass) {
-    size_t values = c->graph.value_count;
+    size_t values = c->graph.value_count, nodes = c->graph.node_count;
+    EXINT_TRY(exint_expose_weights(pass));
     for (exint_node *node = c->graph.first; node; node = node->next)
         if (!is_excluded(c, node)) EXINT_TRY(exint_make_plain(pass, node, c->options.scheme == EXINT_SCHEME_STATIC));
-    return c->graph.value_count == values ? EXINT_OK : exint_lower(pass);
+    return c->graph.value_count == values && c->graph.node_count == nodes ? EXINT_OK : exint_lower(pass);
 }
 
 exint_status exint_calibrator_open(exint_calibrator *c, const exint_onnx_source *source, exint_error *error) {

@@ -227,6 +227,32 @@ def test_loops(check, scheme):
     check(growing(2), images(16, shape=(2, 32)), scheme)
 
 
+@schemes
+def test_weights_that_a_loop_carries_into_a_branch(check, scheme):
+    inner = choice("g", "odd", ("t = Transpose(w) a = MatMul(h, t)", "float[2,32] a"), ("b = Neg(h)", "float[2,32] b"))
+    body = f"odd = Equal(i, one) {inner} same = Identity(w) more = Identity(go)"
+    carried, results = "float[2,32] h, float[32,32] w", "bool more, float[2,32] g, float[32,32] same"
+    nodes = loop("y, unused", "three, , x, weights", carried, results, body)
+    model = model_of("(float[2,32] x) => (float[2,32] y)", nodes, weights=(32, 32), three=3, one=1)
+    assert check(model, images(16, shape=(2, 32)), scheme)[1].quantized_bytes < model.ByteSize() * 0.75
+
+
+@schemes
+@pytest.mark.parametrize(
+    "nodes",
+    [
+        "w = Gather(stack, chosen) y = MatMul(x, w)",
+        """y = Scan<num_scan_inputs=1, body = b (float[2,128] h, float[128,128] w) => (float[2,128] g) {
+            p = MatMul(h, w) g = Add(h, p)}>(x, stack)""",
+    ],
+    ids=["Gather", "Scan"],
+)
+def test_weights_that_are_picked_from_a_stack(check, scheme, nodes):
+    signature = "(float[2,128] x, int32 chosen) => (float[2,128] y)"
+    feeds = [feed | {"chosen": np.array(i % 8 - 4, np.int32)} for i, feed in enumerate(images(16, shape=(2, 128)))]
+    check(model_of(signature, nodes, stack=sample((4, 128, 128)) / 64), feeds, scheme, in_integers=False)
+
+
 def test_calibration_sees_every_turn(tmp_path):
     """Only the middle turn of three has large values."""
     body = "size = Gather(sizes, i) a = Mul(x, size) [fc] b = MatMul(a, w) more = Identity(go)"
