@@ -12,7 +12,8 @@ static exint_status stop_carrying(exint_pass *pass, exint_node *loop) {
         exint_operand *initial = &turn->inputs[EXINT_TURN_INITIAL + i], *result = &loop->inputs[EXINT_LOOP_RESULTS + i];
         exint_value *carried = turn->outputs[EXINT_TURN_CARRIED + i].value, *number;
         if (result->value != carried || !may_be_weights(initial->value)) continue;
-        EXINT_TRY(exint_constant_create(pass->graph, EXINT_FLOAT32, &(exint_shape){0}, &(float){0}, &number, pass->error));
+        EXINT_TRY(
+            exint_constant_create(pass->graph, EXINT_FLOAT32, &(exint_shape){0}, &(float){0}, &number, pass->error));
         exint_replace_uses(carried, initial->value);
         exint_replace_uses(loop->outputs[i].value, initial->value);
         exint_operand_set(result, carried, NULL);

@@ -6,11 +6,14 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 from onnx import TensorProto
+from onnx.numpy_helper import to_array
 
 import exint
 import large
+from floats import parse, sqnr
 from fronts import DIGITS
 from graphs import assert_same, sample
 
@@ -82,6 +85,31 @@ def test_three_gigabytes_of_external_weights(weights_file, map_files):
         assert_same(exint.InferenceSession(lowered, threads=1, map_files=True).run(None, {"x": x}), results)
     finally:
         lowered.with_name("lowered.onnx.data").unlink()
+
+
+def test_quantizing_to_more_than_two_gigabytes(weights_file):
+    """The table is excluded, so it is copied; the rounded weights lie past it."""
+    rows, width = 2**19 + 8, 1024
+    model = parse(
+        f"(int64[2] ids) => (float[2,{width}] y)", "x = Gather(table, ids) y = MatMul(x, w)", w=(width, width)
+    )
+    table = model.graph.initializer.add(name="table", dims=(rows, width), data_type=TensorProto.FLOAT)
+    table.data_location = TensorProto.EXTERNAL
+    table.external_data.add(key="location", value=weights_file.name)
+    with weights_file.open("wb") as file:
+        file.seek((rows - 2) * width * 4)
+        sample((2, width)).tofile(file)
+    path, written = weights_file.with_name("m.onnx"), weights_file.with_name("q.onnx")
+    path.write_bytes(model.SerializeToString())
+    report = exint.quantize(path, written, scheme="dynamic", exclude=["Gather"], reduce_range=True)
+    try:
+        assert report.quantized_bytes > 2**31 > 2**16 > written.stat().st_size
+        onnx.checker.check_model(written, full_check=True)
+        feed, want = {"ids": np.int64([-2, -1])}, sample((2, width)) @ to_array(model.graph.initializer[0])
+        for session in exint.InferenceSession(written, map_files=True), onnxruntime.InferenceSession(written):
+            assert sqnr(want, session.run(None, feed)[0]) > 30
+    finally:
+        written.with_name("q.onnx.data").unlink()
 
 
 def test_memory_is_flat_over_a_hundred_thousand_runs_with_changing_shapes():
