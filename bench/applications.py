@@ -110,7 +110,7 @@ def _texts(_workloads: Workloads, count: int) -> list[Feed]:
     return [encoder_feed(tokens[:, :length]) for length in lengths(8, 256, count)]
 
 
-def _piper_feed(phonemes: str) -> Feed:
+def piper_feed(phonemes: str) -> Feed:
     """With the noise scaled by 0, so that all engines make the same speech."""
     ids = json.loads(Path(hf_hub_download(PIPER[0], f"{PIPER[1]}.json")).read_bytes())["phoneme_id_map"]
     symbols = "_".join(f"^{phonemes}$")
@@ -122,7 +122,7 @@ def _piper_feed(phonemes: str) -> Feed:
 
 
 def _piper_phrases(_workloads: Workloads, count: int) -> list[Feed]:
-    return [_piper_feed(PHONEMES[:length]) for length in lengths(20, 120, count)]
+    return [piper_feed(PHONEMES[:length]) for length in lengths(20, 120, count)]
 
 
 def _kokoro_phrases(_workloads: Workloads, count: int) -> list[Feed]:
@@ -140,7 +140,7 @@ def speech_file(workloads: Workloads) -> Path:
     """A .npy file of Piper's speech between pauses."""
 
     def speak(path: Path) -> None:
-        speech = onnxruntime_session(hf_hub_download(*PIPER), 1).run(None, _piper_feed(PHONEMES))[0].ravel()
+        speech = onnxruntime_session(hf_hub_download(*PIPER), 1).run(None, piper_feed(PHONEMES))[0].ravel()
         speech = np.interp(np.arange(0, len(speech), PIPER_RATE / SPEECH_RATE), np.arange(len(speech)), speech)
         speech = np.pad(speech, SPEECH_RATE)
         np.save(path, (speech + np.random.default_rng(0).normal(0, 1e-3, speech.shape)).astype(np.float32))

@@ -1,4 +1,4 @@
-"""SmolLM2 and Whisper as their usual tools export them. Each folder is made once, when first needed, and so is the
+"""SmolLM2, Whisper and DINOv2 as their usual tools export them. Each folder is made once, when first needed, and so is the
 environment of those tools."""
 
 import functools
@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 SMOLLM2, WHISPER = "HuggingFaceTB/SmolLM2-135M-Instruct", "openai/whisper-tiny"
+DINOV2 = "facebook/dinov2-small"
 WHISPER_FILES = "encoder_model.onnx", "decoder_model_merged.onnx"
 GENAI = "onnxruntime-genai==0.18.0", "transformers==5.27.1", "onnxruntime==1.32.0", "numpy==2.4.6"
 LLAMA_CPP = "llama-cpp-python==0.3.38"
@@ -20,6 +21,12 @@ EXTRACT_FEATURES = """
 import sys, numpy, transformers
 features = transformers.WhisperFeatureExtractor()(numpy.load(sys.argv[1]), sampling_rate=16000).input_features
 numpy.save(sys.argv[2], features)
+"""
+
+EXPORT_IMAGE_ENCODER = """
+import sys, torch, transformers
+model = transformers.AutoModel.from_pretrained(sys.argv[1]).eval()
+torch.onnx.export(model, torch.zeros(1, 3, 224, 224), sys.argv[2], input_names=["pixel_values"], opset_version=17, dynamo=False)
 """
 
 
@@ -84,6 +91,12 @@ class Exports:
             call(self._python(), *command, PYTHONPATH=str(self.packages("genai-packages", *GENAI)))
 
         return self.made("smollm2-genai-int4", fill) / "model.onnx"
+
+    def dinov2_float(self) -> Path:
+        def fill(folder: Path) -> None:
+            call(self._python(), "-c", EXPORT_IMAGE_ENCODER, checkpoint(DINOV2), folder / "model.onnx")
+
+        return self.made("dinov2-small", fill) / "model.onnx"
 
     def whisper_float(self) -> Path:
         """The folder of WHISPER_FILES."""

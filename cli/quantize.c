@@ -12,7 +12,7 @@ typedef struct {
     int scheme, activations, ranges, block_size;
     double percentile, min_sqnr;
     bool per_tensor, per_tensor_activations, no_bias_correction, reduce_range, json;
-    bool uniform_bits, standard_onnx;
+    bool uniform_bits, standard_onnx, no_equalization;
     cli_job_settings job;
 } quantize_settings;
 
@@ -65,7 +65,7 @@ static const cli_option options[] = {
      .parse = cli_parse_count,
      FIELD(block_size)},
     {.name = "uniform-bits",
-     .help = "with 4bit: gives the most sensitive matrices 4 bits too, not 8",
+     .help = "with static or 4bit: gives sensitive layers no more bits than others",
      .parse = cli_parse_flag,
      FIELD(uniform_bits)},
     {.name = "standard-onnx",
@@ -80,6 +80,10 @@ static const cli_option options[] = {
      .help = "with dynamic: one scale for a whole input, not one for each row",
      .parse = cli_parse_flag,
      FIELD(per_tensor_activations)},
+    {.name = "no-equalization",
+     .help = "with static: leaves channels of different size as they are",
+     .parse = cli_parse_flag,
+     FIELD(no_equalization)},
     {.name = "no-bias-correction",
      .help = "leaves the mean error of rounded weights in the results",
      .parse = cli_parse_flag,
@@ -182,6 +186,7 @@ static bool create(const cli_job *job, exint_quantizer **quantizer) {
                                     .exclude_count = settings.exclude.count,
                                     .min_sqnr = settings.min_sqnr,
                                     .reduce_range = settings.reduce_range,
+                                    .no_equalization = settings.no_equalization,
                                     .per_tensor_activations = settings.per_tensor_activations};
     exint_error error;
     return cli_check(exint_quantizer_create(job->model, &given, quantizer, &error), &error);

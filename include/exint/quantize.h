@@ -42,8 +42,9 @@ typedef struct {
     double min_sqnr; /* keeps the most sensitive layers in int16 or float, until each output has this; 0: none */
     bool per_tensor_activations; /* dynamic only: one scale for the whole of an input, not one for each row */
     bool reduce_range;           /* int8 weights have 7 bits, for engines that saturate the sum of two products in 16 */
-    bool uniform_bits;           /* 4 bits only: the most sensitive matrices do not get 8 */
+    bool uniform_bits;           /* static and 4 bits only: sensitive layers get no more bits than the others */
     bool standard_onnx;          /* 4 and 8 bits only: DequantizeLinear and float products, not MatMulNBits */
+    bool no_equalization;        /* static only: leaves channels of different size as they are, and so the weights */
 } exint_quantize_options;
 
 /* The model is read again from its file or bytes, so the options that it was loaded with do not matter. */
@@ -70,7 +71,7 @@ typedef struct {
     exint_quantize_scheme scheme;          /* of the file; never AUTO */
 } exint_quantize_report;
 
-/* A layer that min_sqnr kept in INT16 or FLOAT32. */
+/* A sensitive layer that was kept in INT16 or FLOAT32, for min_sqnr or by default. */
 typedef struct {
     const char *name, *op;
     exint_type type;

@@ -162,6 +162,7 @@ def create_quantizer(
     reduce_range: bool,
     uniform_bits: bool,
     standard_onnx: bool,
+    equalize: bool,
     /,
 ) -> Quantizer: ...
 def add_to_quantizer(quantizer: Quantizer, session: Session, feed: list[Named], /) -> None: ...

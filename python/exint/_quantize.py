@@ -20,7 +20,7 @@ _ACTIVATIONS = {"uint8": 0, "int8": 3, "int16": 5}  # exint_type, or the default
 
 @dataclass(frozen=True)
 class KeptLayer:
-    """A layer that `min_sqnr` kept in "int16" or "float32"."""
+    """A sensitive layer that was kept in "int16" or "float32", for `min_sqnr` or by default."""
 
     name: str
     op: str
@@ -71,6 +71,7 @@ def quantize(
     standard_onnx: bool = False,
     per_tensor: bool = False,
     per_tensor_activations: bool = False,
+    equalize: bool = True,
     bias_correction: bool = True,
     reduce_range: bool = False,
     exclude: Iterable[str] = (),
@@ -104,6 +105,7 @@ def quantize(
         reduce_range,
         uniform_bits,
         standard_onnx,
+        equalize,
     )
     with reporting(progress) as report:
         source.feed_each(calibration, partial(_native.add_to_quantizer, quantizer), "calibrating", report)

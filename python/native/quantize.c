@@ -19,10 +19,11 @@ static PyObject *create_quantizer(PyObject *module, PyObject *arguments) {
     PyObject *exclude;
     exint_quantize_options options = {.size = sizeof options};
     int scheme, activations, ranges, block_size, per_tensor, corrects_bias, per_tensor_activations, reduce_range;
-    int uniform_bits, standard_onnx;
-    if (!PyArg_ParseTuple(arguments, "O&iiidippO!dpppp", native_to_model, &model, &scheme, &activations, &ranges,
+    int uniform_bits, standard_onnx, equalizes;
+    if (!PyArg_ParseTuple(arguments, "O&iiidippO!dppppp", native_to_model, &model, &scheme, &activations, &ranges,
                           &options.percentile, &block_size, &per_tensor, &corrects_bias, &PyTuple_Type, &exclude,
-                          &options.min_sqnr, &per_tensor_activations, &reduce_range, &uniform_bits, &standard_onnx))
+                          &options.min_sqnr, &per_tensor_activations, &reduce_range, &uniform_bits, &standard_onnx,
+                          &equalizes))
         return NULL;
     options.scheme = (exint_quantize_scheme)scheme;
     options.activations = (exint_type)activations;
@@ -30,6 +31,7 @@ static PyObject *create_quantizer(PyObject *module, PyObject *arguments) {
     options.block_size = (size_t)block_size;
     options.per_tensor = per_tensor;
     options.per_tensor_activations = per_tensor_activations;
+    options.no_equalization = !equalizes;
     options.reduce_range = reduce_range;
     options.uniform_bits = uniform_bits;
     options.standard_onnx = standard_onnx;

@@ -41,8 +41,10 @@ static exint_status check_options(exint_quantize_options *options, exint_error *
         return exint_fail(error, EXINT_INVALID, "a block size is for the 4-bit and 8-bit schemes only");
     if (options->standard_onnx && !may_have_blocks)
         return exint_fail(error, EXINT_INVALID, "standard ONNX is an option of the 4-bit and 8-bit schemes only");
-    if (options->uniform_bits && !may_be(options, EXINT_SCHEME_4BIT))
-        return exint_fail(error, EXINT_INVALID, "uniform bits are an option of the 4-bit scheme only");
+    if (options->uniform_bits && !may_be(options, EXINT_SCHEME_4BIT) && !may_be(options, EXINT_SCHEME_STATIC))
+        return exint_fail(error, EXINT_INVALID, "uniform bits are an option of the static and 4-bit schemes only");
+    if (options->no_equalization && !may_be(options, EXINT_SCHEME_STATIC))
+        return exint_fail(error, EXINT_INVALID, "equalization is an option of the static scheme only");
     if (options->per_tensor_activations && !may_be(options, EXINT_SCHEME_DYNAMIC))
         return exint_fail(error, EXINT_INVALID, "per-tensor activations are an option of the dynamic scheme only");
     size_t block = options->block_size = options->block_size ? options->block_size : 32;

@@ -58,6 +58,17 @@ static void write_port(exint_writer *writer, unsigned field, const exint_value_i
     exint_put_message(encoder, writer->main, GRAPH_ANNOTATION, annotation);
 }
 
+static void write_note(exint_writer *writer, const exint_tensor_note *note) {
+    exint_encoder *encoder = writer->encoder;
+    exint_message tensor = {0}, type = {0}, info = {0};
+    exint_put_int(encoder, &tensor, TYPE_ELEMENT, note->value->type);
+    exint_put_message(encoder, &type, TYPE_TENSOR, tensor);
+    exint_put_text(encoder, &info, VALUE_NAME, exint_write_value(writer, note->value));
+    exint_put_message(encoder, &info, VALUE_TYPE, type);
+    exint_put_entry(encoder, &info, VALUE_METADATA, note->key, note->text);
+    exint_put_message(encoder, writer->main, GRAPH_VALUE_INFO, info);
+}
+
 /* Ports take their names first. Returns whether the output is yet to be written once the nodes have been. */
 static bool name_output(exint_writer *writer, const exint_port *port) {
     const char *name = port->info.name;
@@ -89,6 +100,7 @@ static void write_graph(exint_writer *writer, const exint_graph *graph) {
         else
             exint_write_simple(writer, "Identity", &source, 1, (exint_message){0}, port->info.name);
     }
+    for (const exint_tensor_note *note = writer->options->notes; note; note = note->next) write_note(writer, note);
     exint_put_text(writer->encoder, writer->main, GRAPH_NAME, "main");
 }
 

@@ -4,11 +4,19 @@
 
 #include "graph/graph.h"
 
+/* An entry in the metadata of a node's output, which is not in a branch or a loop. */
+typedef struct exint_tensor_note {
+    const exint_value *value;
+    const char *key, *text;
+    struct exint_tensor_note *next;
+} exint_tensor_note;
+
 typedef struct {
     bool integer_operators; /* QLinearConv and QLinearMatMul where they fit; otherwise every quant is a Q or DQ */
     exint_bytes source;     /* empty, or a model file whose metadata carries over */
     const exint_mapped_file *protected_files; /* that the data file must not replace */
     uint64_t *written_bytes;                  /* NULL, or where to put the size of both files */
+    const exint_tensor_note *notes;
 } exint_write_options;
 
 /* Writes any operator of the table but the internal ones, Convert aside, in opset 20, or a later one if the graph

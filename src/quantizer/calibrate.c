@@ -1,6 +1,7 @@
 /* What is learnt from each sample: the histograms of the values that get codes, the means of products' inputs, and a
  * few of the samples themselves. One task serves one value, so the sums have the same order on any threads. */
 #include "base/size.h"
+#include "quantizer/equalize.h"
 #include "quantizer/matrices.h"
 
 #include <string.h>
@@ -28,13 +29,23 @@ static exint_status watch_means(exint_calibrator *c, exint_site *site, exint_err
     return watch(c, node->inputs->value, false, error);
 }
 
+static exint_status watch_channels(exint_calibrator *c, exint_site *site, exint_error *error) {
+    EXINT_TRY(watch(c, site->value, false, error));
+    if (site->channel_stats || !site->watched || c->options.no_equalization) return EXINT_OK;
+    EXINT_TRY(exint_arena_take(&c->graph.arena, 1, sizeof *site->channel_stats, (void *)&site->channel_stats, error));
+    for (const exint_operand *use = site->value->uses; use; use = use->next_use)
+        site->channel_stats->are_last |= use->node && use->node->op == EXINT_OP_MATMUL;
+    return EXINT_OK;
+}
+
 static exint_status open_observer(exint_calibrator *c, exint_error *error) {
-    exint_reset_precisions(c);
     for (size_t id = 0; id < c->graph.value_count; id++) c->sites[id].watched = 0;
+    exint_reset_precisions(c);
     EXINT_TRY(exint_probe_open(&c->observer, c->context, &c->graph, c->graph.value_count, error));
-    for (const exint_site *site = c->sites; site < c->sites + c->graph.value_count; site++) {
+    for (exint_site *site = c->sites; site < c->sites + c->graph.value_count; site++) {
         const exint_node *node = exint_node_at(site);
         if (exint_has_codes(site)) EXINT_TRY(watch(c, exint_range_site(c, site)->value, true, error));
+        if (exint_has_codes(site)) EXINT_TRY(watch_channels(c, site, error));
         if (!node || node->op != EXINT_OP_CONCAT || c->options.scheme != EXINT_SCHEME_STATIC) continue;
         for (size_t i = 0; i < node->input_count; i++) EXINT_TRY(watch(c, node->inputs[i].value, true, error));
     }
@@ -71,9 +82,14 @@ static void observe(const void *job, size_t id, size_t thread) {
     const exint_calibrator *c = job;
     exint_site *site = &c->sites[id];
     site->is_reached |= site->watched && exint_probe_has_output(&c->observer, site->watched);
-    if (site->histogram) {
+    if (site->watched) {
         exint_constant tensor = exint_probe_output(&c->observer, site->watched);
-        exint_histogram_add(site->histogram, tensor.data, exint_shape_count(&tensor.shape));
+        size_t count = exint_shape_count(&tensor.shape);
+        site->elements += count;
+        if (count && tensor.shape.rank)
+            site->longest_row = exint_max(site->longest_row, (size_t)tensor.shape.dims[tensor.shape.rank - 1]);
+        if (site->histogram) exint_histogram_add(site->histogram, tensor.data, count);
+        if (site->channel_stats) exint_channel_stats_add(site->channel_stats, &tensor);
     }
     if (site->sums) {
         exint_constant input =
@@ -85,7 +101,11 @@ static void observe(const void *job, size_t id, size_t thread) {
 /* Also called for each turn of a loop. */
 static exint_status observe_all(void *calibrator, exint_error *error) {
     exint_calibrator *c = calibrator;
-    (void)error;
+    for (const exint_site *site = c->sites; site < c->sites + c->graph.value_count; site++) {
+        if (!site->channel_stats) continue;
+        exint_constant tensor = exint_probe_output(&c->observer, site->watched);
+        EXINT_TRY(exint_channel_stats_expect(site->channel_stats, &tensor.shape, &c->graph.arena, error));
+    }
     exint_pool_run(c->context->pool, observe, c, c->graph.value_count);
     exint_add_moments(c);
     return EXINT_OK;
@@ -148,4 +168,14 @@ exint_status exint_calibrator_add(exint_calibrator *c, const exint_constant *inp
     EXINT_TRY(observe_all(c, error));
     c->sample_count++;
     return c->has_rivals ? EXINT_OK : exint_check_finite(c, error);
+}
+
+exint_status exint_choose_ranges(exint_calibrator *c, exint_error *error) {
+    for (exint_site *site = c->sites; site < c->sites + c->graph.value_count; site++) {
+        site->member = NULL;
+        if (!site->histogram) continue;
+        site->range = exint_histogram_range(site->histogram, &c->options, 1);
+        site->extremes = (exint_range){site->histogram->min, site->histogram->max};
+    }
+    return exint_equalize(c, error);
 }

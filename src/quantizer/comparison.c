@@ -61,6 +61,8 @@ exint_status exint_pairing_open(exint_pairing *p, const exint_onnx_source *origi
     if (status != EXINT_OK) return exint_fail_in(error, status, "the quantized model");
     EXINT_TRY(pair_ports(p, true, &p->input_twins, error));
     EXINT_TRY(pair_ports(p, false, &p->output_twins, error));
+    p->factors.arena = arena;
+    EXINT_TRY(exint_read_factors(quantized->bytes, &p->factors, error));
     EXINT_TRY(exint_find_cuts(p, error));
     if (!p->cut_count)
         return exint_fail(error, EXINT_INVALID, "the second model has nothing quantized; give the float one first");
@@ -85,6 +87,29 @@ void exint_pairing_close(exint_pairing *p) {
     exint_graph_free(&p->quantized);
 }
 
+/* Turns a value of an equalized cut into its twin's terms, or back, by a Mul before that node. */
+static exint_status rescale(exint_graph *graph, const exint_cut *cut, bool is_back, exint_node *before,
+                            exint_value **value, exint_error *error) {
+    if (!cut->factors) return EXINT_OK;
+    exint_value *factors;
+    exint_node *mul;
+    EXINT_TRY(exint_factor_constant(graph, cut->factors, is_back, &factors, error));
+    EXINT_TRY(exint_node_create(graph, EXINT_OP_MUL, cut->value->name, 2, 1, before, &mul, error));
+    exint_operand_set(&mul->inputs[0], *value, NULL);
+    exint_operand_set(&mul->inputs[1], factors, NULL);
+    EXINT_TRY(exint_value_create(graph, cut->value->name, EXINT_FLOAT32, value, error));
+    exint_output_set(mul, 0, *value, NULL);
+    return EXINT_OK;
+}
+
+static exint_status watch_cut(exint_probe *probe, const exint_cut *cut, exint_error *error) {
+    exint_operand *output = &probe->graph.outputs[exint_probe_watch(probe, cut->value)].operand;
+    exint_value *value = output->value;
+    EXINT_TRY(rescale(&probe->graph, cut, false, NULL, &value, error));
+    exint_operand_set(output, value, NULL);
+    return EXINT_OK;
+}
+
 /* Cut i becomes an output of each graph, after its own; and an input of the isolated one. */
 static exint_status open_probes(exint_pairing *p, exint_error *error) {
     EXINT_TRY(exint_probe_open(&p->of_original, p->context, &p->original, p->cut_count, error));
@@ -95,10 +120,12 @@ static exint_status open_probes(exint_pairing *p, exint_error *error) {
         exint_port *port = &graph->inputs[graph->input_count++];
         port->info = (exint_value_info){.name = cut->twin->name, .type = EXINT_FLOAT32, .rank = -1};
         EXINT_TRY(exint_value_create(graph, port->info.name, EXINT_FLOAT32, &port->operand.value, error));
-        exint_replace_uses(&p->isolated.values[cut->value->id], port->operand.value);
+        exint_value *twin = port->operand.value;
+        EXINT_TRY(rescale(graph, cut, true, graph->first, &twin, error));
+        exint_replace_uses(&p->isolated.values[cut->value->id], twin);
         exint_probe_watch(&p->of_original, cut->twin);
-        exint_probe_watch(&p->of_quantized, cut->value);
-        exint_probe_watch(&p->isolated, cut->value);
+        EXINT_TRY(watch_cut(&p->of_quantized, cut, error));
+        EXINT_TRY(watch_cut(&p->isolated, cut, error));
     }
     return EXINT_OK;
 }
@@ -126,6 +153,30 @@ static exint_status run_all(exint_pairing *p, const exint_constant *inputs, exin
     return EXINT_OK;
 }
 
+/* Counts the values outside the codes' range. That of an equalized tensor is given for its widest channel. */
+static void measure_clipping(exint_cut *cut, const exint_constant *right) {
+    const exint_factors factors = cut->factors ? *cut->factors : (exint_factors){(const float[]){1}, 1, 0};
+    float scale = cut->quant->scales[0], widest = 0;
+    float low = exint_dequantize(cut->quant->low, scale, cut->quant->zeros[0]);
+    float high = exint_dequantize(cut->quant->high, scale, cut->quant->zeros[0]);
+    int rank = right->shape.rank;
+    size_t count = exint_shape_count(&right->shape);
+    size_t run = cut->factors && factors.axes_after <= rank
+                     ? exint_shape_span(&right->shape, rank - factors.axes_after, rank)
+                     : count;
+    const float *values = right->data;
+    for (size_t start = 0; start < count; start += run) {
+        float factor = factors.numbers[start / run % factors.count];
+        float below = (low - scale / 2) * factor, above = (high + scale / 2) * factor; /* rounding is no clipping */
+        uint64_t clipped = 0;
+        for (size_t i = start; i < start + run; i++) clipped += (values[i] < below) | (values[i] > above);
+        cut->clipped += clipped;
+    }
+    for (size_t i = 0; i < factors.count; i++) widest = fmaxf(widest, factors.numbers[i]);
+    cut->result.low = low * widest;
+    cut->result.high = high * widest;
+}
+
 static void measure_cut(const void *job, size_t index, size_t thread) {
     (void)thread;
     const exint_pairing *p = job;
@@ -142,15 +193,7 @@ static void measure_cut(const void *job, size_t index, size_t thread) {
 
     exint_layer_error *result = &cut->result;
     result->low = result->high = NAN;
-    if (exint_is_uniform(cut->quant)) {
-        float scale = cut->quant->scales[0];
-        result->low = exint_dequantize(cut->quant->low, scale, cut->quant->zeros[0]);
-        result->high = exint_dequantize(cut->quant->high, scale, cut->quant->zeros[0]);
-        float below = result->low - scale / 2, above = result->high + scale / 2; /* rounding is no clipping */
-        uint64_t clipped = 0;
-        for (size_t i = 0; i < count; i++) clipped += (values[i] < below) | (values[i] > above);
-        cut->clipped += clipped;
-    }
+    if (exint_is_uniform(cut->quant)) measure_clipping(cut, right);
     result->tensor = cut->twin->name;
     result->own_sqnr = exint_worst_sqnr(&cut->own, 1);
     result->total_sqnr = exint_worst_sqnr(&cut->total, 1);

@@ -6,6 +6,7 @@
 #define EXINT_QUANTIZER_COMPARISON_H
 
 #include "onnx/read.h"
+#include "quantizer/factor_notes.h"
 #include "quantizer/histogram.h"
 #include "quantizer/noise.h"
 #include "quantizer/probe.h"
@@ -15,6 +16,7 @@ typedef struct {
     const exint_value *named, *twin; /* in the float graph: what the names suggest, and what was found; or NULL */
     bool is_layer;                   /* false if it only repeats the codes of an earlier cut */
     const exint_quant *quant;        /* by which it was rounded, or NULL */
+    const exint_factors *factors;    /* by which it was equalized, or NULL */
 
     exint_layer_error result;
     exint_sqnr_sums own, total;
@@ -26,6 +28,7 @@ typedef struct {
 typedef struct {
     exint_context *context;
     exint_graph original, quantized;
+    exint_map factors;                  /* of the quantized graph's equalized tensors, by name */
     size_t *input_twins, *output_twins; /* for each of the quantized graph's, the original's index */
     exint_constant *inputs;             /* room for those of the isolated graph */
 

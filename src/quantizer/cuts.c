@@ -1,6 +1,7 @@
 #include "base/map.h"
 #include "base/size.h"
 #include "quantizer/comparison.h"
+#include "quantizer/quantizer.h"
 
 #include <string.h>
 
@@ -8,11 +9,13 @@
 typedef struct trace {
     const char *name, *op;    /* of the layer */
     const exint_value *named; /* the float graph's value that goes by its name, or by that of what it is the codes of */
-    struct trace *rounding;   /* that of the Q whose codes it has, or has been dequantized from */
-    const exint_quant *quant; /* in a Q's own trace */
-    bool has_layer;           /* likewise: a cut stands for it */
-    bool is_weight, is_lossy; /* it depends on no input; and is made from codes */
-    bool is_pending;          /* it has an error that no cut has measured yet */
+    const exint_factors *factors; /* if it is that value, equalized */
+    struct trace *rounding;       /* that of the Q whose codes it has, or has been dequantized from */
+    const exint_quant *quant;     /* in a Q's own trace */
+    bool has_layer;               /* likewise: a cut stands for it */
+    bool is_weight, is_lossy;     /* it depends on no input; and is made from codes */
+    bool awaits_rounding;         /* all that becomes of it is an activation function, and then a Q */
+    bool is_pending;              /* it has an error that no cut has measured yet */
 } trace;
 
 typedef struct {
@@ -26,14 +29,55 @@ static trace trace_of(const finder *f, const exint_operand *input) {
     return (trace){.is_weight = true, .is_lossy = input->value && exint_is_code(input->value->type)};
 }
 
+/* The length of the first `length` letters of a name, without that suffix if they have it. */
+static size_t stem_length(const char *name, size_t length, const char *suffix) {
+    size_t stem = length - exint_min(length, strlen(suffix));
+    return length - stem == strlen(suffix) && memcmp(name + stem, suffix, length - stem) == 0 ? stem : length;
+}
+
+/* ONNX Runtime's quantizer, and exint's, name a tensor's codes after it. */
+static size_t length_without_codes(const char *name) { return stem_length(name, strlen(name), "_quantized"); }
+
+static const exint_factors *factors_named(const finder *f, const char *name) {
+    return exint_map_find(&f->p->factors, name, length_without_codes(name));
+}
+
 static bool is_quantize(const exint_node *node) { return node->op == EXINT_OP_QUANTIZE || node->outputs->quant; }
 
 static bool is_conversion(const exint_node *node) {
     return node->op == EXINT_OP_CONVERT || node->op == EXINT_OP_QUANTIZE || node->op == EXINT_OP_DEQUANTIZE;
 }
 
-/* Whether a node is no layer, but part of the one that wrote this input: it converts, moves or clamps it, or gives a
- * product its scales and bias. */
+/* Whether a node may be part of an activation function. */
+static bool is_function(const exint_node *node) {
+    return node->op == EXINT_OP_ADD || node->op == EXINT_OP_SUB || node->op == EXINT_OP_MUL ||
+           node->op == EXINT_OP_DIV || node->op == EXINT_OP_RELU || node->op == EXINT_OP_CLIP ||
+           exint_is_activation_function(node->op);
+}
+
+/* The longest spelling of one, GELU by Tanh, has 9 nodes in a row. These searches branch, so they count all nodes. */
+enum { MOST_FUNCTION_VISITS = 256 };
+
+static bool is_made_of(const exint_value *value, const exint_value *root, int *visits) {
+    if (!value || value == root || value->constant) return true;
+    const exint_node *node = value->source ? value->source->node : NULL;
+    bool is = node && is_function(node) && ++*visits < MOST_FUNCTION_VISITS;
+    for (size_t i = 0; is && i < node->input_count; i++) is = is_made_of(node->inputs[i].value, root, visits);
+    return is;
+}
+
+static bool ends_in_quantize(const exint_value *value, const exint_value *root, int *visits) {
+    for (const exint_operand *use = value->uses; use; use = use->next_use) {
+        const exint_value *result = use->node ? use->node->outputs->value : NULL;
+        if (!result) return false;
+        if (is_quantize(use->node)) continue;
+        if (!is_made_of(result, root, visits) || !ends_in_quantize(result, root, visits)) return false;
+    }
+    return true;
+}
+
+/* Whether a node is no layer, but part of the one that wrote this input: it converts, moves, clamps or equalizes it,
+ * gives a product its scales and bias, or is its activation function. */
 static bool continues_layer(const finder *f, const exint_operand *input) {
     const exint_node *node = input->node;
     if (!node) return false;
@@ -41,7 +85,10 @@ static bool continues_layer(const finder *f, const exint_operand *input) {
     if (is_conversion(node) || exint_op_is(node->op, EXINT_TRAIT_MOVES | EXINT_TRAIT_SELECTS)) return is_first;
     if (node->op == EXINT_OP_CAST) return !exint_is_half(node->outputs->value->type);
     if (node->op == EXINT_OP_RELU || node->op == EXINT_OP_CLIP) return is_first;
+    if (node->op == EXINT_OP_MUL && node->inputs[1].value->constant && factors_named(f, node->outputs->value->name))
+        return is_first;
     trace source = trace_of(f, input);
+    if (source.awaits_rounding) return true;
     if (!source.is_pending || source.rounding) return false;
     if (node->op == EXINT_OP_BATCH_NORMALIZATION) return is_first;
     if (node->op == EXINT_OP_MUL && input->value->source->node->op == EXINT_OP_CAST) return true;
@@ -63,17 +110,17 @@ static trace trace_node(const finder *f, const exint_node *node) {
     return own;
 }
 
-/* ONNX Runtime's quantizer, and exint's, name a tensor's codes after it. */
 static const exint_value *find_named(const finder *f, const char *name) {
-    static const char suffix[] = "_quantized";
-    size_t length = strlen(name), stem = length - exint_min(length, strlen(suffix));
-    const exint_value *found = exint_map_find(&f->names, name, length);
-    return found || strcmp(name + stem, suffix) != 0 ? found : exint_map_find(&f->names, name, stem);
+    size_t stem = length_without_codes(name);
+    if (factors_named(f, name)) return exint_map_find(&f->names, name, stem_length(name, stem, EXINT_EQUALIZED_SUFFIX));
+    const exint_value *found = exint_map_find(&f->names, name, strlen(name));
+    return found ? found : exint_map_find(&f->names, name, stem);
 }
 
 static void trace_rounding(const exint_node *node, trace *t) {
     const exint_quant *quant = node->outputs->quant;
     t->is_pending = true;
+    t->awaits_rounding = false;
     if (t->rounding && exint_quant_reads_alike(t->rounding->quant, quant)) return;
     if (t->rounding) { /* the codes change, which is the doing of the node before */
         const exint_node *before = node->inputs->value->source->node, *layer = is_conversion(before) ? node : before;
@@ -98,6 +145,8 @@ static const exint_value *past_implied_clamp(const exint_value *named, const exi
 
 static void cut_if_due(const finder *f, const exint_value *value, trace *t) {
     if (!t->is_pending || value->type != EXINT_FLOAT32) return;
+    t->awaits_rounding |= !t->rounding && ends_in_quantize(value, value, &(int){0});
+    if (t->awaits_rounding) return;
     /* An exporter that folds BatchNormalization leaves no twin of its input, but may leave the name. */
     if (is_read_only_by(value, EXINT_OP_BATCH_NORMALIZATION) &&
         !is_read_only_by(t->named, EXINT_OP_BATCH_NORMALIZATION))
@@ -111,6 +160,7 @@ static void cut_if_due(const finder *f, const exint_value *value, trace *t) {
                                                 .named = past_implied_clamp(t->named, quant),
                                                 .is_layer = !is_repeat,
                                                 .quant = quant,
+                                                .factors = t->factors,
                                                 .result = {.name = t->name, .op = t->op}};
     if (t->rounding) t->rounding->has_layer = true;
     t->is_pending = false;
@@ -144,7 +194,7 @@ static exint_status trace_value(void *job, const exint_value *value, exint_error
     const exint_node *node = value->source ? value->source->node : NULL;
     const exint_value *named = find_named(f, value->name);
     *t = node ? trace_node(f, node) : (trace){.name = value->name, .op = "Input"};
-    if (named || !node || !is_conversion(node)) t->named = named;
+    if (named || !node || !is_conversion(node)) t->named = named, t->factors = factors_named(f, value->name);
     if (node && !t->is_weight && is_quantize(node)) trace_rounding(node, t);
     if (node) cut_if_due(f, value, t);
     return EXINT_OK;
@@ -209,6 +259,9 @@ static exint_status match(exint_pairing *p, survey *original, exint_probe *quant
     if (status != EXINT_OK) return exint_fail_in(error, status, "the quantized model");
     for (size_t i = 0; i < p->cut_count; i++) {
         exint_constant tensor = exint_probe_output(quantized, p->quantized.output_count + i);
+        const exint_factors *factors = p->cuts[i].factors;
+        int axis = factors ? tensor.shape.rank - 1 - factors->axes_after : 0;
+        if (factors && (axis < 0 || (size_t)tensor.shape.dims[axis] != factors->count)) p->cuts[i].factors = NULL;
         p->cuts[i].twin = find_twin(&p->cuts[i], &tensor, &original->probe, original->values, p->original.output_count);
     }
     return EXINT_OK;

@@ -63,10 +63,10 @@ static double clipping_error(const exint_histogram *histogram, int side, double 
 }
 
 /* Each edge in turn moves to where the error of clipping plus that of rounding, a step squared over 12, is least. */
-static void minimize_error(const exint_histogram *histogram, double edges[2]) {
+static void minimize_error(const exint_histogram *histogram, double fineness, double edges[2]) {
     enum { CANDIDATES = 128, TURNS = 4 };
     const double extremes[] = {edges[0], edges[1]};
-    double rounding = (double)(histogram->count - histogram->zeros) / (12.0 * UINT8_MAX * UINT8_MAX);
+    double rounding = fineness * (double)(histogram->count - histogram->zeros) / (12.0 * UINT8_MAX * UINT8_MAX);
     for (int turn = 0; turn < TURNS; turn++) {
         int side = turn % 2;
         double least = INFINITY;
@@ -80,10 +80,13 @@ static void minimize_error(const exint_histogram *histogram, double edges[2]) {
     }
 }
 
-exint_range exint_histogram_range(const exint_histogram *histogram, exint_range_method method, double percentile) {
+exint_range exint_histogram_range(const exint_histogram *histogram, const exint_quantize_options *options,
+                                  double fineness) {
+    exint_range_method method = options->ranges;
     double edges[] = {histogram->max, -histogram->min};
-    if (method == EXINT_RANGES_MSE) minimize_error(histogram, edges);
+    if (method == EXINT_RANGES_MSE) minimize_error(histogram, fineness, edges);
     for (int side = 0; side < 2 && method == EXINT_RANGES_PERCENTILE; side++)
-        edges[side] = fmin(edges[side], tail_start(histogram, side, (double)histogram->count * (1 - percentile / 100)));
+        edges[side] =
+            fmin(edges[side], tail_start(histogram, side, (double)histogram->count * (1 - options->percentile / 100)));
     return (exint_range){-edges[1], edges[0]};
 }

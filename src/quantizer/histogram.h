@@ -5,6 +5,8 @@
 
 #include <exint/quantize.h>
 
+#include <math.h>
+
 enum { EXINT_BINS = 2048 };
 
 /* Starts as zeros. */
@@ -21,13 +23,19 @@ typedef struct {
     double low, high; /* low <= 0 <= high */
 } exint_range;
 
+static inline exint_range exint_range_within(exint_range range, exint_range limit) {
+    return (exint_range){fmax(range.low, limit.low), fmin(range.high, limit.high)};
+}
+
 void exint_histogram_add(exint_histogram *histogram, const float *values, size_t count);
 
 static inline double exint_bin_centre(const exint_histogram *histogram, size_t bin) {
     return ((double)bin + 0.5) * histogram->limit / EXINT_BINS;
 }
 
-/* The range that codes of 8 bits should have. */
-exint_range exint_histogram_range(const exint_histogram *histogram, exint_range_method method, double percentile);
+/* The range that codes of 8 bits should have. `fineness` is the error of rounding over what one step for all values
+ * would give. */
+exint_range exint_histogram_range(const exint_histogram *histogram, const exint_quantize_options *options,
+                                  double fineness);
 
 #endif

@@ -5,6 +5,24 @@
 
 static bool is_layer(const exint_site *site) { return site->role >= EXINT_ROLE_MIX; }
 
+bool exint_is_activation_function(exint_op op) {
+    switch (op) {
+    case EXINT_OP_SIGMOID:
+    case EXINT_OP_TANH:
+    case EXINT_OP_LEAKY_RELU:
+    case EXINT_OP_PRELU:
+    case EXINT_OP_HARD_SIGMOID:
+    case EXINT_OP_HARD_SWISH:
+    case EXINT_OP_SWISH:
+    case EXINT_OP_GELU:
+    case EXINT_OP_ERF:
+    case EXINT_OP_ELU:
+    case EXINT_OP_SOFTPLUS:
+    case EXINT_OP_MISH: return true;
+    default: return false;
+    }
+}
+
 /* The role that a node has if its activations follow convolutions. Steep functions, such as Exp, have none. */
 static exint_role role_after_conv(const exint_node *node, bool has_one_root, bool reads_root_alone) {
     if (exint_op_is(node->op, EXINT_TRAIT_MOVES | EXINT_TRAIT_SELECTS)) return EXINT_ROLE_PASS;
@@ -19,19 +37,7 @@ static exint_role role_after_conv(const exint_node *node, bool has_one_root, boo
     case EXINT_OP_RELU:
     case EXINT_OP_CLIP:
         return !has_one_root ? EXINT_ROLE_FLOAT : reads_root_alone ? EXINT_ROLE_PASS : EXINT_ROLE_FUNCTION;
-    case EXINT_OP_SIGMOID:
-    case EXINT_OP_TANH:
-    case EXINT_OP_LEAKY_RELU:
-    case EXINT_OP_PRELU:
-    case EXINT_OP_HARD_SIGMOID:
-    case EXINT_OP_HARD_SWISH:
-    case EXINT_OP_SWISH:
-    case EXINT_OP_GELU:
-    case EXINT_OP_ERF:
-    case EXINT_OP_ELU:
-    case EXINT_OP_SOFTPLUS:
-    case EXINT_OP_MISH: return has_one_root ? EXINT_ROLE_FUNCTION : EXINT_ROLE_FLOAT;
-    default: return EXINT_ROLE_FLOAT;
+    default: return has_one_root && exint_is_activation_function(node->op) ? EXINT_ROLE_FUNCTION : EXINT_ROLE_FLOAT;
     }
 }
 
@@ -152,8 +158,8 @@ static bool leads_to_clamp(const exint_calibrator *c, const exint_value *value) 
     return false;
 }
 
-/* What a clamp or a MaxPool leaves has a narrower range, and lowering lifts its Q back. It makes one table of an
- * activation function; but PRelu has a slope for each channel and so no table, and rounding its input saves nothing. */
+/* What a clamp or a MaxPool leaves has a narrower range, and lowering lifts its Q back. A layer's result is rounded
+ * after its activation function, not before it too. */
 static bool is_bypassed(const exint_calibrator *c, const exint_site *site) {
     const exint_operand *use = site->value->uses;
     exint_role sole_reader = site->value->use_count == 1 ? role_of_reader(c, use) : EXINT_ROLE_FLOAT;
@@ -161,7 +167,7 @@ static bool is_bypassed(const exint_calibrator *c, const exint_site *site) {
         return !exint_op_is(use->node->op, EXINT_TRAIT_MOVES) || leads_to_clamp(c, site->value);
     if (sole_reader == EXINT_ROLE_FUNCTION && use->node->op == EXINT_OP_PRELU) return true;
     while (use && role_of_reader(c, use) == EXINT_ROLE_FUNCTION) use = use->next_use;
-    return !use && site->role == EXINT_ROLE_FUNCTION;
+    return !use && (site->role == EXINT_ROLE_FUNCTION || is_layer(site));
 }
 
 /* Elements that are only passed on keep their codes, and those that are only joined take the whole's from the start:

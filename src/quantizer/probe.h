@@ -2,6 +2,7 @@
 #ifndef EXINT_QUANTIZER_PROBE_H
 #define EXINT_QUANTIZER_PROBE_H
 
+#include "onnx/write.h"
 #include "runtime/plan.h"
 
 /* What a run has shown of a value that lies in a branch or a loop, and so cannot be an output. */
@@ -14,7 +15,8 @@ typedef struct {
 /* Starts as zeros, and is closed whether or not it was opened. It must not be moved. */
 typedef struct {
     exint_graph graph;
-    exint_value *values; /* the copies, by the ids that they share with their originals */
+    exint_value *values;      /* the copies, by the ids that they share with their originals */
+    exint_tensor_note *notes; /* on them, for a file */
     exint_build_options build;
     exint_plan *plan;
     exint_growing_buffer memory;

@@ -90,8 +90,9 @@ void exint_calibrator_close(exint_calibrator *c) {
     exint_graph_free(&c->graph);
 }
 
-static exint_status measure_and_write(exint_calibrator *c, const exint_graph *graph, const char *path,
+static exint_status measure_and_write(exint_calibrator *c, const exint_probe *quantized, const char *path,
                                       exint_error *error) {
+    const exint_graph *graph = &quantized->graph;
     exint_quantize_report *report = &c->report;
     *report = (exint_quantize_report){.samples = c->sample_count,
                                       .measured_samples = c->kept_count,
@@ -107,8 +108,10 @@ static exint_status measure_and_write(exint_calibrator *c, const exint_graph *gr
         EXINT_TRY(exint_measure(c, graph, SIZE_MAX, &report->sqnr, &report->quantized_ns, error));
     }
     EXINT_TRY(exint_list_remarks(c, error));
-    exint_write_options options = {
-        .source = c->source.bytes, .protected_files = c->protected_files, .written_bytes = &report->quantized_bytes};
+    exint_write_options options = {.source = c->source.bytes,
+                                   .protected_files = c->protected_files,
+                                   .written_bytes = &report->quantized_bytes,
+                                   .notes = quantized->notes};
     exint_status status = exint_onnx_write(c->context, graph, &options, path, error);
     return status == EXINT_OK ? status : exint_fail_in(error, status, "%s", path);
 }
@@ -122,16 +125,15 @@ exint_status exint_calibrator_settle(exint_calibrator *c, exint_error *error) {
     exint_reset_precisions(c);
     EXINT_TRY(exint_check_finite(c, error));
     exint_set_unreached_aside(c);
-    for (exint_site *site = c->sites; site < c->sites + c->graph.value_count; site++)
-        if (site->histogram)
-            site->range = exint_histogram_range(site->histogram, c->options.ranges, c->options.percentile);
+    EXINT_TRY(exint_choose_ranges(c, error));
+    exint_spare_long_attention(c);
     return exint_round_matrices(c, error);
 }
 
 exint_status exint_calibrator_write(exint_calibrator *c, const char *path, exint_error *error) {
     exint_probe quantized = {0};
     exint_status status = exint_rewrite_graph(c, &quantized, error);
-    if (status == EXINT_OK) status = measure_and_write(c, &quantized.graph, path, error);
+    if (status == EXINT_OK) status = measure_and_write(c, &quantized, path, error);
     exint_probe_close(&quantized);
     return status;
 }
@@ -142,6 +144,6 @@ exint_status exint_calibrator_save(exint_calibrator *c, const char *path, exint_
         return exint_fail(error, EXINT_INVALID, "%s needs calibration samples, and there are none",
                           options->scheme == EXINT_SCHEME_STATIC ? "static quantization" : "a least SQNR");
     EXINT_TRY(exint_calibrator_settle(c, error));
-    if (options->min_sqnr != 0) EXINT_TRY(exint_search(c, error));
+    EXINT_TRY(options->min_sqnr != 0 ? exint_search(c, error) : exint_spare_weak_layers(c, error));
     return exint_calibrator_write(c, path, error);
 }

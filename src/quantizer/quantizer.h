@@ -4,6 +4,7 @@
 #define EXINT_QUANTIZER_QUANTIZER_H
 
 #include "onnx/read.h"
+#include "quantizer/channel_stats.h"
 #include "quantizer/histogram.h"
 #include "quantizer/probe.h"
 
@@ -38,10 +39,16 @@ typedef struct {
     exint_precision precision; /* a layer's */
     exint_precision demand;    /* the highest that its readers have */
 
-    bool is_reached;            /* it is watched, and some sample has computed it */
-    size_t watched;             /* its place among the observer's outputs, or 0 */
-    exint_histogram *histogram; /* NULL unless its range is needed */
-    exint_range range;
+    bool is_reached;                    /* it is watched, and some sample has computed it */
+    size_t watched;                     /* its place among the observer's outputs, or 0 */
+    uint64_t elements;                  /* that it has had in all samples, if it is watched */
+    size_t longest_row;                 /* along its last axis */
+    exint_histogram *histogram;         /* NULL unless its range is needed */
+    exint_channel_stats *channel_stats; /* NULL unless it has codes and may be equalized */
+
+    /* From exint_choose_ranges. Both ranges are of the tensor as it is rounded, so after any equalizing. */
+    exint_range range, extremes;
+    struct exint_member *member; /* see equalize.h; NULL, or its own, or that of the tensor that it alone leads to */
 
     /* For a product's bias correction: of each channel of its input. */
     double *sums;
@@ -154,6 +161,9 @@ void exint_take_unreached_back(const exint_calibrator *c);
 /* PRODUCT, TABLE or WEIGHTS; FLOAT for any other node. */
 exint_role exint_product_role(const exint_calibrator *c, const exint_node *node);
 
+/* Whether an operator is such a function, or the curved part of one. Relu and Clip count as clamps. */
+bool exint_is_activation_function(exint_op op);
+
 /* Gives each node its role, and lists the layers. */
 exint_status exint_place(exint_calibrator *c, exint_error *error);
 
@@ -175,6 +185,9 @@ bool exint_is_plain_product(const exint_node *node);
 /* Fails if a value that is to have codes was ever infinite or NaN. */
 exint_status exint_check_finite(const exint_calibrator *c, exint_error *error);
 
+/* Once the samples are in: the sites' ranges, and the factors by which their channels are equalized. */
+exint_status exint_choose_ranges(exint_calibrator *c, exint_error *error);
+
 /* Opens `quantized` on the graph that the layers' present precisions give. */
 exint_status exint_rewrite_graph(const exint_calibrator *c, exint_probe *quantized, exint_error *error);
 
@@ -184,6 +197,13 @@ exint_status exint_measure(const exint_calibrator *c, const exint_graph *graph, 
 
 /* The same for the graph that the layers' present precisions give. */
 exint_status exint_try_precisions(const exint_calibrator *c, size_t samples, double *sqnr, exint_error *error);
+
+/* Takes the codes from the products of attention over many keys. */
+void exint_spare_long_attention(const exint_calibrator *c);
+
+/* If the static scheme's answer is poor, raises the precision of the few layers that cause most of that, and lists
+ * them. */
+exint_status exint_spare_weak_layers(exint_calibrator *c, exint_error *error);
 
 /* Raises the precision of as few layers as min_sqnr needs, and lists them. */
 exint_status exint_search(exint_calibrator *c, exint_error *error);

@@ -21,6 +21,8 @@ typedef struct {
 typedef struct {
     const exint_quant *quants[EXINT_16_BITS + 1]; /* of its range, by precision */
     exint_value *codes[EXINT_16_BITS + 1];
+    exint_value *equalized; /* the result of its Mul */
+    bool is_equalized;      /* it is the first of a family whose factors are put to use */
 
     exint_dynamic_input dynamic[2]; /* by row or as a whole; and by image */
     exint_rounded *roundings;
@@ -54,6 +56,23 @@ exint_status exint_add_scales(exint_rewriter *r, const exint_operand *weights, i
 
 /* weights_only.c, for a layer with the role WEIGHTS */
 exint_status exint_round_weights_only(exint_rewriter *r, exint_node *node);
+
+/* rescale.c. Each function takes nodes and operands of the copy that have not been changed yet. */
+
+/* Names the tensors that are to be equalized. */
+exint_status exint_begin_rescaling(exint_rewriter *r, exint_probe *quantized);
+
+/* Whether a value's codes are equalized, but this reader needs the value as it was. */
+bool exint_is_left_unequalized(const exint_rewriter *r, const exint_operand *input);
+
+/* Points an input at the Mul that equalizes its value, if it has one. */
+exint_status exint_equalize_input(exint_rewriter *r, exint_operand *input);
+
+/* The factors of a product's input, or NULL. */
+const float *exint_input_factors(const exint_rewriter *r, const exint_node *product);
+
+/* Puts those factors, and those of its result, into a product's float weights and bias. */
+exint_status exint_rescale_product(exint_rewriter *r, exint_node *product);
 
 /* tables.c */
 void exint_find_ties(exint_rewriter *r);

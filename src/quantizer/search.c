@@ -63,6 +63,7 @@ typedef struct {
 /* The first `count` stay float. */
 static void keep_first(const exint_calibrator *c, const ranked_layer *layers, size_t count) {
     exint_reset_precisions(c);
+    exint_spare_long_attention(c);
     for (size_t i = 0; i < count; i++) layers[i].site->precision = EXINT_NO_CODES;
 }
 
@@ -113,7 +114,7 @@ exint_status exint_search(exint_calibrator *c, exint_error *error) {
     bool is_enough;
     EXINT_TRY(suffices(c, &is_enough, error));
     if (is_enough) return EXINT_OK;
-    exint_precision usual = c->layers[0]->precision;
+    exint_precision usual = c->options.activations == EXINT_INT16 ? EXINT_16_BITS : EXINT_8_BITS;
     ranked_layer *layers;
     size_t count;
     EXINT_TRY(exint_arena_take(&c->results, c->layer_count, sizeof *layers, (void *)&layers, error));

@@ -35,6 +35,7 @@ QUANTIZE = ("quantize", "m.onnx", "--calibration", "samples", "-o", "q.onnx")
         ("", {}),
         ("--activations int8 --ranges minmax", {"activations": "int8", "ranges": "minmax"}),
         ("--activations int16 --percentile 99", {"activations": "int16", "percentile": 99}),
+        ("--no-equalization", {"equalize": False}),
         ("--per-tensor --no-bias-correction", {"per_tensor": True, "bias_correction": False}),
         ("--scheme dynamic --exclude stem --exclude side", {"scheme": "dynamic", "exclude": ["stem", "side"]}),
         ("--scheme 4bit --block-size 16", {"scheme": "4bit", "block_size": 16}),

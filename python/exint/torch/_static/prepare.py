@@ -73,6 +73,8 @@ def _quantize(captured: Capture, feeds: Iterable[Any], exclude: list[str], optio
             scheme="static",
             exclude=exclude,
             threads=threads,
+            equalize=False,  # the trained weights are the float model's own
+            uniform_bits=True,
             **options,
         )
         quantized = onnx.load(path)
