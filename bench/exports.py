@@ -82,7 +82,7 @@ class Exports:
         def fill(folder: Path) -> None:
             call(self.build / "exint", "quantize", self.smollm2_float(), "--scheme=4bit", "-o", folder / "model.onnx")
 
-        return self.made("smollm2-optimum-4bit", fill) / "model.onnx"
+        return self.made("smollm2-optimum-nbits", fill) / "model.onnx"
 
     def smollm2_genai(self) -> Path:
         def fill(folder: Path) -> None:

@@ -6,6 +6,7 @@ import statistics
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing
 from functools import partial
+from pathlib import Path
 from pydoc_data.topics import topics
 from typing import TYPE_CHECKING, Any
 
@@ -47,7 +48,7 @@ def _decoders(exports: Exports, threads: int, batch: int, capacity: int) -> dict
     heads, size = config["num_key_value_heads"], config["hidden_size"] // config["num_attention_heads"]
     genai, optimum = exports.smollm2_genai(), exports.smollm2_4bit()
     own = exint.InferenceSession(genai, threads=threads)
-    own_optimum = exint.InferenceSession(optimum, threads=threads, math="fast")  # int8 activations, as the others have
+    own_optimum = exint.InferenceSession(optimum, threads=threads)
     peer = engines.onnxruntime_session(genai, threads)
     weight_bytes = genai.with_suffix(".onnx.data").stat().st_size
     position_bytes = config["num_hidden_layers"] * 2 * heads * size * 4
@@ -140,7 +141,7 @@ def perplexity(settings: "Settings") -> Iterator[Row]:
 _Step = Callable[[list[int]], Array]  # from new tokens to the logits after them
 
 
-def _whisper_fed_back(decoder: Any, heard: Array) -> _Step:
+def whisper_fed_back(decoder: Any, heard: Array) -> _Step:
     names = [port.name for port in decoder.get_outputs()][1:]
     heads, _, size = next(port.shape[1:] for port in decoder.get_inputs() if port.name.startswith("past"))
     pasts = {name: np.zeros((1, heads, 0, size), np.float32) for name in names}
@@ -160,7 +161,7 @@ def _whisper_fed_back(decoder: Any, heard: Array) -> _Step:
     return step
 
 
-def _whisper_with_state(decoder: Any, heard: Array) -> _Step:
+def whisper_with_state(decoder: Any, heard: Array) -> _Step:
     state = decoder.create_state()
 
     def step(tokens: list[int]) -> Array:
@@ -170,7 +171,7 @@ def _whisper_with_state(decoder: Any, heard: Array) -> _Step:
     return step
 
 
-def _transcribe(sessions: Sequence[Any], start: Callable[[Any, Array], _Step], feed: Feed) -> list[Array]:
+def transcribe(sessions: Sequence[Any], start: Callable[[Any, Array], _Step], feed: Feed) -> list[Array]:
     """Picks as many tokens as the feed says, so that all engines do the same work, and gives those before the end."""
     encoder, decoder = sessions
     step, end = start(decoder, encoder.run(None, {"input_features": feed["features"]})[0]), int(feed["end"])
@@ -181,27 +182,31 @@ def _transcribe(sessions: Sequence[Any], start: Callable[[Any, Array], _Step], f
     return [np.array(tokens[: tokens.index(end)] if end in tokens else tokens)]
 
 
+def whisper_feed(tokenizer: Tokenizer, features: Path) -> Feed:
+    prompt = [f"<|{word}|>" for word in ("startoftranscript", "en", "transcribe", "notimestamps")]
+    return {
+        "features": np.load(features),
+        "prompt": np.array([tokenizer.token_to_id(token) for token in prompt]),
+        "end": np.array(tokenizer.token_to_id("<|endoftext|>")),
+        "count": np.array(100),
+    }
+
+
 def transcription(settings: "Settings") -> Iterator[Row]:
     """Whisper-tiny: ms for the encoder and the decoder together, on a spoken sentence"""
     exports = _exports(settings)
     for name in settings.chosen(WHISPERS):
         tokenizer = Tokenizer.from_file(str(checkpoint(WHISPER) / "tokenizer.json"))
-        prompt = [f"<|{word}|>" for word in ("startoftranscript", "en", "transcribe", "notimestamps")]
-        feed = {
-            "features": np.load(exports.whisper_features(applications.speech_file(settings.workloads))),
-            "prompt": np.array([tokenizer.token_to_id(token) for token in prompt]),
-            "end": np.array(tokenizer.token_to_id("<|endoftext|>")),
-            "count": np.array(100),
-        }
+        feed = whisper_feed(tokenizer, exports.whisper_features(applications.speech_file(settings.workloads)))
         files = [WHISPERS[name](exports) / file for file in WHISPER_FILES]
         for threads in settings.threads:
             own, peer = ([engines.open_session(spec, file, threads) for file in files] for spec in ("exint", "ort"))
             ways: dict[str, Infer] = {
-                "run": partial(_transcribe, own, _whisper_fed_back),
-                "state": partial(_transcribe, own, _whisper_with_state),
-                "ort": partial(_transcribe, peer, _whisper_fed_back),
+                "run": partial(transcribe, own, whisper_fed_back),
+                "state": partial(transcribe, own, whisper_with_state),
+                "ort": partial(transcribe, peer, whisper_fed_back),
             }
-            said = {way: transcribe(feed)[0] for way, transcribe in ways.items()}
+            said = {way: infer(feed)[0] for way, infer in ways.items()}
             words = {way: tokenizer.decode(tokens.tolist()).strip() for way, tokens in said.items()}
             count = len(said["ort"]) + 1
             seconds = measure.on_traffic(ways, [[{**feed, "count": np.array(count)}]] * min(settings.rounds, 5))

@@ -24,16 +24,15 @@ static int64_t span_of(const exint_operand *term, exint_op op, const exint_value
 }
 
 exint_status exint_fuse_row_scales(exint_pass *pass, exint_node *node) {
-    const exint_quant *quant = node->op == EXINT_OP_CONVERT ? node->outputs->quant : NULL;
+    const exint_quant *quant = node->op == EXINT_OP_DIV ? node->outputs->quant : NULL; /* it has absorbed the Q */
     if (!exint_is_uniform(quant) || quant->type != EXINT_UINT8 || quant->scales[0] != 1 || exint_quant_clamps(quant))
         return EXINT_OK;
-    exint_node *steps = exint_sole_writer_of(node->inputs, EXINT_OP_DIV);
-    exint_node *scale = steps && !steps->inputs->quant ? exint_writer(&steps->inputs[1], EXINT_OP_MAX) : NULL;
+    exint_node *scale = node->inputs->quant ? NULL : exint_writer(&node->inputs[1], EXINT_OP_MAX);
     int32_t zero = quant->zeros[0];
     if (!scale || scale->input_count != (zero ? 3 : 2) || !is(&scale->inputs[1], EXINT_LEAST_ROW_SCALE) ||
         zero == UINT8_MAX)
         return EXINT_OK;
-    exint_value *x = steps->inputs->value, *scales = scale->outputs->value, *codes = node->outputs->value;
+    exint_value *x = node->inputs->value, *scales = scale->outputs->value, *codes = node->outputs->value;
     int64_t span = span_of(scale->inputs, EXINT_OP_REDUCE_MAX, x, UINT8_MAX - zero);
     if (!span || (zero && span_of(&scale->inputs[2], EXINT_OP_REDUCE_MIN, x, -zero) != span)) return EXINT_OK;
 
@@ -46,7 +45,6 @@ exint_status exint_fuse_row_scales(exint_pass *pass, exint_node *node) {
     exint_output_set(fused, 0, codes, NULL);
     exint_output_set(fused, 1, scales, NULL);
     exint_node_remove(graph, scale, fused);
-    exint_node_remove(graph, steps, fused);
     exint_node_remove(graph, node, fused);
     return EXINT_OK;
 }

@@ -3,8 +3,9 @@
 #include "passes/channels.h"
 #include "quantizer/weights.h"
 
-/* In the 4-bit scheme, the most of the weights that may have 8 bits. */
-static const double MOST_IN_BYTES = 1.0 / 3;
+/* In the 4-bit scheme, the share of the weights that may have 8 bits: for their place in the graph, and with those that
+ * get them for their errors. Feedback leaves little for the second kind to gain. */
+static const double MOST_BY_PLACE = 1.0 / 3, MOST_BY_ERROR = 1.0 / 8;
 
 /* A matrix is sensitive if its relative error is this many times the mean. */
 static const double FAR_WORSE = 2;
@@ -164,16 +165,17 @@ static exint_status widen_by_error(exint_calibrator *c, double room, exint_error
 exint_status exint_round_matrices(exint_calibrator *c, exint_error *error) {
     if (!exint_has_blocks(&c->options)) return EXINT_OK;
     EXINT_TRY(list_matrices(c, error));
-    double room = 0;
+    double weights = 0;
     for (exint_block_matrix *m = c->matrices; m < c->matrices + c->matrix_count; m++) {
         m->codes.bits = c->options.scheme == EXINT_SCHEME_4BIT ? 4 : 8;
-        room += c->options.uniform_bits ? 0 : MOST_IN_BYTES * size_of(m);
+        weights += size_of(m);
     }
+    double room = c->options.uniform_bits ? 0 : MOST_BY_PLACE * weights;
     widen_by_place(c, exint_makes_output, &room);
     widen_by_place(c, exint_makes_values, &room);
     for (size_t i = 0; i < c->matrix_count; i++) {
         EXINT_TRY(exint_report_progress(c->context, "rounding weights", i, c->matrix_count, error));
         EXINT_TRY(round_matrix(c, &c->matrices[i], error));
     }
-    return widen_by_error(c, room, error);
+    return widen_by_error(c, room - (MOST_BY_PLACE - MOST_BY_ERROR) * weights, error);
 }

@@ -60,7 +60,9 @@ static int32_t zero_for(const exint_value *value, int *visits) {
     case EXINT_OP_MISH: return LEANING;
     case EXINT_OP_MUL: {
         const exint_value *a = before_factors(node->inputs[0].value), *b = before_factors(node->inputs[1].value);
-        return is_gate_of(a, b) || is_gate_of(b, a) ? LEANING : CENTRED;
+        if (is_gate_of(a, b) || is_gate_of(b, a)) return LEANING;
+        int32_t left = zero_for(a, visits), right = zero_for(b, visits);
+        return left == NEVER_NEGATIVE ? right : right == NEVER_NEGATIVE ? left : CENTRED;
     }
     case EXINT_OP_AVERAGE_POOL:
     case EXINT_OP_GLOBAL_AVERAGE_POOL: passed = 1; break;

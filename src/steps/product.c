@@ -48,7 +48,7 @@ static exint_status finish(exint_step *step, exint_builder *builder, exint_error
     EXINT_TRY(exint_ready_product(step, builder, &filter, error));
     if (!exint_conv_may_choose(filter, &p->problem)) p->problem.choice = (exint_conv_choice){EXINT_CONV_AUTO, 0};
     p->problem.has_no_tables = true;
-    p->problem.lacks_zeros = exint_has_fixed_epilogue(step) && p->epilogue.input_zero % 128 != 0;
+    p->problem.lacks_zeros = (p->scales_rows || exint_has_fixed_epilogue(step)) && p->epilogue.input_zero % 128 != 0;
     p->problem.arena = &builder->arena;
     EXINT_TRY(exint_conv_create(filter, &p->problem, &p->conv, error));
     if (weights->mapped && exint_conv_has_packed(p->conv))

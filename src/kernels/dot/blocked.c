@@ -240,8 +240,16 @@ INLINE vi32 held(vi32 v) {
     return v;
 }
 
-/* How the codes are found. It is a constant, which selects the code. Spread nibbles have a byte each. */
-typedef enum { ANY_CODES, NIBBLES, SPREAD_NIBBLES } coding;
+/* How the codes are found. It is a constant, which selects the code. Spread nibbles have a byte each. A run of halved
+ * bytes is two runs of those: the bytes' low halves, and then their high ones. */
+typedef enum { ANY_CODES, NIBBLES, SPREAD_NIBBLES, HALVED_BYTES } coding;
+
+/* Halving pays where one instruction multiplies nibbles, and none bytes. */
+#if defined(EXINT_FOR_avx2) || defined(VEC_HAS_SIGNED_DOT4)
+enum { HALVES_BYTES = true };
+#else
+enum { HALVES_BYTES = false };
+#endif
 
 static bool has_runs_of_nibbles(const exint_panel_form *f) {
     return FAVOURS_NIBBLES && f->bits == 4 && f->block % RUN == 0;
@@ -290,9 +298,10 @@ INLINE const uint8_t *add_block(size_t mr, coding how, const exint_panel_form *f
     const uint8_t *scales = line;
     vi32 dots[MR * NV], more[MR * NV];
     line = how == ANY_CODES ? dot_any(mr, f, line + LINE, x, dots) : dot_run(mr, how, f, line + LINE, x, dots);
-    for (size_t k = RUN; how != ANY_CODES && k < f->block; k += RUN) {
-        line = dot_run(mr, how, f, line, x + k, more);
-        EXINT_UNROLLED (i, mr * NV) dots[i] += more[i];
+    const size_t parts = how == HALVED_BYTES ? 2 : 1;
+    for (size_t run = 1; how != ANY_CODES && run < f->block / RUN * parts; run++) {
+        line = dot_run(mr, how, f, line, x + run / parts * RUN, more);
+        EXINT_UNROLLED (i, mr * NV) dots[i] += (vi32)((vu32)more[i] << (uint32_t)(run % parts * 4));
     }
     vf32 column_scales[NV];
     EXINT_UNROLLED (j, NV) column_scales[j] = (vf32)held(vec_load(scales + j * VEC_BYTES));
@@ -347,6 +356,18 @@ static void spread_nibbles(const exint_panel_form *form, const uint8_t *line, ui
     }
 }
 
+static void halve_bytes(const exint_panel_form *form, const uint8_t *line, uint8_t *to) {
+    enum { RUN_BYTES = RUN / 4 * LINE };
+    const exint_panel_form f = *form;
+    for (size_t block = 0; block < f.blocks; block++) {
+        memcpy(to, line, LINE);
+        line += LINE, to += LINE;
+        for (size_t k = 0; k < f.block; k += RUN, line += RUN_BYTES, to += (size_t)2 * RUN_BYTES)
+            for (size_t at = 0; at < RUN_BYTES; at += VEC_BYTES)
+                EXINT_UNROLLED (half, 2) vec_store(to + half * RUN_BYTES + at, nibbles_at(line + at, half, 0));
+    }
+}
+
 static void multiply_bytes(const exint_panel_form *form, const void *panel, const uint8_t *x,
                            const exint_panel_output *out, void *scratch) {
     assert(form->block % 16 == 0 && form->block <= EXINT_LONGEST_BYTE_BLOCK && !form->groups);
@@ -354,13 +375,17 @@ static void multiply_bytes(const exint_panel_form *form, const void *panel, cons
     size_t pitch = exint_quantized_row_bytes(form), block = form->block, tiles = (o.rows + MR - 1) / MR;
     bool are_nibbles = has_runs_of_nibbles(form), spreads = are_nibbles && block == RUN && o.rows >= SPREAD_ROWS;
     if (spreads) spread_nibbles(form, block_at(form, panel, 0), scratch);
+    bool halves = HALVES_BYTES && form->bits == 8 && block % RUN == 0 && o.rows >= MR;
+    if (halves) halve_bytes(form, block_at(form, panel, 0), scratch);
     turn t = {.form = *form, .panel = panel, .to_fetch = form->panel_bytes / form->blocks / tiles + 1};
     for (size_t row = 0, count; row < o.rows; row += count, x += count * pitch) {
         _Alignas(VEC_BYTES) float sums[MR * WIDTH];
-        count = (TILES_ALL || are_nibbles) && o.rows - row >= MR ? MR : 1;
-        t.blocks = spreads && count == MR ? scratch : block_at(form, panel, 0);
+        count = (TILES_ALL || are_nibbles || halves) && o.rows - row >= MR ? MR : 1;
+        t.blocks = (spreads || halves) && count == MR ? scratch : block_at(form, panel, 0);
         if (count == MR && spreads)
             multiply_tile(MR, SPREAD_NIBBLES, RUN, &t, x, sums);
+        else if (count == MR && halves)
+            multiply_tile(MR, HALVED_BYTES, block, &t, x, sums);
         else if (count == MR && are_nibbles && block == RUN)
             multiply_tile(MR, NIBBLES, RUN, &t, x, sums);
         else if (count == MR && !TILES_ALL)

@@ -46,7 +46,8 @@ static float sum_of_bytes(const exint_blocked_weights *w, const float *x, size_t
 static exint_blocked_weights random_weights(bool may_have_groups) {
     exint_blocked_weights w = {check_size(1, 150), check_size(1, check_one_in(4) ? 600 : 140), 16 * check_size(1, 5),
                                .bits = 2U << check_size(0, 2)};
-    if (check_one_in(2)) w.bits = 4, w.block = 32 * check_size(1, 2), w.depth = exint_round_up(w.depth, 4);
+    if (check_one_in(2))
+        w.bits = check_one_in(3) ? 8 : 4, w.block = 32 * check_size(1, 2), w.depth = exint_round_up(w.depth, 4);
     size_t blocks = exint_divide_up(w.depth, w.block);
     w.codes = random_matrix(EXINT_UINT8, w.bits, w.depth, w.columns);
     w.scales = random_matrix(EXINT_FLOAT32, 0, blocks, w.columns);
