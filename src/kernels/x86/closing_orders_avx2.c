@@ -1,4 +1,4 @@
-/* The table of kernels/sparse_lists.h, which all of x86's builds share. */
+/* The table of kernels/sparse_simd.h, which all of x86's builds share. */
 
 /* If entry i is in the mask, the indices of its two bytes, after those of the entries before it. */
 #define ENTRY(mask, i)                                                                                                 \
