@@ -1,236 +1,146 @@
-/* The body of depthwise.h, for codes. A template defines STACK as 4 or 2, and includes this. */
+/* The body of depthwise.h for codes, with any window. A template defines STACK as 4 or 2, includes this, and gives
+ * convolve_blocks its ways to do a block of channels. */
 #ifndef EXINT_KERNELS_DEPTHWISE_BODY_H
 #define EXINT_KERNELS_DEPTHWISE_BODY_H
 
 #include "base/size.h"
-#include "kernels/depthwise.h"
+#include "kernels/depthwise_stacks.h"
 #include "kernels/fused_epilogue_simd.h"
+#include "kernels/pinned_simd.h"
 
-enum {
-    NV = STACK == 4 || VEC_REGISTERS == 32 ? 4 : 2, /* vectors of sums in a block of channels */
-    BLOCK = NV * LANES,
-    SUMS = VEC_REGISTERS / 2
-};
+enum { SUMS = VEC_REGISTERS / 2 };
+enum { OVERLAPS = VEC_BYTES < 64 }; /* without masks, a short block is slow */
 
-/* What stacking takes off each code, padding included. */
-#if STACK == 4 && defined(VEC_HAS_SIGNED_DOT4)
-enum { CENTRE = 128 };
-#else
-enum { CENTRE = 0 };
-#endif
+/* Does `count` channels from c on, for all rows. */
+typedef void block_fn(const exint_depthwise_args *d, size_t c, size_t count, const vi32 *weights);
 
-INLINE vi32 multiply_add(vi32 sum, vi32 x, vi32 w) {
-#if STACK == 4 && defined(VEC_HAS_SIGNED_DOT4)
-    return signed_dot4(sum, x, w);
-#elif STACK == 4
-    return dot4(sum, x, w);
-#elif defined(VEC_HAS_DOT2_PLANAR)
-    return dot2_planar(sum, x, w);
-#else
-    return dot2(sum, x, w);
-#endif
+/* Writes the first `valid` rows of a tile, of which the first is at that place in the output. */
+INLINE void write_sums(const strip *s, size_t rows, size_t nv, const vi32 *sums, size_t valid, uint8_t *to,
+                       size_t pitch) {
+    if (s->fused)
+        requantize_tile(s, rows, nv, sums, valid, to, pitch, false, NULL, 0);
+    else
+        store_sums(rows, nv, sums, valid, to, pitch);
 }
 
-/* Stacks `count` channels of one pixel in each row. */
-INLINE void stack_pixels(size_t nv, const uint8_t *const *pixels, size_t count, uint8_t flip, vi32 *to) {
-#if STACK == 4
-    vu8 x[4];
-    EXINT_UNROLLED (i, 4) x[i] = (vu8)vec_order_for_zip(vec_load_part(pixels[i], count), 2) ^ (uint8_t)(flip ^ CENTRE);
-    EXINT_UNROLLED (j, nv)
-        to[j] = (vi32)i16_zip((vi16)u8_zip(x[0], x[1], j / 2), (vi16)u8_zip(x[2], x[3], j / 2), j % 2);
-#else
-    EXINT_UNROLLED (j, nv) {
-        size_t first = j / 2 * 2 * LANES, some = j / 2 < (nv - 1) / 2 ? 2 * LANES : count - first;
-        vi16 x[2];
-        EXINT_UNROLLED (i, 2) x[i] = (vi16)vec_order_for_zip((vi32)i16_load_u8(pixels[i] + first, some), 1) ^ flip;
-#ifdef VEC_HAS_DOT2_PLANAR
-        to[j] = i64_zip((vi32)x[0], (vi32)x[1], j % 2);
-#else
-        to[j] = (vi32)i16_zip(x[0], x[1], j % 2);
-#endif
-    }
-#endif
+INLINE uint8_t *output_at(const exint_depthwise_args *d, size_t row, size_t c) {
+    return (uint8_t *)d->out.data + row * d->row_pitch + (d->out.fused ? c : sizeof(int32_t) * c);
 }
 
 /* Columns `inside` to `outside` - 1 of the `spanned` are in the image. */
 typedef struct {
-    size_t inside, outside, spanned, reserved;
+    size_t inside, outside, spanned;
 } span;
 
-/* Where a stack's rows have channel c of column x, and how far on the next column is. */
-INLINE void find_pixels(const exint_depthwise_args *d, size_t stack, size_t x, size_t c, const uint8_t **pixels,
-                        size_t *pitches) {
-    EXINT_UNROLLED (i, STACK) {
-        const uint8_t *row = d->input_rows[stack * STACK + i];
-        pixels[i] = row ? row + x * d->input_pitch + c : d->paddings + c;
-        pitches[i] = row ? d->input_pitch : 0;
-    }
-}
-
-/* The column of a stack that lies in the padding. */
-INLINE void stack_padding(size_t nv, const exint_depthwise_args *d, size_t c, uint8_t flip, vi32 *to) {
-    const uint8_t *pixels[STACK];
-    EXINT_UNROLLED (i, STACK) pixels[i] = d->paddings + c;
-    stack_pixels(nv, pixels, STACK == 4 ? (size_t)BLOCK : (nv + 1) / 2 * 2 * LANES, flip, to);
-}
-
-INLINE void stack_rows(size_t nv, const exint_depthwise_args *d, span columns, size_t c, size_t count, uint8_t flip) {
-    vi32 padding[NV];
-    stack_padding(nv, d, c, flip, padding);
-    for (size_t s = 0; s < d->stacks; s++) {
-        vi32 *to = (vi32 *)d->scratch + s * columns.reserved * nv;
-        size_t x = 0;
-        for (; x < columns.inside; x++)
-            EXINT_UNROLLED (j, nv) to[x * nv + j] = padding[j];
-        if (x < columns.outside) {
-            const uint8_t *pixels[STACK];
-            size_t pitches[STACK];
-            find_pixels(d, s, (size_t)(d->first_column + (ptrdiff_t)x), c, pixels, pitches);
-            for (; x < columns.outside; x++) {
-                stack_pixels(nv, pixels, count, flip, to + x * nv);
-                EXINT_UNROLLED (i, STACK) pixels[i] += pitches[i];
-            }
+INLINE void stack_rows(size_t nv, const exint_depthwise_args *d, span columns, size_t first_row, size_t c, size_t count,
+                       uint8_t flip, const vi32 *padding, vi32 *to) {
+    size_t x = 0;
+    for (; x < columns.inside; x++)
+        EXINT_UNROLLED (j, nv) to[x * NV + j] = padding[j];
+    if (x < columns.outside) {
+        const uint8_t *pixels[STACK];
+        size_t pitches[STACK];
+        find_pixels(d, first_row, STACK, (size_t)(d->first_column + (ptrdiff_t)x), c, pixels, pitches);
+        for (; x < columns.outside; x++) {
+            stack_pixels(nv, pixels, true, count, flip, to + x * NV);
+            EXINT_UNROLLED (i, STACK) pixels[i] += pitches[i];
         }
-        for (; x < columns.spanned; x++)
-            EXINT_UNROLLED (j, nv) to[x * nv + j] = padding[j];
     }
+    for (; x < columns.spanned; x++)
+        EXINT_UNROLLED (j, nv) to[x * NV + j] = padding[j];
 }
 
 /* Windows past the last pixel read whatever is in the scratch, and their sums are dropped. */
-INLINE void convolve_rows(size_t rows, size_t nv, const exint_depthwise_args *d, size_t reserved, size_t c,
-                          size_t count) {
-    const size_t fit = SUMS / (rows * nv), together = fit >= 4 ? 4 : (fit + 1) / 2 + (fit == 2);
-    const vi32 *weights = (const vi32 *)d->weights + c / BLOCK * d->stacks * d->kernel_width * 2 * NV;
-    strip s;
-    strip_init(&s, d->out.fused, d->out.channel + c, nv, count);
-    for (size_t p = 0; p < d->pixels; p += together) {
+INLINE void convolve_strip(size_t rows, size_t nv, const exint_depthwise_args *d, const char *stack,
+                           const vi32 *weights, const strip *s, uint8_t *to) {
+    const size_t fit = SUMS / (rows * nv), together = vec_left(0, fit, EXINT_DEPTHWISE_SPARE + 1);
+    const size_t step = d->stride * NV * VEC_BYTES, *const end = d->taps + d->stacks * d->kernel_width;
+    for (size_t p = 0; p < d->pixels; p += together, stack += together * step, to += together * d->out.pitch) {
         vi32 sums[2][4 * NV];
         EXINT_UNROLLED (r, rows)
-            EXINT_UNROLLED (i, together * nv) sums[r][i] = s.bias[i % nv];
+            EXINT_UNROLLED (i, together * nv) sums[r][i] = vec_pin(s->bias[i % nv]);
         const vi32 *w = weights;
-        for (size_t stack = 0; stack < d->stacks; stack++) {
-            const vi32 *x = (const vi32 *)d->scratch + (stack * reserved + p * d->stride) * nv;
-            for (size_t k = 0; k < d->kernel_width; k++, x += d->dilation * nv, w += 2 * NV)
-                EXINT_UNROLLED (j, nv)
-                    EXINT_UNROLLED (i, together)
-                        EXINT_UNROLLED (r, rows)
-                            sums[r][i * nv + j] =
-                                multiply_add(sums[r][i * nv + j], x[i * d->stride * nv + j], w[r * NV + j]);
-        }
-        EXINT_UNROLLED (r, rows) {
-            uint8_t *to = (uint8_t *)d->out.data + r * d->row_pitch + p * d->out.pitch;
-            if (s.fused)
-                requantize_tile(&s, together, nv, sums[r], d->pixels - p, to + c, d->out.pitch, false, NULL, 0);
-            else
-                store_sums(together, nv, sums[r], d->pixels - p, to + 4 * c, d->out.pitch);
-        }
+        const size_t *tap = d->taps;
+        do {
+            EXINT_UNROLLED (j, nv) {
+                vi32 of_row[2];
+                EXINT_UNROLLED (r, rows) of_row[r] = vec_pin(w[r * NV + j]);
+                EXINT_UNROLLED (i, together) {
+                    vi32 x = vec_pin(((const vi32 *)(stack + i * step + *tap))[j]);
+                    EXINT_UNROLLED (r, rows) sums[r][i * nv + j] = multiply_add(sums[r][i * nv + j], x, of_row[r]);
+                }
+            }
+            w += (size_t)2 * NV;
+        } while (++tap != end);
+        EXINT_UNROLLED (r, rows)
+            EXINT_UNROLLED (i, together * nv) sums[r][i] = vec_pin(sums[r][i]);
+        EXINT_UNROLLED (r, rows)
+            write_sums(s, together, nv, sums[r], d->pixels - p, to + r * d->row_pitch, d->out.pitch);
     }
 }
 
-INLINE void convolve_block(size_t nv, const exint_depthwise_args *d, span columns, size_t c, size_t count,
-                           uint8_t flip) {
-    stack_rows(nv, d, columns, c, count, flip);
-    if (d->output_rows == 2)
-        convolve_rows(2, nv, d, columns.reserved, c, count);
-    else
-        convolve_rows(1, nv, d, columns.reserved, c, count);
-}
-
-/* A stack of rows, read column by column. In the left padding `x` has wrapped, and so is out of range. */
-typedef struct {
-    const uint8_t *pixels[STACK];
-    size_t pitches[STACK], x, width;
-} column_reader;
-
-INLINE void read_column(size_t rows, size_t nv, column_reader *r, size_t count, const vi32 *padding, vi32 *column) {
-    if (r->x++ >= r->width) {
-        EXINT_UNROLLED (j, nv) column[j] = padding[j];
-        return;
-    }
-    if (rows == 1) r->pixels[STACK - 1] = r->pixels[STACK / 2]; /* its weights are 0: save the load */
-    stack_pixels(nv, r->pixels, count, 0, column);
-    EXINT_UNROLLED (i, STACK) r->pixels[i] += r->pitches[i];
-}
-
-/* Nearly every depthwise layer has a 3 x 3 window, which can slide along in registers, given 32 of them. */
-INLINE bool can_slide(const exint_depthwise_args *d) {
-    bool fits = d->kernel_height <= 3 && d->kernel_width == 3 && d->dilation == 1 && d->stride + d->output_rows == 3;
-    return STACK == 4 && VEC_REGISTERS == 32 && fits && d->out.fused && !d->flip;
-}
-
-INLINE void slide_window(size_t rows, size_t stride, size_t nv, const exint_depthwise_args *d, size_t c, size_t count) {
-    vi32 padding[NV];
-    stack_padding(nv, d, c, 0, padding);
-    __asm__("" ::"r"(padding) : "memory"); /* it is seldom needed, and so stays out of the registers */
-    const vi32 *weights = (const vi32 *)d->weights + c / BLOCK * 3 * 2 * NV;
-    column_reader reader = {.x = (size_t)d->first_column, .width = d->input_width};
-    find_pixels(d, 0, reader.x < reader.width ? reader.x : 0, c, reader.pixels, reader.pitches);
+INLINE void convolve_block(size_t nv, const exint_depthwise_args *args, size_t c, size_t count, uint8_t flip,
+                           const vi32 *weights) {
+    const exint_depthwise_args d = *args;
+    const size_t spanned = (d.pixels - 1) * d.stride + (d.kernel_width - 1) * d.dilation + 1;
+    const span columns = {.inside = exint_clamp_size(-d.first_column, spanned),
+                          .outside = exint_clamp_size((ptrdiff_t)d.input_width - d.first_column, spanned),
+                          .spanned = spanned};
+    vi32 memory[NV];
+    const vi32 *padding = stack_padding(&d, c, memory);
     strip s;
-    strip_init(&s, d->out.fused, d->out.channel + c, nv, count);
-    uint8_t *to = (uint8_t *)d->out.data + c;
-    vi32 window[3][NV];
-    EXINT_UNROLLED (k, 3 - stride) read_column(rows, nv, &reader, count, padding, window[k]);
-    for (size_t p = 0; p < d->pixels; p++, to += d->out.pitch) {
-        EXINT_UNROLLED (k, stride) read_column(rows, nv, &reader, count, padding, window[3 - stride + k]);
-        vi32 sums[2 * NV];
-        __asm__("" : "+r"(weights)); /* or the compiler keeps the weights in registers, and spills the window */
-        EXINT_UNROLLED (i, rows * nv) {
-            sums[i] = s.bias[i % nv];
-            EXINT_UNROLLED (k, 3)
-                sums[i] = multiply_add(sums[i], window[k][i % nv], weights[(2 * k + i / nv) * NV + i % nv]);
-        }
-        requantize_tile(&s, rows, nv, sums, rows, to, d->row_pitch, false, NULL, 0);
-        EXINT_UNROLLED (k, 3 - stride)
-            EXINT_UNROLLED (j, nv) window[k][j] = window[k + stride][j];
+    strip_init(&s, d.out.fused, d.out.channel + c, nv, count);
+    __asm__ volatile("" ::"r"(&s) : "memory"); /* the sums need the registers */
+    char *scratch = d.scratch;
+    for (size_t t = 0, row = 0; row < d.output_rows; t++, row += d.strip_rows) {
+        /* All but the last stack were those of the strip that is a stack's height further up, if there is one. */
+        for (size_t i = t < STACK / 2 ? 0 : d.stacks - 1; i < d.stacks; i++)
+            stack_rows(nv, &d, columns, 2 * t + i * STACK, c, count, flip, padding,
+                       (vi32 *)(scratch + (t + i * STACK / 2) * d.stack_pitch));
+        s.columns = count; /* which the compiler has forgotten, and may be a constant */
+        if (d.strip_rows == 2 && row + 1 < d.output_rows)
+            convolve_strip(2, nv, &d, scratch + t * d.stack_pitch, weights, &s, output_at(&d, row, c));
+        else
+            convolve_strip(1, nv, &d, scratch + t * d.stack_pitch, weights, &s, output_at(&d, row, c));
     }
 }
 
-INLINE void slide_block(size_t nv, const exint_depthwise_args *d, size_t c, size_t count) {
-    if (d->stride == 1)
-        slide_window(2, 1, nv, d, c, count);
-    else
-        slide_window(1, 2, nv, d, c, count);
+static __attribute__((noinline)) void convolve_whole(const exint_depthwise_args *d, size_t c, size_t count,
+                                                     const vi32 *weights) {
+    (void)count;
+    convolve_block(NV, d, c, BLOCK, 0, weights);
 }
 
-static __attribute__((noinline, unused)) void slide(const exint_depthwise_args *args) {
-    const exint_depthwise_args d = *args;
-    size_t c = 0;
-    for (; d.channels - c >= BLOCK; c += BLOCK) slide_block(NV, &d, c, BLOCK);
+/* Also for signed codes. */
+static __attribute__((noinline)) void convolve_part(const exint_depthwise_args *d, size_t c, size_t count,
+                                                    const vi32 *weights) {
     EXINT_UNROLLED (last, NV)
-        if (c < d.channels && last == (d.channels - c - 1) / LANES) slide_block(last + 1, &d, c, d.channels - c);
+        if (last == (count - 1) / LANES) convolve_block(last + 1, d, c, count, d->flip, weights);
 }
 
-/* Any window, on the channels from c on. */
-static __attribute__((noinline)) void convolve_from(const exint_depthwise_args *args, size_t c) {
-    const exint_depthwise_args d = *args;
-    size_t spanned = (d.pixels - 1) * d.stride + (d.kernel_width - 1) * d.dilation + 1;
-    span columns = {.inside = exint_clamp_size(-d.first_column, spanned),
-                    .outside = exint_clamp_size((ptrdiff_t)d.input_width - d.first_column, spanned),
-                    .spanned = spanned,
-                    .reserved = spanned + EXINT_DEPTHWISE_SPARE * d.stride};
-    for (; !d.flip && d.channels - c >= BLOCK; c += BLOCK) convolve_block(NV, &d, columns, c, BLOCK, 0);
-    for (; c < d.channels; c += BLOCK) {
-        size_t count = vec_left(c, d.channels, BLOCK);
-        EXINT_UNROLLED (last, NV)
-            if (last == (count - 1) / LANES) convolve_block(last + 1, &d, columns, c, count, d.flip);
-    }
+/* Nearly every depthwise layer has a 3 x 3 window, for which a template may have a quicker way. */
+INLINE bool is_usual_window(const exint_depthwise_args *d) {
+    return d->kernel_height == 3 && d->kernel_width == 3 && d->dilation == 1 && d->stride + d->strip_rows == 3 &&
+           !d->flip;
 }
 
-INLINE void assert_args(const exint_depthwise_args *d) {
-    assert(d->pixels > 0 && (d->output_rows == 1 || d->output_rows == 2));
-    assert(d->kernel_height + d->output_rows - 1 <= d->stacks * STACK);
+INLINE void convolve_blocks(const exint_depthwise_args *d, block_fn *whole, block_fn *part) {
+    assert(d->pixels > 0 && d->output_rows > 0 && (d->strip_rows == 1 || d->strip_rows == 2));
+    assert(d->kernel_height + d->strip_rows - 1 <= d->stacks * STACK);
     assert(!d->out.residual && !d->out.bias && !d->out.floats);
-    (void)d;
-}
-
-static __attribute__((unused)) void run(const exint_depthwise_args *args) {
-    assert_args(args);
-    if (can_slide(args))
-        slide(args);
+    const size_t block_vectors = d->stacks * d->kernel_width * 2 * NV;
+    const vi32 *weights = d->weights;
+    if (d->flip) whole = convolve_part;
+    size_t c = 0;
+    for (; d->channels - c >= BLOCK; c += BLOCK, weights += block_vectors) whole(d, c, BLOCK, weights);
+    if (c == d->channels) return;
+    if (OVERLAPS && c > 0)
+        whole(d, d->channels - BLOCK, BLOCK, weights + block_vectors);
     else
-        convolve_from(args, 0);
+        part(d, c, d->channels - c, weights);
 }
 
-#define DEPTHWISE_KERNEL_FIELDS .stack = STACK, .block = BLOCK, .centring = CENTRE ? EXINT_LESS_128 : EXINT_LESS_NOTHING
+#define DEPTHWISE_KERNEL_FIELDS                                                                                        \
+    .stack = STACK, .block = BLOCK, .overlaps = OVERLAPS, .centring = CENTRE ? EXINT_LESS_128 : EXINT_LESS_NOTHING
 
 #endif

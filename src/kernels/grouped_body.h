@@ -7,6 +7,7 @@
 #include "kernels/float_epilogue_simd.h"
 #include "kernels/fused_epilogue_simd.h"
 #include "kernels/grouped.h"
+#include "kernels/pinned_simd.h"
 
 enum { MR = EXINT_GROUPED_ROWS, NV = VEC_REGISTERS / 8, BLOCK_BYTES = 16 };
 
@@ -50,15 +51,6 @@ static void spread(const exint_spread_args *args) {
     }
 }
 
-/* GCC would load the vector again for each product. */
-INLINE vi32 load_once(const uint8_t *from) {
-    vi32 v = vec_load(from);
-#if VEC_BYTES > 16
-    __asm__("" : "+v"(v));
-#endif
-    return v;
-}
-
 /* `shares` is a constant, and promises that `apart` is 0. */
 INLINE void accumulate(bool shares, const exint_grouped_args *g, size_t row, sum_vector *sums) {
     const uint8_t *a[MR], *b = g->weights;
@@ -69,7 +61,7 @@ INLINE void accumulate(bool shares, const exint_grouped_args *g, size_t row, sum
         EXINT_UNROLLED (j, NV) weights[j] = vec_load(b + j * VEC_BYTES);
         EXINT_UNROLLED (r, MR)
             EXINT_UNROLLED (j, NV) {
-                if (j == 0 || !shares) x = load_once(a[r] + *offset + j * g->apart);
+                if (j == 0 || !shares) x = vec_pin(vec_load(a[r] + *offset + j * g->apart));
                 sums[r * NV + j] = multiply_add(sums[r * NV + j], x, weights[j]);
             }
         b += (size_t)NV * VEC_BYTES;

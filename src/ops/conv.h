@@ -20,6 +20,7 @@ typedef enum {
     EXINT_CONV_WINOGRAD4,
     EXINT_CONV_GROUPED,
     EXINT_CONV_WINOGRAD1D,
+    EXINT_CONV_FOLDED, /* depthwise, for floats with very few channels */
     EXINT_CONV_ALGORITHM_COUNT
 } exint_conv_algorithm;
 

@@ -21,6 +21,7 @@ static const struct {
     [EXINT_CONV_WINOGRAD4] = {.name = "winograd4", .method = &exint_winograd_method},
     [EXINT_CONV_GROUPED] = {.name = "grouped", .method = &exint_grouped_method},
     [EXINT_CONV_WINOGRAD1D] = {.name = "winograd1d", .method = &exint_winograd_method},
+    [EXINT_CONV_FOLDED] = {.name = "folded", .method = &exint_folded_method},
 };
 
 const char *exint_conv_algorithm_name(exint_conv_algorithm algorithm) { return algorithms[algorithm].name; }

@@ -7,12 +7,13 @@
 
 typedef struct {
     const exint_depthwise_kernel *kernel;
-    size_t stacks, rows_together, pixels_together;
-    size_t strips;               /* of one image: each is the output rows that are done together */
-    size_t parts, part_channels; /* of a strip */
+    size_t stacks, strip_rows;
+    size_t strips;                           /* of one image */
+    size_t strips_together, pixels_together; /* the most that the kernel is given at once */
+    size_t parts, part_channels;             /* of a strip */
     size_t tasks;
     size_t sets, block_bytes; /* of weights: a set for each output row that stacks could yield */
-    size_t rows_at, stacked_at, sums_at, sums_pitch;
+    size_t rows_at, stacked_at, stack_pitch, sums_at, sums_pitch;
 } depthwise_plan;
 
 static const exint_depthwise_kernel *kernel_for(const exint_filter *filter) {
@@ -52,43 +53,63 @@ static void cut_into_tasks(const exint_conv *conv, depthwise_plan *plan) {
     plan->tasks = exint_min(wanted, strips * plan->parts);
 }
 
+static exint_status list_taps(exint_conv *conv, exint_error *error) {
+    const depthwise_plan *plan = conv->plan;
+    const exint_axis *x = &conv->problem.window.x;
+    EXINT_TRY(
+        exint_allocate(&conv->context->heap, plan->stacks * x->kernel, sizeof(size_t), (void *)&conv->owned, error));
+    size_t *tap = conv->owned;
+    for (size_t s = 0; s < plan->stacks; s++)
+        for (size_t k = 0; k < x->kernel; k++)
+            *tap++ = s * plan->kernel->stack / 2 * plan->stack_pitch + k * x->dilation * plan->kernel->block * 4;
+    return EXINT_OK;
+}
+
 static exint_status plan_depthwise(exint_conv *conv, exint_error *error) {
-    (void)error;
     size_t sums_bytes = conv->context->machine.l1_bytes, stacked_bytes = sums_bytes / 2; /* fitted, as in blocking.h */
     depthwise_plan *plan = conv->plan;
     const exint_window *w = &conv->problem.window;
     const exint_depthwise_kernel *kernel = plan->kernel = kernel_for(conv->filter);
     size_t channels = exint_round_up(conv->filter->weights.outputs, kernel->block);
     plan->stacks = exint_divide_up(w->y.kernel, kernel->stack);
-    plan->rows_together = w->y.kernel % kernel->stack != 0 && w->y.stride == w->y.dilation ? 2 : 1;
-    plan->strips = exint_divide_up(w->y.output, plan->rows_together);
+    plan->strip_rows = w->y.kernel % kernel->stack != 0 && w->y.stride == w->y.dilation ? 2 : 1;
+    plan->strips = exint_divide_up(w->y.output, plan->strip_rows);
 
-    size_t column_bytes = plan->stacks * kernel->block * 4;
+    size_t column_bytes = kernel->block * 4;
     bool on_floats = kernel->stack == 1;
     size_t unit = on_floats ? EXINT_DEPTHWISE_FLOAT_PIXELS : EXINT_DEPTHWISE_SPARE + 1;
     size_t pixel_bytes =
-        on_floats ? channels * sizeof(float) : column_bytes * w->x.stride; /* a tail finds them again */
+        on_floats ? channels * sizeof(float) : plan->stacks * column_bytes * w->x.stride; /* a tail finds them again */
     size_t pixels = exint_round_up(exint_vary_block(conv, stacked_bytes / pixel_bytes), unit);
     plan->pixels_together = exint_round_up(exint_divide_up(w->x.output, exint_divide_up(w->x.output, pixels)), unit);
-    size_t columns = on_floats ? 0 : exint_axis_span(&w->x, plan->pixels_together + EXINT_DEPTHWISE_SPARE);
+    plan->stack_pitch =
+        on_floats ? 0 : exint_axis_span(&w->x, plan->pixels_together + EXINT_DEPTHWISE_SPARE) * column_bytes;
 
+    enum { MOST_STRIPS = 8 }; /* bounds the stacks in the scratch */
+    bool strips_share_stacks = !on_floats && plan->strip_rows * w->y.stride == 2 * w->y.dilation;
+    size_t strip_bytes = 2 * plan->pixels_together * (w->x.stride + 1) * channels; /* of input and output */
+    plan->strips_together =
+        strips_share_stacks ? exint_min(conv->context->machine.l2_bytes / 8 / strip_bytes + 1, MOST_STRIPS) : 1;
     cut_into_tasks(conv, plan);
 
     size_t bytes = 0;
     plan->sums_pitch =
         exint_min(channels, exint_round_up(sums_bytes / (8 * plan->pixels_together) + 1, kernel->block)) * 4;
-    plan->rows_at = exint_reserve(&bytes, plan->stacks * kernel->stack * sizeof(uint8_t *));
-    plan->stacked_at = exint_reserve(&bytes, exint_checked_mul(columns, column_bytes));
+    plan->rows_at =
+        exint_reserve(&bytes, (2 * plan->strips_together + plan->stacks * kernel->stack) * sizeof(uint8_t *));
+    plan->stacked_at = exint_reserve(
+        &bytes, exint_checked_mul(plan->strips_together + (plan->stacks - 1) * kernel->stack / 2, plan->stack_pitch));
     plan->sums_at = exint_reserve(&bytes, 2 * plan->pixels_together * plan->sums_pitch);
     conv->scratch_bytes = exint_checked_mul(bytes, conv->context->threads);
 
     plan->sets = on_floats ? 1 : 2;
-    plan->block_bytes = w->x.kernel * plan->sets * column_bytes;
+    plan->block_bytes = w->x.kernel * plan->sets * plan->stacks * kernel->block * 4;
     conv->sums = (exint_sums_kind){.are_floats = on_floats, .centring = kernel->centring};
     conv->packing = kernel->stack == 4 ? EXINT_STACKS_OF_BYTES : EXINT_STACKS_OF_WORDS;
-    conv->parts = channels / kernel->block;
+    conv->parts = channels / kernel->block +
+                  (kernel->overlaps && channels > kernel->block && channels > conv->filter->weights.outputs);
     conv->packed_bytes = exint_checked_mul(conv->parts, plan->block_bytes);
-    return EXINT_OK;
+    return on_floats ? EXINT_OK : list_taps(conv, error);
 }
 
 static void pack_weight(const exint_filter *filter, size_t stack, size_t channel, size_t y, size_t x, void *lane,
@@ -105,8 +126,9 @@ static void pack_weight(const exint_filter *filter, size_t stack, size_t channel
 static void pack(const exint_conv *conv, size_t part, void *packed) {
     const depthwise_plan *plan = conv->plan;
     const exint_weights *w = &conv->filter->weights;
-    size_t stack = plan->kernel->stack, block = plan->kernel->block,
-           channels = exint_min(block, w->outputs - part * block);
+    const size_t stack = plan->kernel->stack, block = plan->kernel->block;
+    const size_t first = part * block < w->outputs ? part * block : w->outputs - block; /* the latter overlaps */
+    const size_t channels = exint_min(block, w->outputs - first);
     char *to = (char *)packed + part * plan->block_bytes;
     memset(to, 0, plan->block_bytes);
     for (size_t down = 0; down < (w->height % stack != 0 ? 2 : 1); down++)
@@ -114,7 +136,7 @@ static void pack(const exint_conv *conv, size_t part, void *packed) {
             for (size_t x = 0; x < w->width; x++) {
                 char *lanes = to + (((y + down) / stack * w->width + x) * plan->sets + down) * block * 4;
                 for (size_t c = 0; c < channels; c++)
-                    pack_weight(conv->filter, stack, part * block + c, y, x, lanes + 4 * c, (y + down) % stack);
+                    pack_weight(conv->filter, stack, first + c, y, x, lanes + 4 * c, (y + down) % stack);
             }
 }
 
@@ -131,14 +153,20 @@ static void find_rows(const exint_conv_job *job, place at, size_t channel, exint
     const exint_window *w = &job->conv->problem.window;
     const uint8_t **rows = (const uint8_t **)(scratch + plan->rows_at);
     const uint8_t *input = (const uint8_t *)job->input + channel * exint_type_size(job->conv->problem.input_type);
-    for (size_t i = 0; i < plan->stacks * plan->kernel->stack; i++) {
+    const size_t last_strip = (args->output_rows - 1) / plan->strip_rows;
+    const size_t needed = w->y.kernel + (args->output_rows - 1) * (2 / plan->strip_rows);
+    for (size_t i = 0; i < 2 * last_strip + plan->stacks * plan->kernel->stack; i++) {
         ptrdiff_t row = exint_axis_input(&w->y, at.y, i);
-        bool is_read = row >= 0 && (size_t)row < w->y.input && i < w->y.kernel + args->output_rows - 1;
+        bool is_read = row >= 0 && (size_t)row < w->y.input && i < needed;
         rows[i] = is_read ? input + (at.image * w->y.input + (size_t)row) * w->x.input * args->input_pitch : NULL;
     }
     args->input_rows = rows;
     args->paddings = job->conv->epilogue.paddings + channel;
     args->weights = (const char *)job->conv->packed + channel / plan->kernel->block * plan->block_bytes;
+}
+
+static bool fuses(const exint_result *result) {
+    return exint_result_fuses_floats(result) || (exint_result_fuses(result) && !result->residual);
 }
 
 /* The output's channels from `first` to `end`, for as many pixels as `args` has. */
@@ -147,7 +175,7 @@ static void convolve_pixels(const exint_conv_job *job, place at, size_t first, s
     const depthwise_plan *plan = job->conv->plan;
     const exint_window *w = &job->conv->problem.window;
     size_t pixel = index_of(w, at);
-    if (exint_result_fuses_floats(&job->result) || (exint_result_fuses(&job->result) && !job->result.residual)) {
+    if (fuses(&job->result)) {
         find_rows(job, at, first, args, scratch);
         args->channels = end - first;
         args->out = exint_fused_output(&job->result, pixel, first);
@@ -182,18 +210,24 @@ static void run_task(const void *argument, size_t task, size_t thread) {
                                  .input_width = w->x.input,
                                  .input_pitch = w->input_pitch * exint_type_size(conv->problem.input_type),
                                  .flip = conv->problem.input_type == EXINT_INT8 ? 0x80 : 0,
+                                 .strip_rows = plan->strip_rows,
                                  .kernel_height = w->y.kernel,
                                  .kernel_width = w->x.kernel,
                                  .stride = w->x.stride,
                                  .dilation = w->x.dilation,
-                                 .scratch = scratch + plan->stacked_at};
+                                 .scratch = scratch + plan->stacked_at,
+                                 .stack_pitch = plan->stack_pitch,
+                                 .taps = conv->owned};
     exint_interval share = exint_cut_part(w->batch * plan->strips * plan->parts, 1, plan->tasks, task);
     size_t strip = share.first / plan->parts, part = share.first % plan->parts;
-    for (size_t left = share.count; left > 0; strip++, part = 0) {
+    for (size_t left = share.count, strips; left > 0; strip += strips, part = 0) {
+        strips = 1;
+        if (plan->parts == 1 && fuses(&job->result))
+            strips = exint_min(exint_min(plan->strips_together, left), plan->strips - strip % plan->strips);
         size_t parts = exint_min(left, plan->parts - part), first = part * plan->part_channels;
         size_t end = exint_min(first + parts * plan->part_channels, conv->filter->weights.outputs);
-        place at = {.image = strip / plan->strips, .y = strip % plan->strips * plan->rows_together};
-        args.output_rows = exint_min(plan->rows_together, w->y.output - at.y);
+        place at = {.image = strip / plan->strips, .y = strip % plan->strips * plan->strip_rows};
+        args.output_rows = exint_min(strips * plan->strip_rows, w->y.output - at.y);
         for (; at.x < w->x.output; at.x += args.pixels) {
             args.pixels = exint_min(plan->pixels_together, w->x.output - at.x);
             args.first_column = exint_axis_input(&w->x, at.x, 0);
@@ -201,7 +235,7 @@ static void run_task(const void *argument, size_t task, size_t thread) {
             for (size_t r = 0; r < args.output_rows; r++)
                 exint_apply_tail(job->result.tail, index_of(w, at) + r * w->x.output, args.pixels, first, end - first);
         }
-        left -= parts;
+        left -= strips * parts;
     }
 }
 

@@ -39,7 +39,7 @@ typedef struct {
 } exint_conv_method;
 
 extern const exint_conv_method exint_direct_method, exint_depthwise_method, exint_winograd_method, exint_planes_method;
-extern const exint_conv_method exint_grouped_method;
+extern const exint_conv_method exint_grouped_method, exint_folded_method;
 
 struct exint_conv {
     exint_context *context;

@@ -15,6 +15,7 @@ typedef enum {
     EXINT_PANELS_OF_GROUPS,
     EXINT_STACKS_OF_BYTES,
     EXINT_STACKS_OF_WORDS,
+    EXINT_FOLDED_PIXELS,
     EXINT_WINOGRAD_PACKINGS, /* and on: one for each of 2 tile sizes and 5 reaches */
     EXINT_PACKING_COUNT = EXINT_WINOGRAD_PACKINGS + 2 * 5
 } exint_packing;

@@ -36,6 +36,27 @@ static unsigned check_random_data(const check *t, conv_case *c) {
     return check_algorithms(t, c);
 }
 
+/* Codes for which a shortcut would go wrong: all the zero point, none of them that, or lone ones at the top. */
+static void fill_with_worst_codes(conv_case *c, size_t which) {
+    const exint_window *w = &c->problem.window;
+    const exint_type type = c->problem.input_type;
+    const int32_t zero = c->epilogue.input_zero, top = check_highest(type);
+    const size_t pixels = w->batch * w->y.input * w->x.input;
+    for (size_t i = 0; pixels > 0 && i < (pixels - 1) * w->input_pitch + c->weights.groups * c->weights.inputs; i++) {
+        int32_t other = (int32_t)check_between(check_lowest(type), top - 1);
+        const int32_t codes[] = {zero, other + (other >= zero), check_one_in(50) ? top : zero};
+        check_set(type, (void *)c->io.input, i, codes[which]);
+    }
+}
+
+/* Half of the cases on codes get the worst ones. */
+static void check_with_any_codes(const check *t, conv_case *c, exint_conv_algorithm algorithm) {
+    check_fill input_fill = random_fill();
+    fill_conv_case(c, input_fill, random_fill());
+    if (c->problem.input_type != EXINT_FLOAT32 && check_one_in(2)) fill_with_worst_codes(c, check_size(0, 2));
+    check_that(check_algorithms(t, c) >> algorithm & 1, "%s did not apply", exint_conv_algorithm_name(algorithm));
+}
+
 /* Walks through every tail of rows against every tail of columns. */
 CHECK(matrix_products, 560) {
     size_t rows = check_one_in(12) ? check_size(100, 300) : t->index % 41 + 1,
@@ -69,28 +90,7 @@ CHECK(depthwise_convolutions, 280) {
     conv_case c = random_geometry(9, check_one_in(10) ? 150 : 14);
     c.weights.groups = c.weights.outputs = check_one_in(20) ? check_size(300, 700) : t->index % 140 + 1;
     c.weights.inputs = 1;
-    check_that(check_random_data(t, &c) >> EXINT_CONV_DEPTHWISE & 1, "depthwise did not apply");
-}
-
-/* Codes for which a shortcut would go wrong: all the zero point, none of them that, or lone ones at the top. */
-static void fill_with_worst_codes(conv_case *c, size_t which) {
-    const exint_window *w = &c->problem.window;
-    const exint_type type = c->problem.input_type;
-    const int32_t zero = c->epilogue.input_zero, top = check_highest(type);
-    const size_t pixels = w->batch * w->y.input * w->x.input;
-    for (size_t i = 0; pixels > 0 && i < (pixels - 1) * w->input_pitch + c->weights.groups * c->weights.inputs; i++) {
-        int32_t other = (int32_t)check_between(check_lowest(type), top - 1);
-        const int32_t codes[] = {zero, other + (other >= zero), check_one_in(50) ? top : zero};
-        check_set(type, (void *)c->io.input, i, codes[which]);
-    }
-}
-
-/* Half of the cases on codes get the worst ones. */
-static void check_with_any_codes(const check *t, conv_case *c, exint_conv_algorithm algorithm) {
-    check_fill input_fill = random_fill();
-    fill_conv_case(c, input_fill, random_fill());
-    if (c->problem.input_type != EXINT_FLOAT32 && check_one_in(2)) fill_with_worst_codes(c, check_size(0, 2));
-    check_that(check_algorithms(t, c) >> algorithm & 1, "%s did not apply", exint_conv_algorithm_name(algorithm));
+    check_with_any_codes(t, &c, EXINT_CONV_DEPTHWISE);
 }
 
 CHECK(grouped_convolutions, 200) {
@@ -122,7 +122,7 @@ CHECK(depthwise_by_channels, 28) {
     w->batch = 1, w->y.input = check_size(1, 4), w->x.input = check_size(20, 30);
     fit_axis(&w->y, 1);
     fit_axis(&w->x, 1);
-    check_that(check_random_data(t, &c) >> EXINT_CONV_DEPTHWISE & 1, "depthwise did not apply");
+    check_with_any_codes(t, &c, EXINT_CONV_DEPTHWISE);
 }
 
 /* Windows 3 wide have kernels of their own, whatever their height. */
@@ -136,7 +136,31 @@ CHECK(sliding_windows, 160) {
     w->y.stride = check_one_in(4) ? check_size(1, 2) : w->x.stride;
     fit_axis(&w->y, check_size(0, 2));
     fit_axis(&w->x, check_size(0, 2));
-    check_that(check_random_data(t, &c) >> EXINT_CONV_DEPTHWISE & 1, "depthwise did not apply");
+    check_with_any_codes(t, &c, EXINT_CONV_DEPTHWISE);
+}
+
+/* Strips of rows share their stacks, in more rows than the kernel takes at once. */
+CHECK(tall_depthwise, 48) {
+    size_t channels = check_size(1, 70);
+    conv_case c = square_case(check_one_in(6) ? EXINT_INT8 : EXINT_UINT8, 3 + t->index % 3 * 2, 1, 1, channels);
+    exint_window *w = &c.problem.window;
+    c.weights.groups = channels;
+    w->y.input = check_size(10, 40), w->y.stride = w->x.stride = t->index % 2 + 1;
+    fit_axis(&w->y, check_size(0, 3));
+    fit_axis(&w->x, check_size(0, 3));
+    check_with_any_codes(t, &c, EXINT_CONV_DEPTHWISE);
+}
+
+CHECK(folded_pixels, 45) {
+    size_t channels = check_one_in(2) ? check_size(1, 3) : t->index % 15 + 1;
+    conv_case c = square_case(EXINT_FLOAT32, check_size(1, 5), check_size(1, 2), 1, channels);
+    exint_window *w = &c.problem.window;
+    c.weights.groups = channels;
+    if (t->index % 15 == 0) w->y.input = 1;
+    w->x.input = check_size(1, t->index % 15 == 0 ? 9000 : 150), w->y.stride = check_size(1, 2);
+    fit_axis(&w->y, check_size(0, 3));
+    fit_axis(&w->x, check_size(0, 3));
+    check_that(check_random_data(t, &c) >> EXINT_CONV_FOLDED & 1 || channels > 3, "folded did not apply");
 }
 
 CHECK(float_depthwise, 120) {
@@ -146,7 +170,7 @@ CHECK(float_depthwise, 120) {
     c.weights.groups = channels;
     w->x.input = check_size(1, 60), w->x.stride = check_size(1, 2);
     fit_axis(&w->x, check_size(0, 3));
-    check_that(check_random_data(t, &c) >> EXINT_CONV_DEPTHWISE & 1, "depthwise did not apply");
+    check_with_any_codes(t, &c, EXINT_CONV_DEPTHWISE);
 }
 
 /* Against the largest weights, codes that fill a group's int16 sums to the brim, and now and then pass it by a little.
