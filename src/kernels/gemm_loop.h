@@ -83,7 +83,7 @@ static void multiply(const exint_gemm_args *g) {
         multiply_1(g);
 }
 
-#define GEMM_KERNEL_FIELDS                                                                                             \
-    .mr = MR, .nr = NR, .lanes = LANES, .kr_bytes = KR_BYTES, .depth_multiple = 4, .multiply = multiply
+#define GEMM_TILE_FIELDS .mr = MR, .nr = NR, .lanes = LANES, .kr_bytes = KR_BYTES, .depth_multiple = 4
+#define GEMM_KERNEL_FIELDS GEMM_TILE_FIELDS, .multiply = multiply
 
 #endif

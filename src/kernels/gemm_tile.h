@@ -53,9 +53,15 @@ INLINE void resume_sums(size_t mr, size_t nv, const exint_gemm_args *g, size_t r
 
 typedef vi32 multiply_add_fn(vi32 sum, vi32 a, vi32 b);
 
+/* Whether whole tiles should multiply only the first half of their last vector, as with 24 or 40 columns. Some
+ * processors take AVX-512's vectors in two halves, and so do one in half the time. */
+INLINE bool ends_with_half(size_t mr, size_t nv, const exint_gemm_args *g) {
+    return VEC_BYTES == 64 && mr == MR && nv < NV && g->columns <= nv * LANES - LANES / 2;
+}
+
 /* Adds the products of `mr` rows from `row` on to the tile, a word of four bytes at a time. */
-INLINE void accumulate_words(multiply_add_fn *multiply_add, size_t mr, size_t nv, const exint_gemm_args *g, size_t row,
-                             prefetcher *ahead, vi32 *sums) {
+INLINE void accumulate_words(multiply_add_fn *multiply_add, multiply_add_fn *for_last_vector, size_t mr, size_t nv,
+                             const exint_gemm_args *g, size_t row, prefetcher *ahead, vi32 *sums) {
     const uint8_t *a[MR], *b = g->panel;
     EXINT_UNROLLED (r, mr) a[r] = g->rows.starts[row + r];
     for (size_t s = 0; s < g->rows.segments; s++)
@@ -65,7 +71,9 @@ INLINE void accumulate_words(multiply_add_fn *multiply_add, size_t mr, size_t nv
             prefetch_for_word(ahead);
             EXINT_UNROLLED (r, mr) {
                 vi32 x = vec_splat_word(a[r] + k);
-                EXINT_UNROLLED (j, nv) sums[r * nv + j] = multiply_add(sums[r * nv + j], x, weights[j]);
+                EXINT_UNROLLED (j, nv)
+                    sums[r * nv + j] = j + 1 < nv ? multiply_add(sums[r * nv + j], x, weights[j])
+                                                  : for_last_vector(sums[r * nv + j], x, weights[j]);
             }
         }
 }

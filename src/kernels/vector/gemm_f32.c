@@ -13,13 +13,26 @@ INLINE vf32 add_product(vf32 sum, vf32 x, vf32 weights) {
 #endif
 }
 
+/* The second half of the result is undefined. */
+INLINE vf32 add_half_product(vf32 sum, vf32 x, vf32 weights) {
+#if VEC_BYTES == 64
+    __asm__("vfmadd231ps %t2, %t1, %t0" : "+v"(sum) : "v"(x), "v"(weights));
+    return sum;
+#else
+    return add_product(sum, x, weights);
+#endif
+}
+
 /* Adds one float of each row, times a line of the panel, to the tile. */
-INLINE void multiply_line(size_t mr, size_t nv, const uint8_t *const *a, size_t k, const float *b, vf32 *sums) {
+INLINE void multiply_line(size_t mr, size_t nv, bool ends_in_half, const uint8_t *const *a, size_t k, const float *b,
+                          vf32 *sums) {
     vf32 weights[NV];
     EXINT_UNROLLED (j, nv) weights[j] = f32_load(b + j * LANES);
     EXINT_UNROLLED (r, mr) {
         vf32 x = (vf32)vec_splat_word(a[r] + k);
-        EXINT_UNROLLED (j, nv) sums[r * nv + j] = add_product(sums[r * nv + j], x, weights[j]);
+        EXINT_UNROLLED (j, nv)
+            sums[r * nv + j] = ends_in_half && j + 1 == nv ? add_half_product(sums[r * nv + j], x, weights[j])
+                                                           : add_product(sums[r * nv + j], x, weights[j]);
     }
 }
 
@@ -34,14 +47,19 @@ INLINE void accumulate(size_t mr, size_t nv, const exint_gemm_args *g, size_t ro
     for (size_t s = 0; s < g->rows.segments; s++) {
         size_t k = g->rows.offsets[s];
         const size_t end = k + g->rows.depth;
+        for (; k != end && ends_with_half(mr, nv, g); k += sizeof *b, b += nv * LANES) {
+            prefetch_for_word(ahead);
+            multiply_line(mr, nv, true, a, k, b, sums);
+        }
         if (mr == MR && ahead->stride * TOGETHER * FETCHES_A_WORD <= EXINT_WIDEST)
             for (; end - k >= TOGETHER * sizeof *b; k += TOGETHER * sizeof *b, b += TOGETHER * nv * LANES) {
                 prefetch_for_words(ahead, TOGETHER);
-                EXINT_UNROLLED (i, TOGETHER) multiply_line(mr, nv, a, k + i * sizeof *b, b + i * nv * LANES, sums);
+                EXINT_UNROLLED (i, TOGETHER)
+                    multiply_line(mr, nv, false, a, k + i * sizeof *b, b + i * nv * LANES, sums);
             }
         for (; k != end; k += sizeof *b, b += nv * LANES) {
             prefetch_for_word(ahead);
-            multiply_line(mr, nv, a, k, b, sums);
+            multiply_line(mr, nv, false, a, k, b, sums);
         }
     }
     EXINT_UNROLLED (i, mr * nv) words[i] = (vi32)sums[i];

@@ -15,7 +15,7 @@ INLINE void multiply_word(vi32 *sums, const uint8_t *word, const vi32 *weights) 
 
 INLINE void accumulate(size_t mr, size_t nv, const exint_gemm_args *g, size_t row, prefetcher *ahead, vi32 *sums) {
     if (nv < NV || mr < MR / 2 || g->rows.segments != 1) {
-        accumulate_words(dot2, mr, nv, g, row, ahead, sums);
+        accumulate_words(dot2, dot2, mr, nv, g, row, ahead, sums);
         return;
     }
     const uint8_t *a[MR];

@@ -130,6 +130,12 @@ INLINE void write_run(size_t nv, const exint_gemm_args *g, size_t row, size_t en
     strip s;
     if (nv == NV && g->columns == NR) {
         strip_init(&s, out.fused, out.channel, nv, NR);
+        if (s.fused && s.only_saturates && !out.residual) { /* as after most thin layers, whose epilogue counts most */
+            uint8_t *to = (uint8_t *)out.data + row * out.pitch;
+            for (; end - row >= ROWS_A_TURN;
+                 row += ROWS_A_TURN, sums += ROWS_A_TURN * nv, to += ROWS_A_TURN * out.pitch)
+                requantize_tile(&s, ROWS_A_TURN, nv, sums, ROWS_A_TURN, to, out.pitch, false, NULL, 0);
+        }
         for (; end - row >= ROWS_A_TURN; row += ROWS_A_TURN, sums += ROWS_A_TURN * nv)
             write_tile(&s, ROWS_A_TURN, nv, sums, ROWS_A_TURN, &out, row * out.pitch, row * out.residual_pitch);
     }

@@ -42,7 +42,7 @@ size_t exint_block_depth(const exint_machine *machine, const exint_panels *panel
  * Others come from afar once a block, so blocks are as large as fits beside a panel in the second. */
 size_t exint_block_rows(const exint_machine *machine, const exint_gemm *gemm, bool rows_overlap) {
     /* All fitted. A block of windows has more tiles, as it copies the lines that it shares with its neighbours. */
-    enum { MOST_SMALL = 192, MOST_LARGE = 384, LEAST_TILES = 8, LEAST_TILES_OF_WINDOWS = 24, READS_OF_A_PIXEL = 4 };
+    enum { MOST = 384, LEAST_TILES = 8, LEAST_TILES_OF_WINDOWS = 24, READS_OF_A_PIXEL = 4 };
     const exint_gemm_kernel *kernel = gemm->panels.kernel;
     size_t row_bytes = gemm->block_depth;
     if (kernel->prepare)
@@ -50,8 +50,8 @@ size_t exint_block_rows(const exint_machine *machine, const exint_gemm *gemm, bo
     else if (rows_overlap)
         row_bytes = exint_divide_up(row_bytes, READS_OF_A_PIXEL);
     bool weights_stay = gemm->panels.matrix_bytes <= machine->l2_bytes;
-    size_t rows = weights_stay ? exint_min(machine->l1_bytes * 3 / 4 / row_bytes, MOST_SMALL)
-                               : exint_min(machine->l2_bytes / 2 / row_bytes, MOST_LARGE);
+    size_t rows = weights_stay ? exint_min(machine->l1_bytes * 3 / 4 / row_bytes, MOST)
+                               : exint_min(machine->l2_bytes / 2 / row_bytes, MOST);
     return exint_max(rows, (rows_overlap ? LEAST_TILES_OF_WINDOWS : LEAST_TILES) * kernel->mr);
 }
 
