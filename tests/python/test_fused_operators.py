@@ -177,6 +177,16 @@ def test_algorithms_are_those_that_apply():
     assert set(exint.Conv2d(w, groups=4).algorithms) - {"split"} == {"direct", "depthwise"}
 
 
+@pytest.mark.parametrize("dtype", [np.int8, np.float32])
+def test_tiny_groups_share_vectors(dtype):
+    rng = np.random.default_rng(0)
+    w, x = (rng.integers(-128, 128, shape).astype(dtype) for shape in [(128, 3, 3, 2), (1, 14, 14, 128)])
+    grouped, direct = (exint.Conv2d(w, groups=64, padding=1, algorithm=name)(x) for name in ["grouped", "direct"])
+    np.testing.assert_array_equal(grouped, direct)
+    with pytest.raises(ValueError, match="'grouped' does not apply: it needs several groups"):
+        exint.Conv2d(w, algorithm="grouped")
+
+
 def test_arguments_are_copied_and_the_output_may_be_the_input():
     rng = np.random.default_rng(0)
     x, w = (rng.integers(-128, 128, shape, np.int8) for shape in ((1, 40, 40, 8), (8, 3, 3, 8)))

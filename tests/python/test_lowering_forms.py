@@ -25,6 +25,7 @@ CONSTANTS = {
     "z16": np.int16(5),
     "zu16": np.uint16(30000),
     "z4": i8([0] * 4),
+    "z4i": i8([-128, 0, 127, -30]),
     "z4u": u8([100, 128, 3, 200]),
     "w": sample((4, 4, 3, 3), i8),
     "wf": np.round(sample((4, 4, 3, 3)) * 32) / 128,
@@ -89,6 +90,10 @@ FORMS = {
         "q = Q(x, s4, z4u) a = DQ(q, s4, z4u) k = DQ<axis=0>(wd8, s8) o = Conv<group=4, pads=[1,1,1,1]>(a, k)"
         " y = Q(o, s, zu)",
         ["Quantize", "Conv"],
+    ),
+    "int8 codes with zero points by channel, into and out of a depthwise Conv": (
+        "q = Q(x, s4, z4i) a = DQ(q, s4, z4i) k = DQ(wd, sw) o = Conv<group=4, pads=[1,1,1,1]>(a, k) y = Q(o, s4, z4i)",
+        ["Quantize", "Conv", "Quantize"],
     ),
     "int16 activations": (
         "q = Q(x, sw, z16) a = DQ(q, sw, z16) k = DQ<axis=0>(w, s4) o = Conv<pads=[1,1,1,1]>(a, k) r = Relu(o)"

@@ -139,12 +139,8 @@ static exint_row_block find_windows(const void *self, const exint_task *task, co
     } else {
         corner += block.image * s.image + block.y * s.line + block.x * s.pixel;
     }
-    const uint8_t **next = starts;
-    for (size_t image = 0; image < block.images; image++)
-        for (size_t y = 0; y < block.height; y++, next += block.width)
-            exint_list_rows(block.width, corner + image * s.image + y * s.line, (ptrdiff_t)s.pixel, next);
-    return (exint_row_block){.first = (block.image * w->y.output + block.y) * w->x.output + block.x,
-                             .rows = {.count = (size_t)(next - starts),
+    return (exint_row_block){.first = exint_first_pixel(w, &block),
+                             .rows = {.count = exint_list_windows(&block, &s, corner, starts),
                                       .starts = starts,
                                       .segments = plan->gemm.panels.segments,
                                       .offsets = conv->owned ? conv->owned : &plan->only_offset,
