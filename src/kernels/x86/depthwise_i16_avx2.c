@@ -15,7 +15,7 @@ typedef struct {
 /* The weights come from memory, and the result may go to another register, which is how the sums move along. */
 INLINE vi32 add_products(vi32 sum, vi32 x, const vi32 *weights) {
     vi32 result;
-    __asm__ volatile("vpmaddwd %2, %1, %0\n\tvpaddd %3, %0, %0" : "=&x"(result) : "x"(x), "m"(*weights), "xm"(sum));
+    __asm__ volatile("vpmaddwd %2, %1, %0\n\tvpaddd %3, %0, %0" : "=&x"(result) : "x"(x), "m"(*weights), "x"(sum));
     return result;
 }
 
