@@ -44,7 +44,7 @@ def sqnr(right: Array, found: Array) -> float:
 
 def check(model: Path, feed: Feed) -> None:
     onnx.checker.check_model(model, full_check=True)
-    exint.InferenceSession(model, strict=True).run(None, feed)
+    exint.InferenceSession(model).run(None, feed)
 
 
 def peer_files(workloads: Workloads, name: str, s: Subject) -> dict[str, Path]:

@@ -172,7 +172,7 @@ def spiky(width=16):
     spikes = np.zeros((200, width), np.float32)
     spikes[0] = 400
     feeds = [{"v0": feed["x"], "spikes": spikes} for feed in images(2, shape=spikes.shape)]
-    return parse(signature, " ".join(nodes), low=-5.0, high=5.0, **weights), feeds
+    return parse(signature, " ".join(nodes), low=-2.0, high=2.0, **weights), feeds
 
 
 @pytest.mark.parametrize(("width", "precision"), [(16, "float32"), (128, "int16")])
@@ -182,7 +182,7 @@ def test_the_layer_that_causes_most_of_a_poor_answer_gets_more_bits(quantize, wi
         assert quantize(model, feeds, uniform_bits=True)[1].kept == []
     quantized, report = quantize(model, feeds)
     assert report.kept == [exint.KeptLayer("layer5", "MatMul", precision)]
-    assert quality(model, quantized, feeds) > 22
+    assert quality(model, quantized, feeds) > 25
 
 
 @pytest.mark.parametrize(("keys", "is_float"), [(16, False), (1000, True)])
