@@ -31,14 +31,24 @@ typedef struct {
     const int32_t *row_sums; /* one a row, at the same pitch as the sums */
     size_t sums_pitch;
     const float *row_scales; /* may be NULL */
+    size_t row_scales_step;  /* in elements */
     void *output;
     size_t output_pitch;
     const void *residual; /* may be NULL; for 8-bit and float outputs */
     size_t residual_pitch;
 } exint_epilogue_tile;
 
+/* Whether integer sums get only a bias, a scale, an offset and bounds. */
+static inline bool exint_only_scales(const exint_epilogue_params *params, const exint_epilogue_tile *tile) {
+    return !params->float_sums && !params->weight_zeros && !params->late_bias && params->act == EXINT_ACT_NONE &&
+           params->post_scale == 1 && !tile->row_scales && !tile->residual;
+}
+
 typedef struct {
     void (*apply)(const exint_epilogue_params *params, const exint_epilogue_tile *tile);
+
+    /* The same, and quicker, where the output is floats and exint_only_scales holds. */
+    void (*scale)(const exint_epilogue_params *params, const exint_epilogue_tile *tile);
 } exint_epilogue_kernels;
 
 EXINT_DECLARE_KERNELS(epilogue, EXINT_VECTOR_BUILDS)

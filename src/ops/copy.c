@@ -21,8 +21,22 @@ SPECIALIZED void copy_short_rows(const exint_tile *tile, size_t bytes, size_t si
     }
 }
 
+SPECIALIZED void copy_rows_of(const exint_tile *tile, size_t bytes) {
+    char *to = tile->data[0];
+    const char *from = tile->data[1];
+    const exint_loop_axis rows = tile->rows;
+#pragma GCC unroll 4
+    for (ptrdiff_t r = 0; r < (ptrdiff_t)rows.size; r++)
+        memcpy(to + r * rows.strides[0], from + r * rows.strides[1], bytes);
+}
+
+/* Rows of 16 or 32 bytes are a panel of codes, or a part of a Concat. */
 static void copy_rows(const exint_tile *tile, size_t bytes) {
-    if (bytes > 64)
+    if (bytes == 16)
+        copy_rows_of(tile, 16);
+    else if (bytes == 32)
+        copy_rows_of(tile, 32);
+    else if (bytes > 64)
         for (ptrdiff_t r = 0; r < (ptrdiff_t)tile->rows.size; r++)
             memcpy(tile->data[0] + r * tile->rows.strides[0], tile->data[1] + r * tile->rows.strides[1], bytes);
     else if (bytes >= 32)
@@ -89,12 +103,14 @@ SPECIALIZED void zip(bytes16 a, bytes16 b, bytes16 out[2], size_t size) {
     }
 }
 
-/* A perfect shuffle of n vectors of n elements, done log2(n) times, transposes them. n is 4 or 16. */
-SPECIALIZED void transpose_square(char *to, ptrdiff_t to_pitch, const char *from, ptrdiff_t from_pitch, size_t size) {
+/* A perfect shuffle of n vectors of n elements, done log2(n) times, transposes them. n is 4 or 16. The vectors after
+ * the first `count` repeat the first. */
+SPECIALIZED void transpose_square(char *to, ptrdiff_t to_pitch, const char *from, ptrdiff_t from_pitch, size_t size,
+                                  ptrdiff_t count) {
     const ptrdiff_t n = (ptrdiff_t)(16 / size);
     bytes16 v[16], w[16];
 #pragma GCC unroll 16
-    for (ptrdiff_t i = 0; i < n; i++) memcpy(&v[i], from + i * from_pitch, sizeof *v);
+    for (ptrdiff_t i = 0; i < n; i++) memcpy(&v[i], from + (i < count ? i : 0) * from_pitch, sizeof *v);
 #pragma GCC unroll 2
     for (ptrdiff_t done = 1; done < n; done *= 4) {
 #pragma GCC unroll 8
@@ -106,6 +122,34 @@ SPECIALIZED void transpose_square(char *to, ptrdiff_t to_pitch, const char *from
     for (ptrdiff_t i = 0; i < n; i++) memcpy(to + i * to_pitch, &v[i], sizeof *v);
 }
 
+/* From 8 to 15 planes of bytes, to dense pixels. Each store passes into the next pixel, so the last one is left. */
+static void interleave_bytes(const exint_tile *tile) {
+    const exint_loop_axis rows = tile->rows, columns = tile->columns;
+    size_t r = 0;
+    for (; rows.size - r > sizeof(bytes16); r += sizeof(bytes16))
+        transpose_square(tile->data[0] + r * columns.size, rows.strides[0], tile->data[1] + r, columns.strides[1], 1,
+                         (ptrdiff_t)columns.size);
+    copy_elements(tile, r, 0, columns.size, 1);
+}
+
+/* Every other byte of each row. The last is left, as the byte after it may not exist. */
+static void copy_even_bytes(const exint_tile *tile) {
+    const exint_loop_axis rows = tile->rows;
+    const size_t whole = (tile->columns.size - 1) / sizeof(bytes16) * sizeof(bytes16);
+    for (ptrdiff_t r = 0; r < (ptrdiff_t)rows.size; r++) {
+        char *to = tile->data[0] + r * rows.strides[0];
+        const char *from = tile->data[1] + r * rows.strides[1];
+        for (size_t c = 0; c < whole; c += sizeof(bytes16)) {
+            bytes16 both[2];
+            memcpy(both, from + 2 * c, sizeof both);
+            *both =
+                __builtin_shufflevector(both[0], both[1], 0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30);
+            memcpy(to + c, both, sizeof *both);
+        }
+    }
+    copy_elements(tile, 0, whole, tile->columns.size, 1);
+}
+
 SPECIALIZED void copy_strided(const exint_tile *tile, size_t size) {
     const exint_loop_axis rows = tile->rows, columns = tile->columns;
     size_t n = 16 / size, whole_rows = 0, whole_columns = 0;
@@ -115,6 +159,15 @@ SPECIALIZED void copy_strided(const exint_tile *tile, size_t size) {
             fill(tile->data[0] + r * rows.strides[0], columns.size * size, tile->data[1] + r * rows.strides[1], size);
         return;
     }
+    if (size == 1 && writes_rows && columns.strides[1] == 2 && rows.strides[1] != 1) {
+        copy_even_bytes(tile);
+        return;
+    }
+    if (size == 1 && columns.strides[0] == 1 && rows.strides[1] == 1 && columns.size >= n / 2 && columns.size < n &&
+        rows.strides[0] == (ptrdiff_t)columns.size) {
+        interleave_bytes(tile);
+        return;
+    }
     if (writes_rows && rows.strides[1] == (ptrdiff_t)size && (size == 1 || size == 4)) {
         whole_rows = rows.size / n * n;
         whole_columns = columns.size / n * n;
@@ -122,7 +175,8 @@ SPECIALIZED void copy_strided(const exint_tile *tile, size_t size) {
     for (ptrdiff_t r = 0; r < (ptrdiff_t)whole_rows; r += (ptrdiff_t)n)
         for (ptrdiff_t c = 0; c < (ptrdiff_t)whole_columns; c += (ptrdiff_t)n)
             transpose_square(tile->data[0] + r * rows.strides[0] + c * (ptrdiff_t)size, rows.strides[0],
-                             tile->data[1] + c * columns.strides[1] + r * (ptrdiff_t)size, columns.strides[1], size);
+                             tile->data[1] + c * columns.strides[1] + r * (ptrdiff_t)size, columns.strides[1], size,
+                             (ptrdiff_t)n);
     copy_elements(tile, whole_rows, 0, whole_columns, size);
     copy_elements(tile, 0, whole_columns, columns.size, size);
 }

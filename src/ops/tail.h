@@ -23,8 +23,11 @@ void exint_apply_tail(const exint_tail *tail, size_t first_pixel, size_t pixels,
 /* The same for all of it, on the context's threads. */
 void exint_apply_whole_tail(const exint_context *context, const exint_tail *tail);
 
+typedef struct {
+    size_t first_pixel, pixels, pixel_step, first_channel, channels;
+} exint_tail_part;
+
 /* Writes a part of the output from the product's floats for it, which have no gaps. */
-void exint_apply_narrowing_tail(const exint_tail *tail, size_t first_pixel, size_t pixels, size_t first_channel,
-                                size_t channels, const float *floats);
+void exint_apply_narrowing_tail(const exint_tail *tail, exint_tail_part part, const float *floats);
 
 #endif

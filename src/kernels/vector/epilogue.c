@@ -48,7 +48,7 @@ INLINE void apply_to_columns(output_kind kind, bool is_simple, const exint_epilo
             vec_store_part(to, sums, 4 * count);
             continue;
         }
-        if (t->row_scales) x *= t->row_scales[row];
+        if (t->row_scales) x *= t->row_scales[row * t->row_scales_step];
         x = f32_max(floor, f32_fma(x, scales, offsets));
         if (!is_simple && f->act == EXINT_ACT_TANH) x = f32_tanh(x);
         x *= f->post_scale;
@@ -109,7 +109,7 @@ INLINE void apply_to_floats(bool float_sums, bool has_zeros, const exint_epilogu
     for (size_t row = 0; row < t->rows; row++) {
         const int32_t *sums = (const int32_t *)((const char *)t->sums + row * t->sums_pitch) + column;
         float *to = (float *)((char *)t->output + row * t->output_pitch) + column;
-        float row_scale = t->row_scales ? t->row_scales[row] : 1;
+        float row_scale = t->row_scales ? t->row_scales[row * t->row_scales_step] : 1;
         EXINT_UNROLLED (j, VECTORS) {
             if (row + ROWS_AHEAD < t->rows) __builtin_prefetch((char *)(to + j * LANES) + ROWS_AHEAD * t->output_pitch);
             vi32 sum = vec_load(sums + j * LANES);
@@ -174,4 +174,34 @@ static void apply(const exint_epilogue_params *params, const exint_epilogue_tile
     }
 }
 
-const exint_epilogue_kernels EXINT_KERNELS(epilogue) = {.apply = apply};
+/* `vectors` is a constant. All channels of floats have the same bounds. */
+INLINE void scale_columns(size_t vectors, size_t lanes, const exint_epilogue_params *f, const exint_epilogue_tile *t,
+                          size_t column) {
+    const size_t c = t->channel + column, sums_pitch = t->sums_pitch, output_pitch = t->output_pitch;
+    const vf32 low = f32_splat(f->lows[c]), high = f32_splat(f->highs[c]);
+    vi32 bias[2];
+    vf32 scales[2], offsets[2];
+    EXINT_UNROLLED (j, vectors) {
+        bias[j] = vec_load(f->bias + c + j * LANES);
+        scales[j] = f32_load(f->scales + c + j * LANES), offsets[j] = f32_load(f->offsets + c + j * LANES);
+    }
+    const char *from = (const char *)t->sums + column * sizeof(int32_t);
+    char *to = (char *)t->output + column * sizeof(float);
+    for (size_t row = 0, rows = t->rows; row < rows; row++)
+        EXINT_UNROLLED (j, vectors) {
+            vf32 total = f32_from_i32(i32_add_wrapping(vec_load(from + row * sums_pitch + j * VEC_BYTES), bias[j]));
+            f32_store_part((float *)(to + row * output_pitch) + j * LANES,
+                           f32_clamp(f32_fma(total, scales[j], offsets[j]), low, high), lanes);
+        }
+}
+
+static void scale(const exint_epilogue_params *params, const exint_epilogue_tile *tile) {
+    assert(params->output_type == EXINT_FLOAT32 && exint_only_scales(params, tile));
+    const size_t columns = tile->columns;
+    size_t column = 0;
+    for (; columns - column >= 2 * LANES; column += 2 * LANES) scale_columns(2, LANES, params, tile, column);
+    for (; columns - column >= LANES; column += LANES) scale_columns(1, LANES, params, tile, column);
+    if (column < columns) scale_columns(1, columns - column, params, tile, column);
+}
+
+const exint_epilogue_kernels EXINT_KERNELS(epilogue) = {.apply = apply, .scale = scale};

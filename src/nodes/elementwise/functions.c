@@ -129,13 +129,22 @@ static exint_each coded_function(const exint_call *call, exint_function function
                                   .function = float_row(call, function)}};
 }
 
-/* Known slopes are used as floats, however they are stored. */
-static exint_status prepare_prelu_codes(exint_call *call) {
+/* The second input is used as floats, however it is stored. */
+static exint_status apply_to_codes_and_floats(exint_call *call, exint_function function) {
     exint_view *in = call->in;
     EXINT_TRY(exint_make_unsigned(call, in));
     EXINT_TRY(exint_convert(call, &in[1], exint_plain(EXINT_FLOAT32)));
-    exint_each each = coded_function(call, EXINT_FN_PRELU, (exint_coding){.type = EXINT_FLOAT32});
+    exint_each each = coded_function(call, function, (exint_coding){.type = EXINT_FLOAT32});
     return exint_apply(call, &each, in, 2, call->out);
+}
+
+/* Whether each number of the second input meets so many of the first that it is best dequantized beforehand, as the
+ * gate of squeeze-and-excite is. */
+static bool is_widely_broadcast(const exint_call *call) {
+    enum { LEAST_USES = 32, LEAST_ELEMENTS = 16 << 10 };
+    size_t count = exint_view_count(&call->in[0]);
+    return !call->builder->options.queue && count >= LEAST_ELEMENTS &&
+           count / LEAST_USES >= exint_view_count(&call->in[1]);
 }
 
 static exint_status prepare_binary_codes(exint_call *call) {
@@ -144,11 +153,17 @@ static exint_status prepare_binary_codes(exint_call *call) {
     if (!float_row(call, function)) return exint_fail_type(call, EXINT_FLOAT32);
     if (call->in_count != 2) return exint_decline(call, "it does not have two inputs");
     if (function == EXINT_FN_PRELU && exint_is_known(&in[1]) && exint_is_simple(in->form) && exint_is_simple(out->form))
-        return prepare_prelu_codes(call);
+        return apply_to_codes_and_floats(call, function);
     if (!in[0].form.quant || !in[1].form.quant) return exint_decline(call, "an input is not quantized");
     if (!out->form.quant) return exint_decline(call, "its output is not quantized");
     if (!exint_is_simple(in[0].form) || !exint_is_simple(in[1].form) || !exint_is_simple(out->form))
         return exint_decline(call, "an operand has more than one scale, or more than 16 bits");
+    if (function == EXINT_FN_MUL && exint_view_count(&in[0]) < exint_view_count(&in[1])) {
+        const exint_view smaller = in[0];
+        in[0] = in[1];
+        in[1] = smaller;
+    }
+    if (function != EXINT_FN_ADD && is_widely_broadcast(call)) return apply_to_codes_and_floats(call, function);
     for (int i = 0; i < 2; i++) EXINT_TRY(exint_make_unsigned(call, &in[i]));
     exint_each each = coded_function(call, function, exint_coding_of(call, in[1].form));
     const exint_coding a = each.coded.a, b = each.coded.b, y = each.coded.y;

@@ -101,6 +101,14 @@ static void cut_into_tasks(const exint_conv *conv, winograd_plan *plan) {
     plan->partition = exint_partition_work(threads, &work);
 }
 
+enum { MOST_FINISHED_TILES = 16 };
+
+/* Their sums stay in the first level of cache. */
+static size_t tiles_finished_together(const winograd_plan *plan) {
+    enum { COLUMNS = MOST_FINISHED_TILES * 16 };
+    return exint_min(COLUMNS / plan->gemm->nr, MOST_FINISHED_TILES);
+}
+
 static void lay_out_scratch(exint_conv *conv) {
     winograd_plan *plan = conv->plan;
     const exint_tiles *tiles = &plan->tiles;
@@ -117,7 +125,7 @@ static void lay_out_scratch(exint_conv *conv) {
     plan->terms_at = exint_reserve(&bytes, plan->crossed ? plan->elements * most * sizeof(int32_t) : 0);
     plan->v_at = exint_reserve(&bytes, plan->elements * plan->v_pitch);
     plan->m_at = exint_reserve(&bytes, plan->elements * plan->m_pitch);
-    plan->sums_at = exint_reserve(&bytes, tiles->y.tile * tiles->x.tile * plan->m_row);
+    plan->sums_at = exint_reserve(&bytes, tiles_finished_together(plan) * tiles->y.tile * tiles->x.tile * plan->m_row);
     conv->scratch_bytes = exint_checked_mul(bytes, conv->context->threads);
 }
 
@@ -232,24 +240,35 @@ static void multiply(const winograd_plan *plan, const exint_winograd_panel *pane
         }
 }
 
-/* For an epilogue that the kernel cannot apply: one tile's sums go through memory. */
-static void finish_tile(const exint_conv_job *job, const exint_winograd_panel *panel, exint_winograd_output args) {
+/* For an epilogue that the kernel cannot apply, sums go through memory. One tile would not be worth a call, so this
+ * takes the first and those that continue it sideways, and gives how many they are. */
+static size_t finish_tiles(const exint_conv_job *job, const exint_winograd_panel *panel, exint_winograd_output args) {
     const winograd_plan *plan = job->conv->plan;
-    const exint_winograd_place place = *args.places, in_sums = {0, place.height, place.width, place.halves};
-    args.places = &in_sums;
-    args.tiles = args.column_pixels = 1;
-    args.row_pixels = place.width;
+    const exint_winograd_place first = *args.places;
+    const size_t apart = plan->tiles.column_pixels, most = exint_min(args.tiles, tiles_finished_together(plan));
+    exint_winograd_place in_sums[MOST_FINISHED_TILES];
+    size_t width = 0;
+    for (args.tiles = 0; args.tiles < most; args.tiles++) {
+        exint_winograd_place place = args.places[args.tiles];
+        if (place.pixel != first.pixel + width * apart || place.height != first.height) break;
+        place.pixel = width;
+        in_sums[args.tiles] = place;
+        width += place.width;
+    }
+    args.places = in_sums;
+    args.column_pixels = 1;
+    args.row_pixels = width;
     plan->transforms->output(&args);
-    exint_gemm_tile sums = {.rows = plan->tiles.column_pixels == 1 ? place.width : 1, /* it takes neighbours only */
-                            .first_column = panel->first,
-                            .columns = panel->columns,
-                            .pitch = args.out.pitch};
-    for (size_t y = 0; y < place.height; y++)
-        for (size_t x = 0; x < place.width; x += sums.rows) {
-            sums.first_row = place.pixel + y * plan->tiles.row_pixels + x * plan->tiles.column_pixels;
-            sums.sums = (char *)args.out.data + (y * place.width + x) * sums.pitch;
-            exint_apply_epilogue(&job->result, &sums);
-        }
+    for (size_t y = 0; y < first.height; y++)
+        exint_apply_epilogue(&job->result,
+                             &(exint_gemm_tile){.first_row = first.pixel + y * plan->tiles.row_pixels,
+                                                .rows = width,
+                                                .skipped_rows = apart - 1,
+                                                .first_column = panel->first,
+                                                .columns = panel->columns,
+                                                .sums = (char *)args.out.data + y * width * args.out.pitch,
+                                                .pitch = args.out.pitch});
+    return args.tiles;
 }
 
 static void transform_outputs(const exint_conv_job *job, const exint_winograd_panel *panel, const exint_tile_block *b,
@@ -270,8 +289,12 @@ static void transform_outputs(const exint_conv_job *job, const exint_winograd_pa
         plan->transforms->output(&args);
         return;
     }
-    for (size_t t = 0; t < args.tiles; t++, args.places++, args.m = (const char *)args.m + args.m_row)
-        finish_tile(job, panel, args);
+    while (args.tiles > 0) {
+        size_t done = finish_tiles(job, panel, args);
+        args.tiles -= done;
+        args.places += done;
+        args.m = (const char *)args.m + done * args.m_row;
+    }
 }
 
 /* The part of a tensor that lies a row of tiles beyond a block's, as if tiles were stretches of it. Going block by

@@ -215,28 +215,37 @@ static exint_epilogue_tile place_tile(const exint_result *r, const exint_gemm_ti
                                  .row_sums = tile->row_sums,
                                  .sums_pitch = tile->pitch,
                                  .row_scales = r->row_scales ? r->row_scales + row : NULL,
+                                 .row_scales_step = 1 + tile->skipped_rows,
                                  .residual = r->residual ? r->residual + row * r->residual_pitch + offset : NULL,
-                                 .residual_pitch = r->residual_pitch};
+                                 .residual_pitch = r->residual_pitch * (1 + tile->skipped_rows)};
 }
 
 /* The floats pass through the stack, a piece of the tile at a time. */
 static void apply_and_narrow(const exint_result *r, const exint_gemm_tile *tile) {
     enum { FLOATS = 4 * EXINT_CHUNK };
     _Alignas(EXINT_CACHE_LINE) float floats[FLOATS];
+    const exint_packed_epilogue *e = r->epilogue;
+    const size_t step = 1 + tile->skipped_rows;
     exint_gemm_tile piece = *tile;
     for (size_t column = 0; column < tile->columns; column += piece.columns) {
         piece.first_column = tile->first_column + column;
         piece.columns = exint_min(tile->columns - column, FLOATS);
         for (size_t row = 0, most_rows = FLOATS / piece.columns; row < tile->rows; row += piece.rows) {
-            piece.first_row = tile->first_row + row;
+            piece.first_row = tile->first_row + row * step;
             piece.rows = exint_min(tile->rows - row, most_rows);
             piece.sums = (const char *)tile->sums + row * tile->pitch + column * sizeof(int32_t);
             if (tile->row_sums) piece.row_sums = tile->row_sums + row * tile->pitch / sizeof(int32_t);
             exint_epilogue_tile placed = place_tile(r, &piece);
             placed.output = floats;
             placed.output_pitch = piece.columns * sizeof(float);
-            r->epilogue->kernels->apply(&r->epilogue->params, &placed);
-            exint_apply_narrowing_tail(r->tail, piece.first_row, piece.rows, piece.first_column, piece.columns, floats);
+            (exint_only_scales(&e->params, &placed) ? e->kernels->scale : e->kernels->apply)(&e->params, &placed);
+            exint_apply_narrowing_tail(r->tail,
+                                       (exint_tail_part){.first_pixel = piece.first_row,
+                                                         .pixels = piece.rows,
+                                                         .pixel_step = step,
+                                                         .first_channel = piece.first_column,
+                                                         .channels = piece.columns},
+                                       floats);
         }
     }
 }
@@ -249,7 +258,7 @@ void exint_apply_epilogue(const exint_result *result, const exint_gemm_tile *til
     }
     exint_epilogue_tile placed = place_tile(r, tile);
     placed.output = r->data + tile->first_row * r->pitch + tile->first_column * r->epilogue->output_size;
-    placed.output_pitch = r->pitch;
+    placed.output_pitch = r->pitch * (1 + tile->skipped_rows);
     r->epilogue->kernels->apply(&r->epilogue->params, &placed);
 }
 

@@ -71,6 +71,7 @@ typedef struct {
 /* The sums of a block of rows and one panel, which are readable in whole vectors. */
 typedef struct {
     size_t first_row, rows;
+    size_t skipped_rows;          /* of the output, between one of the tile's and the next */
     size_t first_column, columns; /* interleaved matrices lie side by side; others each start at column 0 */
     const void *sums;
     const int32_t *row_sums;     /* if the epilogue needs them, one a row, at the pitch of the sums */
