@@ -131,11 +131,17 @@ static exint_status absorb(exint_builder *builder, exint_step *writer, exint_ste
     return become(builder, step, m, memory_of(step) ? memory_of(step) : memory_of(writer), error);
 }
 
+/* Whether it is quicker as a formula even if it takes in no other step. A Q then suits ops/activation.h. */
+static bool gains_alone(const exint_step *step) {
+    return exint_step_applies(step, EXINT_EACH_CODED_FUNCTION) ||
+           (exint_step_applies(step, EXINT_EACH_QUANTIZE_BY) &&
+            exint_step_is(step->in->buffer->writer, EXINT_STEP_PRODUCT));
+}
+
 exint_status exint_fuse_formula(exint_builder *builder, exint_step *step, exint_error *error) {
     if (!exint_is_worth_fusing(step)) return EXINT_OK;
     merging m;
-    if (exint_step_applies(step, EXINT_EACH_CODED_FUNCTION) && merge(builder, NULL, step, &m))
-        EXINT_TRY(become(builder, step, &m, NULL, error));
+    if (gains_alone(step) && merge(builder, NULL, step, &m)) EXINT_TRY(become(builder, step, &m, NULL, error));
     for (size_t i = 0; i < step->in_count;) {
         exint_step *writer = absorbable_writer(step, &step->in[i++]);
         if (!writer || !merge(builder, writer, step, &m)) continue;

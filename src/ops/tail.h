@@ -7,12 +7,15 @@
 
 #include "ops/each.h"
 
+typedef struct exint_tail_activation exint_tail_activation;
+
 typedef struct {
     exint_row_fn *row;
     const void *params;
     bool narrows;
-    exint_loop loop;                 /* its two axes are the product's pixels and channels */
-    char *data[EXINT_LOOP_OPERANDS]; /* the output first; NULL for the product's result */
+    exint_loop loop;                         /* its two axes are the product's pixels and channels */
+    char *data[EXINT_LOOP_OPERANDS];         /* the output first; NULL for the product's result */
+    const exint_tail_activation *activation; /* NULL, or the same tail as ops/activation.h has it */
 } exint_tail;
 
 static inline bool exint_tail_narrows(const exint_tail *tail) { return tail && tail->narrows; }

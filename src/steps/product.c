@@ -1,6 +1,7 @@
 #include "steps/product.h"
 
 #include "base/size.h"
+#include "ops/activation.h"
 
 #include <assert.h>
 
@@ -138,7 +139,9 @@ static exint_status run_product(const exint_step *step, const exint_run *run) {
         set_epilogue_for_run(step, run, &io);
     }
     exint_tail tail;
+    exint_tail_activation activation;
     if (p->tail) tail = tail_of(step), io.tail = &tail;
+    if (p->tail && exint_match_activation(run->context->isa, &tail, &activation)) tail.activation = &activation;
     exint_conv_run(p->conv, &io);
     return EXINT_OK;
 }

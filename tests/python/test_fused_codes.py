@@ -10,6 +10,7 @@ PRODUCTS = {
     "grouped": ("Conv<group=3>", (1, 6, 20, 20), (60, 2, 1, 1)),
     "depthwise": ("Conv<group=44, pads=[2, 2, 2, 2]>", (2, 44, 3, 70), (44, 1, 5, 5)),
     "winograd": ("Conv<pads=[1, 1, 1, 1]>", (1, 32, 22, 23), (32, 32, 3, 3)),  # on most processors
+    "dilated": ("Conv<dilations=[2, 2]>", (1, 32, 20, 24), (32, 32, 3, 3)),  # likewise, with its pixels apart
     "one pixel": ("Conv", (1, 20, 1, 1), (2500, 20, 1, 1)),
 }
 SILU = "s = Sigmoid(a) b = Mul(a, s)"
@@ -20,6 +21,10 @@ CHAINS = [
     f"{SILU} e = DQ(r, scale, zero) f = Add(b, e) y = Q(f, scales, signs)",
     "b = PRelu(a, gain) e = DQ(r, scale, zero) f = Add(e, b) y = Q(f, scales, zeros)",
     "e = DQ(r, scales, zeros) f = Add(a, e) g = Relu(f) y = Q(g, scale, zero)",
+    "b = LeakyRelu(a) y = Q(b, scale, zero)",
+    "b = HardSwish(a) e = Mul(gain, b) y = Q(e, scales, signs)",
+    "b = Relu(a) e = Mul(b, gain) y = Q(e, scales, zeros)",
+    "b = Tanh(a) e = Mul(b, a) f = Mul(e, gain) y = Q(f, scale, zero)",
     "b = Gelu(a) y = Q(b, scale, zero)",
     "b = HardSwish(a) e = DQ(r, scale, zero) y = Add(b, e)",
 ]

@@ -1,6 +1,7 @@
 #include "ops/gemm/epilogue.h"
 
 #include "base/size.h"
+#include "ops/activation.h"
 
 typedef struct {
     int32_t *bias, *late_bias, *weight_zeros;
@@ -252,14 +253,22 @@ static void apply_and_narrow(const exint_result *r, const exint_gemm_tile *tile)
 
 void exint_apply_epilogue(const exint_result *result, const exint_gemm_tile *tile) {
     const exint_result *r = result;
-    if (exint_tail_narrows(r->tail)) {
-        apply_and_narrow(r, tile);
-        return;
-    }
+    const exint_epilogue_params *params = &r->epilogue->params;
+    const size_t step = 1 + tile->skipped_rows;
     exint_epilogue_tile placed = place_tile(r, tile);
-    placed.output = r->data + tile->first_row * r->pitch + tile->first_column * r->epilogue->output_size;
-    placed.output_pitch = r->pitch * (1 + tile->skipped_rows);
-    r->epilogue->kernels->apply(&r->epilogue->params, &placed);
+    placed.output_pitch = r->pitch * step;
+    if (!exint_tail_narrows(r->tail)) {
+        placed.output = r->data + tile->first_row * r->pitch + tile->first_column * r->epilogue->output_size;
+        r->epilogue->kernels->apply(params, &placed);
+    } else if (r->tail->activation && exint_only_scales(params, &placed)) {
+        const exint_tail_activation *a = r->tail->activation;
+        placed.output = r->data + tile->first_row * r->pitch + tile->first_column;
+        if (a->residual) placed.residual = a->residual + tile->first_row * a->residual_pitch + tile->first_column;
+        placed.residual_pitch = a->residual_pitch * step;
+        a->kernels->apply(params, &a->activation, &placed);
+    } else {
+        apply_and_narrow(r, tile);
+    }
 }
 
 static void apply(const void *result, const exint_gemm_tile *tile) { exint_apply_epilogue(result, tile); }
