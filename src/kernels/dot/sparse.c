@@ -149,7 +149,7 @@ static void multiply(const exint_sparse_args *args) {
 #elif defined(__aarch64__)
 #define COSTS .to_list = 2.5, .to_unpack = 6, .to_visit = 40, .to_multiply = 18
 #elif defined(EXINT_FOR_avx2)
-#define COSTS .to_list = 0.3, .to_unpack = 3.5, .to_visit = 36, .to_multiply = 14.8
+#define COSTS .to_list = 0.35, .to_unpack = 3.5, .to_visit = 42, .to_multiply = 14.8
 #elif defined(EXINT_FOR_avxvnni)
 #define COSTS .to_list = 0.6, .to_unpack = 2, .to_visit = 35, .to_multiply = 5.5
 #elif defined(EXINT_FOR_avx512)

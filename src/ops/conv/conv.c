@@ -182,14 +182,16 @@ static exint_status create_cheapest(exint_filter *filter, exint_conv_problem *pr
     return create_with(c.packed, filter, problem, conv, error);
 }
 
-/* Lets each run skip zeros, if it might gain by that, and if the direct algorithm's panels are there or may be added.
- */
+/* Lets each run skip zeros, if that might gain and the direct algorithm's panels are there or may be added.
+ * `favoured` is AUTO, or what a tuning has chosen. */
 static exint_status offer_sparse(exint_conv *conv, exint_conv_algorithm favoured, exint_error *error) {
+    const double least_cycles = 40000; /* in a smaller layer, deciding would take more than a hundredth of the time */
     const double favour = 1.4; /* more than the cost model errs by, and less than another kind of input may change */
     exint_filter *filter = conv->filter;
     const exint_conv_problem *problem = &conv->problem;
     if (problem->lacks_zeros || !conv->packed || exint_sparse_method.obstacle(filter, problem)) return EXINT_OK;
     double dense_cycles = conv->method->cost(filter, problem);
+    if (dense_cycles < least_cycles) return EXINT_OK;
     if (favoured != EXINT_CONV_AUTO) dense_cycles *= favoured == EXINT_CONV_SPARSE ? favour : 1 / favour;
     candidates c = {.gain = dense_cycles / exint_sparse_method.cost(filter, problem)};
     bool is_packed = filter->packed_algorithms & bit_of(EXINT_CONV_SPARSE);
@@ -233,7 +235,7 @@ void exint_conv_destroy(exint_conv *conv) {
 }
 
 exint_conv_choice exint_conv_chosen(const exint_conv *conv) {
-    return (isinf(conv->dense_cycles) ? conv->sparse : conv)->problem.choice;
+    return (conv->sparse && isinf(conv->dense_cycles) ? conv->sparse : conv)->problem.choice;
 }
 
 const char *exint_conv_describe(const exint_conv *conv) {

@@ -57,13 +57,16 @@ static cycles cycles_at(const exint_filter *filter, const exint_sparse_plan *pla
 
 static double cost_at(const exint_filter *filter, const exint_conv_problem *problem, const exint_sparse_plan *plan,
                       density d) {
+    const double caution = 1.04; /* it suffers more than dense kernels do from another thread on its core */
     cycles c = cycles_at(filter, plan, d);
-    double products = (double)plan->strips * (plan->visits * c.a_visit + (double)plan->grid.count * c.a_strip);
+    double products =
+        caution * (double)plan->strips * (plan->visits * c.a_visit + (double)plan->grid.count * c.a_strip);
     return plan->lists * c.a_list + exint_cycles_with_fetching(filter->context, products,
                                                                (double)plan->panels.matrix_bytes, problem->model_bytes);
 }
 
-/* Threads that part the strips each list the same pixels, and those that part the pixels each unpack the same slabs. */
+/* Threads that part the strips each list the same pixels, and those that part the pixels each unpack the same slabs.
+ * That counts half as much again, as they also fetch the same weights, and their pixels may have unequal zeros. */
 static exint_sparse_plan cut_into_tasks(const exint_filter *filter, const exint_conv_problem *problem, size_t pixels) {
     exint_sparse_plan plan = {.kernels = exint_sparse_kernels_for(filter->context->isa),
                               .panels = exint_lay_out_filter(filter, 1),
@@ -86,7 +89,7 @@ static exint_sparse_plan cut_into_tasks(const exint_filter *filter, const exint_
         .most_blocks = w->y.output > 1 ? exint_max(w->batch * w->y.output, exint_divide_up(outputs, pixels)) : outputs,
         .panels = plan.strips,
         .rows_cost = (double)exint_lists_of(&plan, &all) * (double)plan.parts * c.a_list,
-        .panels_cost = (double)plan.strips * c.a_strip,
+        .panels_cost = 1.5 * (double)plan.strips * c.a_strip,
         .prepares_rows = true,
         .cycles = (double)plan.strips * plan.visits * c.a_visit};
     if (work.least_blocks >= filter->context->threads) work.panels_cost = 0; /* each block unpacks them anyway */
