@@ -75,7 +75,7 @@ static const char *obstacle(const exint_filter *filter, const exint_conv_problem
 }
 
 static double cost(const exint_filter *filter, const exint_conv_problem *problem) {
-    const double to_spread = 1.5, to_write = 2; /* cycles for a vector; fitted, as in blocking.h */
+    const double to_spread = 1.5, to_write = 3; /* cycles for a vector; fitted, as in blocking.h */
     const exint_window *w = &problem->window;
     const layout l = lay_out(filter);
     double depth = (double)(filter->taps * l.words) * (filter->weights.type == EXINT_FLOAT32 ? 1 : 4);
@@ -84,7 +84,7 @@ static double cost(const exint_filter *filter, const exint_conv_problem *problem
     double per_panel =
         multiplying + to_spread * inputs * (double)(l.ways * l.vectors) + to_write * (double)l.kernel->nv;
     /* The direct algorithm's estimate leaves out what it spends on each group, which counts if they are tiny. */
-    if (filter->weights.outputs / filter->weights.groups < 16) per_panel *= 0.8;
+    if (filter->weights.outputs / filter->weights.groups < 16) per_panel *= 0.7;
     return exint_cycles_with_fetching(filter->context, (double)exint_output_pixels(w) * (double)l.panels * per_panel,
                                       (double)l.panels * (double)l.panel_bytes, problem->model_bytes);
 }
