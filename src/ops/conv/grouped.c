@@ -110,6 +110,7 @@ static exint_status plan_grouped(exint_conv *conv, exint_error *error) {
     const size_t threads = conv->context->threads;
     const layout l = plan->weights = lay_out(conv->filter);
     size_t spread_pitch = l.ways * l.vectors * l.vector_bytes;
+    assert(spread_pitch > 0);
     size_t pixels = exint_min(exint_max(conv->context->machine.l2_bytes / 8 / spread_pitch, LEAST_PIXELS), MOST_PIXELS);
     plan->chunks = exint_divide_up(weights->outputs, CHUNK_COLUMNS);
     size_t wanted = exint_task_count(threads, cost(conv->filter, &conv->problem), SIZE_MAX);
