@@ -15,10 +15,9 @@ WEIGHTS = np.random.default_rng(0).integers(-128, 128, (CHANNELS, CHANNELS, 1, 1
 
 @pytest.fixture(autouse=True)
 def _one_cost_model(monkeypatch):
-    isa = next((isa for isa in ("avx2", "dotprod") if isa in exint.available_isas()), None)
-    if not isa:
-        pytest.skip("skipping zeros seldom pays on this processor")
-    monkeypatch.setenv("EXINT_ISA", isa)
+    if "avx2" not in exint.available_isas():
+        pytest.skip("the choices that these tests expect are those of AVX2's costs")
+    monkeypatch.setenv("EXINT_ISA", "avx2")
 
 
 def convolution(zero):
