@@ -41,6 +41,7 @@ static void print_json(const exint_comparison *comparison, const exint_compare_r
         cli_json_number(&json, "high", layer->high);
         cli_json_number(&json, "min", layer->min);
         cli_json_number(&json, "max", layer->max);
+        cli_json_number(&json, "spread", layer->spread);
         cli_json_close(&json, '}');
     }
     cli_json_close(&json, ']');
@@ -48,7 +49,8 @@ static void print_json(const exint_comparison *comparison, const exint_compare_r
 }
 
 static void print_table(const exint_comparison *comparison, const exint_compare_report *report) {
-    static const char *const headings[] = {">own dB", ">so far dB", ">clipped", "codes", "values", "op", "layer"};
+    static const char *const headings[] = {">own dB", ">so far dB", ">clipped", ">spread",
+                                           "codes",   "values",     "op",       "layer"};
     cli_table table = cli_table_begin(headings, CLI_COUNT(headings), report->layers);
     for (size_t i = 0; i < report->layers; i++) {
         const exint_layer_error *layer = exint_comparison_layer(comparison, i);
@@ -56,6 +58,7 @@ static void print_table(const exint_comparison *comparison, const exint_compare_
         cli_table_add(&table, cli_format("%.1f", layer->own_sqnr));
         cli_table_add(&table, cli_format("%.1f", layer->total_sqnr));
         cli_table_add(&table, has_range ? cli_format("%.3f%%", 100 * layer->clipped) : cli_format("-"));
+        cli_table_add(&table, isnan(layer->spread) ? cli_format("-") : cli_format("%.1f", layer->spread));
         cli_table_add(&table, has_range ? cli_format("%.3g to %.3g", layer->low, layer->high) : cli_format("-"));
         cli_table_add(&table, cli_format("%.3g to %.3g", layer->min, layer->max));
         cli_table_add(&table, cli_format("%s", layer->op));

@@ -1,5 +1,6 @@
 """Finding where a quantized model loses accuracy."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
@@ -26,6 +27,7 @@ class ComparedLayer:
     high: float
     min: float
     max: float
+    spread: float = math.nan
 
 
 @dataclass(frozen=True)

@@ -123,9 +123,9 @@ static PyObject *finish_comparison(PyObject *module, PyObject *arguments) {
     PyObject *layers = PyList_New(0);
     const exint_layer_error *l;
     for (size_t i = 0; (l = exint_comparison_layer(comparison, i)); i++)
-        native_append(&layers, Py_BuildValue("NsNndddffff", native_text(l->name), l->op, native_text(l->tensor),
+        native_append(&layers, Py_BuildValue("NsNndddffffd", native_text(l->name), l->op, native_text(l->tensor),
                                              (Py_ssize_t)l->position, l->own_sqnr, l->total_sqnr, l->clipped, l->low,
-                                             l->high, l->min, l->max));
+                                             l->high, l->min, l->max, l->spread));
     return Py_BuildValue("(nddn)N", (Py_ssize_t)r->samples, r->sqnr, r->top1_agreement,
                          (Py_ssize_t)r->unmatched_tensors, layers);
 }

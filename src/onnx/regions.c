@@ -24,7 +24,7 @@ static bool is_fixed(const exint_value *value) {
 /* A loop's gate is always open. A branch's gives nothing unless the condition is its attribute `when`. */
 static exint_status add_gate(exint_reader *reader, const exint_scope *region, exint_value **value) {
     exint_value *outside = *value;
-    *value = NULL;
+    EXINT_TRY(exint_value_create(reader->graph, outside->name, EXINT_NO_TYPE, value, reader->error));
     if (region->is_body) return EXINT_IMPORT(reader, region->owner, GATE, value, outside, region->token);
     EXINT_TRY(EXINT_IMPORT(reader, region->owner, GATE, value, outside, region->owner->inputs[0]));
     EXINT_TRY(exint_set_on_last(reader, "when", region->when));

@@ -10,7 +10,7 @@ enum { MOST_KEPT_BYTES = 64 << 20 };
 
 static exint_status watch(exint_calibrator *c, const exint_value *value, bool needs_range, exint_error *error) {
     exint_site *site = &c->sites[value->id];
-    if (!site->value || value->type != EXINT_FLOAT32) return EXINT_OK;
+    if (!site->value || !exint_is_float_tensor(value)) return EXINT_OK;
     if (!site->watched) site->watched = exint_probe_watch(&c->observer, value);
     if (!needs_range || site->histogram) return EXINT_OK;
     return exint_arena_take(&c->graph.arena, 1, sizeof *site->histogram, (void *)&site->histogram, error);

@@ -71,6 +71,7 @@ static exint_status rank_by_cost(contest *s, exint_error *error) {
     double costs[EXINT_PLAIN_SCHEMES];
     exint_take_unreached_back(s->c);
     exint_reset_precisions(s->c);
+    exint_spare_long_attention(s->c);
     EXINT_TRY(exint_estimate_costs(s->c, costs, error));
     for (size_t i = 0; i < EXINT_PLAIN_SCHEMES; i++) {
         size_t place = i;

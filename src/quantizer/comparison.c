@@ -64,6 +64,9 @@ exint_status exint_pairing_open(exint_pairing *p, const exint_onnx_source *origi
     p->factors.arena = arena;
     EXINT_TRY(exint_read_factors(quantized->bytes, &p->factors, error));
     EXINT_TRY(exint_find_cuts(p, error));
+    if (!p->cut_count && p->has_loops)
+        return exint_fail(error, EXINT_UNSUPPORTED,
+                          "the second model has nothing quantized outside loops, whose layers cannot be compared");
     if (!p->cut_count)
         return exint_fail(error, EXINT_INVALID, "the second model has nothing quantized; give the float one first");
     EXINT_TRY(
@@ -110,36 +113,57 @@ static exint_status watch_cut(exint_probe *probe, const exint_cut *cut, exint_er
     return EXINT_OK;
 }
 
-/* Cut i becomes an output of each graph, after its own; and an input of the isolated one. */
+/* Cut i becomes an output of the quantized graph, after its own. One with a twin also has a slot among the further
+ * outputs of the other two, and among the further inputs of the isolated one. */
 static exint_status open_probes(exint_pairing *p, exint_error *error) {
     EXINT_TRY(exint_probe_open(&p->of_original, p->context, &p->original, p->cut_count, error));
     EXINT_TRY(exint_probe_open(&p->of_quantized, p->context, &p->quantized, p->cut_count, error));
     EXINT_TRY(exint_probe_open(&p->isolated, p->context, &p->quantized, p->cut_count, error));
     exint_graph *graph = &p->isolated.graph;
-    for (const exint_cut *cut = p->cuts; cut < p->cuts + p->cut_count; cut++) {
+    for (exint_cut *cut = p->cuts; cut < p->cuts + p->cut_count; cut++) {
+        EXINT_TRY(watch_cut(&p->of_quantized, cut, error));
+        if (!cut->twin) continue;
+        cut->slot = exint_probe_watch(&p->of_original, cut->twin) - p->original.output_count;
         exint_port *port = &graph->inputs[graph->input_count++];
         port->info = (exint_value_info){.name = cut->twin->name, .type = EXINT_FLOAT32, .rank = -1};
         EXINT_TRY(exint_value_create(graph, port->info.name, EXINT_FLOAT32, &port->operand.value, error));
         exint_value *twin = port->operand.value;
+        if (cut->is_in_branch) {
+            EXINT_TRY(exint_probe_substitute(&p->isolated, cut->value, twin, error));
+            continue;
+        }
         EXINT_TRY(rescale(graph, cut, true, graph->first, &twin, error));
         exint_replace_uses(&p->isolated.values[cut->value->id], twin);
-        exint_probe_watch(&p->of_original, cut->twin);
-        EXINT_TRY(watch_cut(&p->of_quantized, cut, error));
         EXINT_TRY(watch_cut(&p->isolated, cut, error));
     }
     return EXINT_OK;
 }
 
+static exint_status run_models(exint_pairing *p, const exint_constant *inputs, exint_error *error) {
+    if (!p->isolated.build.context) EXINT_TRY(open_probes(p, error));
+    EXINT_TRY(exint_probe_run(&p->of_original, inputs, error));
+    exint_status status = exint_probe_run(&p->of_quantized, p->inputs, error);
+    return status == EXINT_OK ? status : exint_fail_in(error, status, "the quantized model");
+}
+
+static bool took_new_branch(const exint_pairing *p) {
+    for (size_t i = 0; i < p->cut_count; i++)
+        if (!p->cuts[i].twin && exint_probe_has_output(&p->of_quantized, p->quantized.output_count + i)) return true;
+    return false;
+}
+
 static exint_status run_all(exint_pairing *p, const exint_constant *inputs, exint_error *error) {
     size_t count = p->quantized.input_count;
     for (size_t i = 0; i < count; i++) p->inputs[i] = inputs[p->input_twins[i]];
-    if (!p->is_matched) EXINT_TRY(exint_match_cuts(p, inputs, error));
-    if (!p->isolated.build.context) EXINT_TRY(open_probes(p, error));
-    EXINT_TRY(exint_probe_run(&p->of_original, inputs, error));
-    for (size_t i = 0; i < p->cut_count; i++)
-        p->inputs[count + i] = exint_probe_output(&p->of_original, p->original.output_count + i);
-    exint_status status = exint_probe_run(&p->of_quantized, p->inputs, error);
-    if (status == EXINT_OK) status = exint_probe_run(&p->isolated, p->inputs, error);
+    if (p->is_matched) EXINT_TRY(run_models(p, inputs, error));
+    if (!p->is_matched || took_new_branch(p)) {
+        close_probes(p);
+        EXINT_TRY(exint_match_cuts(p, inputs, error));
+        EXINT_TRY(run_models(p, inputs, error));
+    }
+    for (size_t i = p->original.output_count; i < p->of_original.graph.output_count; i++)
+        p->inputs[count++] = exint_probe_output(&p->of_original, i);
+    exint_status status = exint_probe_run(&p->isolated, p->inputs, error);
     if (status != EXINT_OK) return exint_fail_in(error, status, "the quantized model");
     for (size_t i = 0; i < p->quantized.output_count; i++) {
         exint_constant right = exint_probe_output(&p->of_original, p->output_twins[i]),
@@ -177,19 +201,39 @@ static void measure_clipping(exint_cut *cut, const exint_constant *right) {
     cut->result.high = high * widest;
 }
 
+/* The models may take different branches. */
+static bool is_measurable(const exint_pairing *p, const exint_cut *cut) {
+    size_t outputs = p->quantized.output_count;
+    return cut->is_layer && cut->twin &&
+           exint_probe_has_output(&p->of_original, p->original.output_count + cut->slot) &&
+           exint_probe_has_output(&p->of_quantized, outputs + (size_t)(cut - p->cuts)) &&
+           exint_probe_has_output(&p->isolated, outputs + cut->slot);
+}
+
+static exint_status expect_channels(exint_pairing *p, exint_error *error) {
+    for (exint_cut *cut = p->cuts; cut < p->cuts + p->cut_count; cut++) {
+        if (!is_measurable(p, cut)) continue;
+        const exint_shape *shape = &p->inputs[p->quantized.input_count + cut->slot].shape;
+        if (!cut->channels.count) cut->channels.are_last = exint_has_channels_last(cut->twin, shape->rank);
+        EXINT_TRY(exint_channel_stats_expect(&cut->channels, shape, &p->quantized.arena, error));
+    }
+    return EXINT_OK;
+}
+
 static void measure_cut(const void *job, size_t index, size_t thread) {
     (void)thread;
     const exint_pairing *p = job;
     exint_cut *cut = &p->cuts[index];
-    if (!cut->is_layer) return;
-    const exint_constant *right = &p->inputs[p->quantized.input_count + index];
-    exint_constant own = exint_probe_output(&p->isolated, p->quantized.output_count + index);
+    if (!is_measurable(p, cut)) return;
+    const exint_constant *right = &p->inputs[p->quantized.input_count + cut->slot];
+    exint_constant own = exint_probe_output(&p->isolated, p->quantized.output_count + cut->slot);
     exint_constant total = exint_probe_output(&p->of_quantized, p->quantized.output_count + index);
     exint_sqnr_sums_add(&cut->own, right, &own);
     exint_sqnr_sums_add(&cut->total, right, &total);
     const float *values = right->data;
     size_t count = exint_shape_count(&right->shape);
     exint_histogram_add(cut->histogram, values, count);
+    exint_channel_stats_add(&cut->channels, right);
 
     exint_layer_error *result = &cut->result;
     result->low = result->high = NAN;
@@ -200,6 +244,7 @@ static void measure_cut(const void *job, size_t index, size_t thread) {
     result->clipped = (double)cut->clipped / fmax((double)cut->histogram->count, 1);
     result->min = cut->histogram->min;
     result->max = cut->histogram->max;
+    result->spread = exint_spread_of(&cut->channels);
 }
 
 /* SIZE_MAX if a score is NaN. */
@@ -232,7 +277,7 @@ static void count_agreement(exint_pairing *p, const exint_constant *right, const
 static void rank_layers(exint_pairing *p) {
     size_t count = 0;
     for (exint_cut *cut = p->cuts; cut < p->cuts + p->cut_count; cut++) {
-        if (!cut->is_layer) continue;
+        if (!cut->result.tensor) continue;
         size_t place = cut->result.position = count++;
         for (; place > 0 && fmin(p->ranked[place - 1]->result.own_sqnr, INFINITY) > cut->result.own_sqnr; place--)
             p->ranked[place] = p->ranked[place - 1];
@@ -243,8 +288,10 @@ static void rank_layers(exint_pairing *p) {
 
 exint_status exint_pairing_add(exint_pairing *p, const exint_constant *inputs, exint_error *error) {
     exint_status status = run_all(p, inputs, error);
+    if (status == EXINT_OK) status = expect_channels(p, error);
     if (status != EXINT_OK) {
         close_probes(p);
+        rank_layers(p); /* the cuts may have moved */
         return status;
     }
     exint_pool_run(p->context->pool, measure_cut, p, p->cut_count);

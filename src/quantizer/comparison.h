@@ -10,6 +10,7 @@
 #include "quantizer/histogram.h"
 #include "quantizer/noise.h"
 #include "quantizer/probe.h"
+#include "quantizer/spread.h"
 
 typedef struct {
     const exint_value *value;        /* float32, in the quantized graph */
@@ -18,9 +19,15 @@ typedef struct {
     const exint_quant *quant;        /* by which it was rounded, or NULL */
     const exint_factors *factors;    /* by which it was equalized, or NULL */
 
-    exint_layer_error result;
+    bool lacks_factors; /* it is equalized in a branch, where a file does not say how */
+    bool is_lost;       /* no twin was found */
+    bool is_in_branch;
+    size_t slot; /* among those with twins */
+
+    exint_layer_error result; /* its `tensor` is NULL until it has been measured */
     exint_sqnr_sums own, total;
-    exint_histogram *histogram; /* of the twin */
+    exint_histogram *histogram;   /* of the twin */
+    exint_channel_stats channels; /* likewise */
     uint64_t clipped;
 } exint_cut;
 
@@ -32,9 +39,9 @@ typedef struct {
     size_t *input_twins, *output_twins; /* for each of the quantized graph's, the original's index */
     exint_constant *inputs;             /* room for those of the isolated graph */
 
-    exint_cut *cuts; /* in the graph's order; once matched, only those with twins */
+    exint_cut *cuts; /* in the graph's order; once matched, those with twins, and those whose branch has not run */
     size_t cut_count;
-    bool is_matched;
+    bool is_matched, has_loops;
     exint_probe of_original, of_quantized, isolated;
 
     exint_cut **ranked; /* the layers, worst first */
@@ -54,7 +61,8 @@ exint_status exint_write_page(const exint_pairing *p, const char *original_name,
 /* Lists the cuts, with the twins that names suggest. */
 exint_status exint_find_cuts(exint_pairing *p, exint_error *error);
 
-/* Gives the cuts their twins, by running both models on a sample; p->inputs holds it for the quantized one. */
+/* Gives the cuts that a sample reaches their twins, if they have none yet, by running both models on it; p->inputs
+ * holds it for the quantized one. */
 exint_status exint_match_cuts(exint_pairing *p, const exint_constant *inputs, exint_error *error);
 
 #endif

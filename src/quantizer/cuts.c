@@ -12,6 +12,7 @@ typedef struct trace {
     const exint_factors *factors; /* if it is that value, equalized */
     struct trace *rounding;       /* that of the Q whose codes it has, or has been dequantized from */
     const exint_quant *quant;     /* in a Q's own trace */
+    bool lacks_factors;           /* it is equalized, but the file does not say how */
     bool has_layer;               /* likewise: a cut stands for it */
     bool is_weight, is_lossy;     /* it depends on no input; and is made from codes */
     bool awaits_rounding;         /* all that becomes of it is an activation function, and then a Q */
@@ -82,6 +83,7 @@ static bool continues_layer(const finder *f, const exint_operand *input) {
     const exint_node *node = input->node;
     if (!node) return false;
     bool is_first = input == node->inputs;
+    if (node->op == EXINT_OP_GATE) return is_first && input->value->type != EXINT_FLOAT32;
     if (is_conversion(node) || exint_op_is(node->op, EXINT_TRAIT_MOVES | EXINT_TRAIT_SELECTS)) return is_first;
     if (node->op == EXINT_OP_CAST) return !exint_is_half(node->outputs->value->type);
     if (node->op == EXINT_OP_RELU || node->op == EXINT_OP_CLIP) return is_first;
@@ -161,6 +163,7 @@ static void cut_if_due(const finder *f, const exint_value *value, trace *t) {
                                                 .is_layer = !is_repeat,
                                                 .quant = quant,
                                                 .factors = t->factors,
+                                                .lacks_factors = t->lacks_factors,
                                                 .result = {.name = t->name, .op = t->op}};
     if (t->rounding) t->rounding->has_layer = true;
     t->is_pending = false;
@@ -168,14 +171,14 @@ static void cut_if_due(const finder *f, const exint_value *value, trace *t) {
 
 typedef exint_status value_visitor(void *job, const exint_value *value, exint_error *error);
 
-/* Visits the values that depend on a run, but for those in branches. */
+/* Visits the values that depend on a run, but for those in loops, which have no one twin. */
 static exint_status visit_values(exint_graph *graph, value_visitor *visit, void *job, exint_error *error) {
     exint_whereabouts *places;
     EXINT_TRY(exint_find_whereabouts(graph, &graph->arena, &places, error));
     for (size_t i = 0; i < graph->input_count; i++) EXINT_TRY(visit(job, graph->inputs[i].operand.value, error));
     for (const exint_node *node = graph->first; node; node = node->next)
         for (size_t i = 0; i < node->output_count; i++)
-            if (!places[node->outputs[i].value->id] && !node->outputs[i].value->is_sequence)
+            if (places[node->outputs[i].value->id] != EXINT_IN_LOOP && !node->outputs[i].value->is_sequence)
                 EXINT_TRY(visit(job, node->outputs[i].value, error));
     return EXINT_OK;
 }
@@ -194,7 +197,11 @@ static exint_status trace_value(void *job, const exint_value *value, exint_error
     const exint_node *node = value->source ? value->source->node : NULL;
     const exint_value *named = find_named(f, value->name);
     *t = node ? trace_node(f, node) : (trace){.name = value->name, .op = "Input"};
-    if (named || !node || !is_conversion(node)) t->named = named, t->factors = factors_named(f, value->name);
+    if (named || !node || !is_conversion(node)) {
+        t->named = named;
+        t->factors = factors_named(f, value->name);
+        t->lacks_factors = !t->factors && !named && strstr(value->name, EXINT_EQUALIZED_SUFFIX);
+    }
     if (node && !t->is_weight && is_quantize(node)) trace_rounding(node, t);
     if (node) cut_if_due(f, value, t);
     return EXINT_OK;
@@ -206,16 +213,23 @@ exint_status exint_find_cuts(exint_pairing *p, exint_error *error) {
     EXINT_TRY(visit_values(&p->original, add_name, &f.names, error));
     EXINT_TRY(exint_arena_take(arena, p->quantized.value_count, sizeof *f.traces, (void *)&f.traces, error));
     EXINT_TRY(exint_arena_take(arena, p->quantized.value_count, sizeof *p->cuts, (void *)&p->cuts, error));
-    return visit_values(&p->quantized, trace_value, &f, error);
+    EXINT_TRY(visit_values(&p->quantized, trace_value, &f, error));
+    exint_whereabouts *places;
+    EXINT_TRY(exint_find_whereabouts(&p->quantized, arena, &places, error));
+    for (exint_cut *cut = p->cuts; cut < p->cuts + p->cut_count; cut++) cut->is_in_branch = places[cut->value->id];
+    for (const exint_node *node = p->quantized.first; node; node = node->next)
+        p->has_loops |= node->op == EXINT_OP_LOOP;
+    return EXINT_OK;
 }
 
-/* The squared cosine of the angle between two tensors, from a few thousand of their elements. */
+/* The squared cosine of the angle between two tensors, from a few thousand of their elements. Their sizes
+ * only break ties, as a wrong scale must not hide a twin. */
 static double likeness(const exint_constant *a, const exint_constant *b) {
     const float *x = a->data, *y = b->data;
     double xx = 0, xy = 0, yy = 0;
     size_t count = exint_shape_count(&a->shape);
     for (size_t i = 0; i < count; i += count / 4096 | 1) xx += x[i] * x[i], xy += x[i] * y[i], yy += y[i] * y[i];
-    return xy > 0 ? xy * xy / (xx * yy) : 0;
+    return xy > 0 ? xy * xy / (xx * yy) + 1e-5 * fmin(xx / yy, yy / xx) : 0;
 }
 
 /* The outputs of `original` from `first` on are `values`. */
@@ -258,11 +272,15 @@ static exint_status match(exint_pairing *p, survey *original, exint_probe *quant
     exint_status status = exint_probe_run(quantized, p->inputs, error);
     if (status != EXINT_OK) return exint_fail_in(error, status, "the quantized model");
     for (size_t i = 0; i < p->cut_count; i++) {
+        if (p->cuts[i].twin || !exint_probe_has_output(quantized, p->quantized.output_count + i)) continue;
         exint_constant tensor = exint_probe_output(quantized, p->quantized.output_count + i);
         const exint_factors *factors = p->cuts[i].factors;
         int axis = factors ? tensor.shape.rank - 1 - factors->axes_after : 0;
         if (factors && (axis < 0 || (size_t)tensor.shape.dims[axis] != factors->count)) p->cuts[i].factors = NULL;
-        p->cuts[i].twin = find_twin(&p->cuts[i], &tensor, &original->probe, original->values, p->original.output_count);
+        if (!p->cuts[i].lacks_factors)
+            p->cuts[i].twin =
+                find_twin(&p->cuts[i], &tensor, &original->probe, original->values, p->original.output_count);
+        p->cuts[i].is_lost = !p->cuts[i].twin;
     }
     return EXINT_OK;
 }
@@ -276,8 +294,8 @@ exint_status exint_match_cuts(exint_pairing *p, const exint_constant *inputs, ex
     EXINT_TRY(status);
     size_t count = 0;
     for (const exint_cut *cut = p->cuts; cut < p->cuts + p->cut_count; cut++) {
-        p->report.unmatched_tensors += cut->is_layer && !cut->twin;
-        if (cut->twin) p->cuts[count++] = *cut;
+        p->report.unmatched_tensors += cut->is_layer && cut->is_lost;
+        if (!cut->is_lost) p->cuts[count++] = *cut;
     }
     p->cut_count = count;
     p->is_matched = true;

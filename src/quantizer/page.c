@@ -99,7 +99,7 @@ static void put_chart(page *to, const exint_pairing *p) {
     put(to, "<text y=%d>input</text><text x=%d y=%d text-anchor=end>output</text><polyline points='", CHART_HEIGHT + 18,
         CHART_WIDTH, CHART_HEIGHT + 18);
     for (const exint_cut *cut = p->cuts; cut < p->cuts + p->cut_count; cut++)
-        if (cut->is_layer) put(to, "%d,%d ", x_of(a, &cut->result), y_of(a, cut->result.total_sqnr));
+        if (cut->result.tensor) put(to, "%d,%d ", x_of(a, &cut->result), y_of(a, cut->result.total_sqnr));
     put(to, "'/>\n");
     for (size_t i = 0; i < a.layers; i++) {
         const exint_layer_error *layer = &p->ranked[i]->result;
@@ -146,7 +146,8 @@ static void put_histogram(page *to, const exint_cut *cut) {
 static void put_layers(page *to, const exint_pairing *p) {
     put(to,
         "<h2>Layers, worst first</h2><p>The float model's values, with counts on a log scale. The shaded band is the range of"
-        " the layer's codes, and <b style=color:var(--bad)>red</b> values are clipped.</p><main>\n");
+        " the layer's codes, and <b style=color:var(--bad)>red</b> values are clipped. The spread is the"
+        " widest channel's largest value over the median channel's.</p><main>\n");
     for (size_t i = 0; i < p->report.layers; i++) {
         const exint_layer_error *layer = &p->ranked[i]->result;
         put(to, "<section id=layer%zu><h3>%zu. ", i + 1, i + 1);
@@ -156,6 +157,7 @@ static void put_layers(page *to, const exint_pairing *p) {
         put(to, "</div><div><dt>so far<dd>");
         put_decibels(to, layer->total_sqnr);
         if (!isnan(layer->low)) put(to, "</div><div><dt>clipped<dd>%.3f%%", 100 * layer->clipped);
+        if (!isnan(layer->spread)) put(to, "</div><div><dt>spread<dd>%.1f", layer->spread);
         put(to, "</div></dl>");
         put_histogram(to, p->ranked[i]);
         put(to, "</section>\n");

@@ -190,10 +190,8 @@ exint_status exint_place(exint_calibrator *c, exint_error *error) {
     assign_roles(c);
     for (size_t i = 0; i < c->options.exclude_count; i++) EXINT_TRY(exclude(c, c->options.exclude[i], error));
     drop_idle_roles(c);
-    for (exint_site *site = c->sites; site < c->sites + c->graph.value_count; site++) {
+    for (exint_site *site = c->sites; site < c->sites + c->graph.value_count; site++)
         if (site->demand) site->is_bypassed = is_bypassed(c, site);
-        if (site->value && site->value->is_sequence) site->value = NULL;
-    }
     for (const exint_node *node = c->graph.first; node; node = node->next)
         if (is_layer(exint_site_of(c, node))) c->layers[c->layer_count++] = exint_site_of(c, node);
     exint_reset_precisions(c);

@@ -73,15 +73,9 @@ static exint_status watch_inside(exint_probe *probe, size_t index, exint_value *
     return exint_int_attribute_set(&graph->arena, watch, "index", (int64_t)index, error);
 }
 
-exint_status exint_probe_substitute(exint_probe *probe, const exint_value *value, bool is_in_branch,
+exint_status exint_probe_substitute(exint_probe *probe, const exint_value *value, exint_value *substitute,
                                     exint_error *error) {
-    exint_graph *graph = &probe->graph;
-    exint_port *port = &graph->inputs[graph->input_count++];
-    port->info = (exint_value_info){.name = value->name, .type = EXINT_FLOAT32, .rank = -1};
-    EXINT_TRY(exint_value_create(graph, value->name, EXINT_FLOAT32, &port->operand.value, error));
-    if (!is_in_branch) exint_replace_uses(&probe->values[value->id], port->operand.value);
-    size_t index = exint_probe_watch(probe, value);
-    return is_in_branch ? watch_inside(probe, index, port->operand.value, error) : EXINT_OK;
+    return watch_inside(probe, exint_probe_watch(probe, value), substitute, error);
 }
 
 static exint_status add_watches(exint_probe *probe, exint_error *error) {

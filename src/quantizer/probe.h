@@ -58,9 +58,8 @@ static inline bool exint_is_float_tensor(const exint_value *value) {
     return value->type == EXINT_FLOAT32 && !value->is_sequence;
 }
 
-/* Has the readers of a value that is in no loop read a new input of the graph instead, and watches the value. In a
- * branch they read the value itself if the two differ in shape. */
-exint_status exint_probe_substitute(exint_probe *probe, const exint_value *value, bool is_in_branch,
+/* Watches a value in a branch. Its readers get `substitute` in its place, whenever the two have one shape. */
+exint_status exint_probe_substitute(exint_probe *probe, const exint_value *value, exint_value *substitute,
                                     exint_error *error);
 
 #endif

@@ -66,6 +66,12 @@ exint_role exint_product_role(const exint_calibrator *c, const exint_node *node)
     return fits_scheme(c, node) ? EXINT_ROLE_PRODUCT : has_weights(node) ? EXINT_ROLE_WEIGHTS : EXINT_ROLE_FLOAT;
 }
 
+static bool is_listed_as_kept(const exint_calibrator *c, const exint_node *node) {
+    for (size_t i = 0; i < c->kept_layer_count; i++)
+        if (c->kept_layers[i].name == node->name) return true;
+    return false;
+}
+
 exint_shortfall exint_shortfall_of(const exint_calibrator *c, const exint_node *node) {
     const exint_site *site = exint_site_of(c, node);
     exint_type type = node->outputs->value->type;
@@ -73,7 +79,7 @@ exint_shortfall exint_shortfall_of(const exint_calibrator *c, const exint_node *
     if (site->role_if_reached) return EXINT_IS_UNREACHED;
     if (site->role == EXINT_ROLE_WEIGHTS && site->precision && !exint_is_dynamic_lstm(c, node))
         return EXINT_HAS_NO_INTEGER_FORM;
-    if (site->role) return EXINT_NO_SHORTFALL;
+    if (site->role) return site->precision || is_listed_as_kept(c, node) ? EXINT_NO_SHORTFALL : EXINT_IS_LONG_ATTENTION;
     if (type != EXINT_FLOAT32) return EXINT_HAS_OTHER_TYPE;
     if (exint_constant_input(node, 1)) return EXINT_HAS_FEW_WEIGHTS;
     return is_matrix_product(node) ? EXINT_HAS_NO_WEIGHTS : EXINT_HAS_VARYING_WEIGHTS;

@@ -17,6 +17,7 @@ static const struct {
     [EXINT_HAS_FEW_WEIGHTS] = {"their weights are empty, or are a vector in an unusual form", true},
     [EXINT_HAS_NO_WEIGHTS] = {"neither factor is a constant, which only the static scheme's MatMul and Gemm allow"},
     [EXINT_HAS_NO_INTEGER_FORM] = {"the scheme has no integer form of them; their weights are stored as int8"},
+    [EXINT_IS_LONG_ATTENTION] = {"attention over many keys does not bear 8 bits"},
 };
 
 exint_status exint_remark_on(exint_calibrator *c, exint_remark **list, exint_error **text, exint_error *error) {
@@ -106,6 +107,7 @@ static bool has_more_matrices_than_convolutions(const exint_calibrator *c) {
 static const char *remedy(const exint_calibrator *c) {
     const exint_quantize_options *options = &c->options;
     if (options->per_tensor) return "leaving out --per-tensor";
+    if (options->no_equalization && options->scheme == EXINT_SCHEME_STATIC) return "leaving out --no-equalization";
     if (options->per_tensor_activations) return "leaving out --per-tensor-activations";
     if (options->scheme == EXINT_SCHEME_8BIT) return options->block_size > 16 ? "--block-size 16" : "--exclude";
     if (options->scheme != EXINT_SCHEME_STATIC) return "--scheme 8bit";

@@ -224,6 +224,10 @@ int main(void) {
         {small, {.size = size}, quantize, {sizeof(exint_quantize_options), .min_sqnr = 90}},
         {small, {.size = size}, quantize, {sizeof(exint_quantize_options), .scheme = EXINT_SCHEME_DYNAMIC}},
         {small, {.size = size}, quantize, {sizeof(exint_quantize_options), .scheme = EXINT_SCHEME_4BIT}},
+        {small,
+         {.size = size},
+         quantize,
+         {sizeof(exint_quantize_options), .scheme = EXINT_SCHEME_AUTO, .min_sqnr = 44}},
         {small, {.size = size}, .last_call = compare},
         {"tests/python/stored/decoder.onnx", {.size = size}, .last_call = generate},
     };

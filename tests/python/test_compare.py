@@ -1,3 +1,4 @@
+import json
 import logging
 from html.parser import HTMLParser
 
@@ -8,7 +9,7 @@ from onnx import numpy_helper
 from onnxruntime import quantization
 
 import exint
-from floats import cnn, images, initializer, linear, node, producer, results, sentences, sqnr, transformer
+from floats import cnn, images, initializer, linear, node, parse, producer, results, sentences, sqnr, transformer
 
 PRODUCTS = ["stem", "depthwise", "pointwise", "side", "classify"]
 
@@ -165,3 +166,21 @@ def test_bad_input(tmp_path):
         exint.compare(
             linear(np.eye(3, 4)).SerializeToString(), tmp_path / "q.onnx", np.ones((1, 4)), html=tmp_path / "q.onnx"
         )
+
+
+@pytest.mark.parametrize(
+    ("nodes", "x", "w"), [("Conv(x, w)", (2, 6, 3, 3), (6, 6, 1, 1)), ("MatMul(x, w)", (1, 2, 3, 6), (6, 6))]
+)
+def test_the_spread_across_channels(cli, tmp_path, nodes, x, w):
+    """The channel of zeros does not count, so the median of the others is 2."""
+    weights = np.diag(np.float32([1, -50, 0, 2, 3, 0.5])).reshape(w)
+    model = parse("(float[?,?,?,?] x) => (float[?,?,?,?] y)", f"[layer] y = {nodes}", w=weights)
+    paths = tmp_path / "m.onnx", tmp_path / "q.onnx"
+    onnx.save(model, paths[0])
+    np.save(tmp_path / "x.npy", np.ones(x, np.float32))
+    exint.quantize(*paths, scheme="dynamic")
+    (layer,) = exint.compare(*paths, [np.ones(x, np.float32)], html=tmp_path / "page.html").layers
+    assert layer.spread == 25
+    assert "<dt>spread<dd>25.0" in (tmp_path / "page.html").read_text()
+    assert " 25.0 " in cli("compare", *paths, tmp_path / "x.npy").stdout
+    assert json.loads(cli("compare", *paths, tmp_path / "x.npy", "--json").stdout)["layers"][0]["spread"] == 25

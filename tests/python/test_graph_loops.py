@@ -142,7 +142,7 @@ def test_the_command_line_on_a_loop(cli, tmp_path):
 
 
 @pytest.mark.parametrize("scheme", ["static", "dynamic"])
-def test_the_quantizer_goes_round_a_loop(scheme, tmp_path):
+def test_the_quantizer_goes_into_a_loop_that_fills_a_sequence(scheme, tmp_path):
     body = loop(
         "u, s", "n, , m, e", "float[] a, seq(float[]) p", "go, b, q", "b = MatMul(a, w) q = SequenceInsert(p, b)"
     )
@@ -150,14 +150,9 @@ def test_the_quantizer_goes_round_a_loop(scheme, tmp_path):
     inputs = {"x": sample((64, 16))}
     model = build(nodes, inputs, {"w": sample((16, 16), seed=1) / 8, "n": 2})
     onnx.save(model, tmp_path / "float.onnx")
-    with pytest.warns(UserWarning, match="1 product.*in a branch or a loop"):
-        exint.quantize(tmp_path / "float.onnx", tmp_path / "codes.onnx", [inputs], scheme=scheme)
+    exint.quantize(tmp_path / "float.onnx", tmp_path / "codes.onnx", [inputs], scheme=scheme)
     quantized = onnx.load(tmp_path / "codes.onnx")
-    assert [step.is_integer for step in load(quantized).steps(inputs, timed=True) if step.is_product] == [
-        True,
-        False,
-        True,
-    ]
+    assert [step.is_integer for step in load(quantized).steps(inputs, timed=True) if step.is_product] == [True] * 3
     assert_same(run(quantized, inputs), run(model, inputs), 0.2)
     assert_same(run_peer(quantized, inputs), run(model, inputs), 0.2)
 

@@ -162,7 +162,7 @@ def test_a_tied_table_is_stored_once_at_any_width(quantize, scheme, least, size,
     ("weight", "options", "message"),
     [
         (np.nan, {"scheme": "8bit"}, "Gemm 'fc': its weights are infinite or NaN"),
-        (1, {"scheme": "8bit", "uniform_bits": True}, "4-bit scheme only"),
+        (1, {"scheme": "8bit", "uniform_bits": True}, "static and 4-bit schemes only"),
         (1, {"scheme": "dynamic", "standard_onnx": True}, "4-bit and 8-bit schemes only"),
         (1, {"scheme": "4bit", "per_tensor_activations": True}, "dynamic scheme only"),
     ],

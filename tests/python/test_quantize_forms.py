@@ -207,6 +207,22 @@ def test_branches(check, scheme):
     assert check(branches(), flagged([True, False] * 8), scheme)[1].warnings == []
 
 
+@schemes
+def test_a_comparison_has_the_layers_of_each_branch_that_a_sample_takes(tmp_path, scheme):
+    def layers(flags):
+        comparison = exint.compare(model, tmp_path / "q.onnx", flagged(flags), html=tmp_path / "page.html")
+        assert comparison.unmatched_tensors == 0
+        assert all(25 < layer.own_sqnr < 70 for layer in comparison.layers)
+        return {layer.name: layer for layer in comparison.layers}
+
+    model = branches().SerializeToString()
+    exint.quantize(model, tmp_path / "q.onnx", flagged([True, False] * 8), scheme=scheme, equalize=scheme != "static")
+    assert {"first", "inner", "second"} & set(layers([False])) == {"second"}
+    both = layers([False, True, False])
+    assert {"first", "inner", "second"} <= set(both)
+    assert both["inner"].own_sqnr > both["inner"].total_sqnr + 1
+
+
 def test_a_branch_that_no_sample_takes_reads_floats(check):
     with pytest.warns(UserWarning, match="1 product.s. stay float, as no sample has run their branch.*Conv 'second'"):
         quantized, _ = check(branches(), flagged([True] * 16), "static")
