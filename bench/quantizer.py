@@ -19,7 +19,7 @@ import onnxruntime
 
 import exint
 
-from . import detections
+from . import detections, quantizer_transformers
 from . import quantizer_peers as peers
 from .engines import Array, Feed
 from .exports import Exports
@@ -145,7 +145,7 @@ def measure_time(workloads: Workloads, exports: Exports, scratch: Path) -> None:
 
 
 def main() -> None:
-    parts = ["quality", "accuracy", "memory", "time"]
+    parts = ["quality", "accuracy", "memory", "time", "transformers"]
     parser = argparse.ArgumentParser(prog="python -m bench.quantizer", description=__doc__)
     parser.add_argument("--only", choices=parts, nargs="+", default=parts)
     parser.add_argument("--models", choices=NAMES, nargs="+", default=NAMES, help="for quality")
@@ -167,6 +167,8 @@ def main() -> None:
             measure_memory(workloads, arguments.build / "exint", scratch)
         if "time" in arguments.only:
             measure_time(workloads, exports, scratch)
+    if "transformers" in arguments.only:
+        quantizer_transformers.report(workloads, exports)
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from pydoc_data.topics import topics
-from typing import Any
+from typing import Any, Final
 
 import numpy as np
 import onnx
@@ -36,7 +36,8 @@ LANGUAGE_WAYS: dict[str, dict[str, Any]] = {
     "4bit": {"scheme": "4bit"},
     "4bit, with samples": {"scheme": "4bit"},
 }
-SPEECH_SCHEMES = "dynamic", "8bit"
+SPEECH_SCHEMES: Final = "dynamic", "8bit"
+PARTS, TOKENS, ROUNDS = (*LANGUAGE_WAYS, "whisper"), 10 * WINDOW, 7
 
 
 def _tokens(texts: Sequence[str], count: int, length: int) -> Array:
@@ -56,7 +57,7 @@ def _prompt(tokens: Array) -> Feed:
 
 
 def _samples() -> Iterator[Feed]:
-    """What some modules of Python's library say of themselves. The language reference, which is tested, has none of it."""
+    """The introductions of some of Python's modules. The tested text is from its language reference."""
     texts = [str(importlib.import_module(name).__doc__) for name in SAMPLED_MODULES]
     return map(_prompt, _tokens(texts, SAMPLES, SAMPLE_TOKENS))
 
@@ -88,7 +89,7 @@ def perplexities(exports: Exports, ways: Sequence[str], tokens: int, threads: in
             "tokens": windows[:, 1:].size,
             "perplexity": f"{found:.3f}",
             "over float's": f"{found / (in_float or found):.3f}",
-            "ort / exint": _perplexity(engines.open_session("ort", path, threads), start) / briefly,
+            "ort's / exint's, briefly": _perplexity(engines.open_session("ort", path, threads), start) / briefly,
         }
 
     yield (first := row("float", model, None, None))
@@ -131,26 +132,36 @@ def transcriptions(workloads: Workloads, exports: Exports, rounds: int, threads:
         }
 
 
+def report(
+    workloads: Workloads,
+    exports: Exports,
+    parts: Sequence[str] = PARTS,
+    tokens: int = TOKENS,
+    rounds: int = ROUNDS,
+    threads: int = 1,
+) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        tables = {}
+        if ways := [way for way in parts if way in LANGUAGE_WAYS]:
+            tables["SmolLM2-135M-Instruct"] = perplexities(exports, ways, tokens, threads, Path(folder))
+        if "whisper" in parts:
+            tables["Whisper-tiny"] = transcriptions(workloads, exports, rounds, threads, Path(folder))
+        for title, rows in tables.items():
+            for line in table(title, rows):
+                print(line, flush=True)
+
+
 def main() -> None:
-    parts = [*LANGUAGE_WAYS, "whisper"]
     parser = argparse.ArgumentParser(prog="python -m bench.quantizer_transformers", description=__doc__)
-    parser.add_argument("--only", choices=parts, nargs="+", default=parts)
-    parser.add_argument("--tokens", type=int, default=10 * WINDOW, help="for the perplexity")
+    parser.add_argument("--only", choices=PARTS, nargs="+", default=PARTS)
+    parser.add_argument("--tokens", type=int, default=TOKENS, help="for the perplexity")
+    parser.add_argument("--rounds", type=int, default=ROUNDS, help="of timing Whisper's encoder")
     parser.add_argument("--threads", type=int, default=1)
-    parser.add_argument("--rounds", type=int, default=7, help="of timing Whisper's encoder")
     parser.add_argument("--build", type=Path, default=Path("build/release"))
     add_folder_options(parser)
     given = parser.parse_args()
     workloads, exports = Workloads(given.workloads, given.shared / "models"), Exports(given.workloads, given.build)
-    with tempfile.TemporaryDirectory() as folder:
-        tables = {}
-        if ways := [way for way in given.only if way in LANGUAGE_WAYS]:
-            tables["SmolLM2-135M-Instruct"] = perplexities(exports, ways, given.tokens, given.threads, Path(folder))
-        if "whisper" in given.only:
-            tables["Whisper-tiny"] = transcriptions(workloads, exports, given.rounds, given.threads, Path(folder))
-        for title, rows in tables.items():
-            for line in table(title, rows):
-                print(line, flush=True)
+    report(workloads, exports, given.only, given.tokens, given.rounds, given.threads)
 
 
 if __name__ == "__main__":

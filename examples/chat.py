@@ -25,7 +25,7 @@ def main() -> None:
     parser.add_argument("--temperature", type=float, default=0.2, help="0 takes the likeliest token; default: 0.2")
     arguments = parser.parse_args()
     tokenizer = Tokenizer.from_buffer(arguments.model.with_name("tokenizer.json").read_bytes())
-    session = exint.InferenceSession(arguments.model, math="fast")  # so that 4-bit weights meet int8 activations
+    session = exint.InferenceSession(arguments.model)
     state, rng = session.create_state(max_length=POSITIONS), np.random.default_rng()
 
     def token_after(tokens: list[int]) -> int:

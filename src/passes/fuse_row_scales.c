@@ -4,15 +4,11 @@
 #include "ops/dynamic.h"
 #include "passes/match.h"
 
-static bool is(const exint_operand *use, float wanted) {
-    float number;
-    return exint_is_number(use, &number) && number == wanted;
-}
-
 /* If a term is that reduction of x's last axes over the divisor: how many those are. Else 0. */
 static int64_t span_of(const exint_operand *term, exint_op op, const exint_value *x, int32_t divisor) {
     const exint_node *ratio = exint_writer(term, EXINT_OP_DIV);
-    const exint_node *extreme = ratio && is(&ratio->inputs[1], (float)divisor) ? exint_writer(ratio->inputs, op) : NULL;
+    const exint_node *extreme =
+        ratio && exint_is_equal_to(&ratio->inputs[1], (float)divisor) ? exint_writer(ratio->inputs, op) : NULL;
     const exint_constant *axes = extreme ? exint_constant_input(extreme, 1) : NULL;
     if (!axes || axes->shape.rank != 1 || extreme->inputs->value != x || extreme->inputs->quant ||
         !exint_int_attribute(extreme, "keepdims", 1))
@@ -29,8 +25,8 @@ exint_status exint_fuse_row_scales(exint_pass *pass, exint_node *node) {
         return EXINT_OK;
     exint_node *scale = node->inputs->quant ? NULL : exint_writer(&node->inputs[1], EXINT_OP_MAX);
     int32_t zero = quant->zeros[0];
-    if (!scale || scale->input_count != (zero ? 3 : 2) || !is(&scale->inputs[1], EXINT_LEAST_ROW_SCALE) ||
-        zero == UINT8_MAX)
+    if (!scale || scale->input_count != (zero ? 3 : 2) ||
+        !exint_is_equal_to(&scale->inputs[1], EXINT_LEAST_ROW_SCALE) || zero == UINT8_MAX)
         return EXINT_OK;
     exint_value *x = node->inputs->value, *scales = scale->outputs->value, *codes = node->outputs->value;
     int64_t span = span_of(scale->inputs, EXINT_OP_REDUCE_MAX, x, UINT8_MAX - zero);

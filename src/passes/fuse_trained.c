@@ -5,11 +5,6 @@
 #include "passes/channels.h"
 #include "passes/match.h"
 
-static bool is(const exint_operand *use, float wanted) {
-    float number;
-    return use && exint_is_number(use, &number) && number == wanted;
-}
-
 static bool are_same(const exint_operand *a, const exint_operand *b) {
     return a->value == b->value && a->quant == b->quant;
 }
@@ -51,7 +46,7 @@ static const exint_operand *before_power_of_two(const exint_operand *use) {
                      *test = comparison_in(where);
     const exint_constant *powers = test && !test->inputs->quant ? exint_constant_input(test, 0) : NULL;
     if (!powers || powers->type != EXINT_FLOAT32 || !exint_shape_equal(&powers->shape, &(exint_shape){1, {POWERS}}) ||
-        !are_same(&where->inputs[1], test->inputs) || !is(&where->inputs[2], 0))
+        !are_same(&where->inputs[1], test->inputs) || !exint_is_equal_to(&where->inputs[2], 0))
         return NULL;
     for (int i = 0; i < POWERS; i++)
         if (exint_number_at(powers->type, powers->data, i) != ldexp(1, LOWEST + i)) return NULL;
@@ -63,7 +58,7 @@ static bool match_calibration(const exint_node *product, const exint_operand *x,
                               const exint_operand *step, exint_scheme *scheme) {
     if (exint_is_number(scale, &scheme->target)) {
         scheme->bound = 1;
-        return is(step, 1 / scheme->target);
+        return exint_is_equal_to(step, 1 / scheme->target);
     }
     const exint_node *inverse = exint_writer(step, EXINT_OP_RECIPROCAL);
     if (!inverse || !are_same(inverse->inputs, scale)) return false;
@@ -71,8 +66,8 @@ static bool match_calibration(const exint_node *product, const exint_operand *x,
     const exint_node *ratio = exint_writer(scheme->has_po2_scale ? before_power_of_two(scale) : scale, EXINT_OP_DIV);
     if (!ratio || !exint_is_number(ratio->inputs, &scheme->target)) return false;
     const exint_node *where = exint_writer(&ratio->inputs[1], EXINT_OP_WHERE), *test = comparison_in(where);
-    if (!test || !is(&test->inputs[1], exint_vanishing_bound(scheme->target)) || !is(&where->inputs[1], 1) ||
-        !are_same(&where->inputs[2], test->inputs))
+    if (!test || !exint_is_equal_to(&test->inputs[1], exint_vanishing_bound(scheme->target)) ||
+        !exint_is_equal_to(&where->inputs[1], 1) || !are_same(&where->inputs[2], test->inputs))
         return false;
     const exint_node *abs = exint_writer(reduced_by_row(test->inputs, EXINT_OP_REDUCE_MAX, product), EXINT_OP_ABS);
     return abs && are_same(abs->inputs, x);
@@ -84,7 +79,7 @@ static const exint_node *match_rounding(const exint_operand *codes, float *limit
     const exint_node *round = cast ? exint_writer(cast->inputs, EXINT_OP_ROUND) : NULL;
     const exint_node *clip = round ? exint_writer(round->inputs, EXINT_OP_CLIP) : NULL;
     if (!clip || !exint_input(clip, 2) || !exint_is_number(&clip->inputs[2], limit)) return NULL;
-    bool fits = *limit >= 0 && *limit <= INT8_MAX && is(exint_input(clip, 1), -*limit);
+    bool fits = *limit >= 0 && *limit <= INT8_MAX && exint_is_equal_to(exint_input(clip, 1), -*limit);
     return fits ? exint_writer(clip->inputs, EXINT_OP_MUL) : NULL;
 }
 

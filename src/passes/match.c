@@ -40,6 +40,11 @@ bool exint_is_number(const exint_operand *use, float *number) {
     return true;
 }
 
+bool exint_is_equal_to(const exint_operand *use, float wanted) {
+    float number;
+    return use && exint_is_number(use, &number) && number == wanted;
+}
+
 /* NOLINTNEXTLINE(misc-no-recursion): no deeper than DEEPEST_PATTERN */
 static void absorb_if_unused(exint_graph *graph, exint_node *heir, const exint_value *value, int depth) {
     exint_node *writer = value && value->source ? value->source->node : NULL;

@@ -22,6 +22,9 @@ void exint_take_identity(exint_node *node, exint_node *product);
 /* Whether an input is one constant float32, of a rank that broadcasting with a tensor cannot show. */
 bool exint_is_number(const exint_operand *use, float *number);
 
+/* Whether it is that number. `use` may be NULL. */
+bool exint_is_equal_to(const exint_operand *use, float wanted);
+
 /* Turns a node into another operator with these inputs, which may be NULL and belong to any node. It then stands for
  * the nodes that nothing needs any more, and these are removed. */
 exint_status exint_node_become(exint_pass *pass, exint_node *node, exint_op op, const exint_operand *const *inputs,

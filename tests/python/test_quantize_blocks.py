@@ -109,10 +109,16 @@ def test_the_file_is_the_same_on_any_processor_and_threads(quantize, monkeypatch
         assert quantize(model, samples, threads=threads) == first
 
 
+def test_memory_does_not_grow_with_the_samples(quantize):
+    samples = [{"x": normal(64, 256)}] * 600  # 39 MB in all
+    assert bits_of(quantize(linear(normal(8, 256)), samples, threads=1, memory_limit=8 << 20)) == {"fc": 4}
+
+
 def decoder():
     nodes = """[query] q = MatMul(x, wq) [key] k = MatMul(x, wk) [value] v = MatMul(x, wv)
         kt = Transpose(k) s = MatMul(q, kt) p = Softmax(s) a = MatMul(p, v) [project] o = MatMul(a, wo) r = Add(o, x)
-        [up] u = MatMul(r, wu) h = Relu(u) [down] d = MatMul(h, wd) z = Add(d, r) [head] l = MatMul(z, wh) y = Tanh(l)"""
+        [up] u = MatMul(r, wu) h = Relu(u) [down] d = MatMul(h, wd) z = Add(d, r)
+        [head] l = MatMul(z, wh) y = Tanh(l)"""
     square = dict.fromkeys(["wq", "wk", "wv", "wo"], (64, 64))
     return parse("(float[n,64] x) => (float[n,100] y)", nodes, **square, wu=(64, 128), wd=(128, 64), wh=(64, 100))
 
