@@ -131,6 +131,44 @@ void exint_reset_precisions(const exint_calibrator *c) {
     exint_spread_demand(c);
 }
 
+/* The way back from a gate leads through at most so many nodes. */
+enum { LONGEST_GATE = 16 };
+
+/* The writer of what a node is computed from; NULL if that is more than one tensor. */
+static const exint_node *node_before(const exint_calibrator *c, const exint_node *node) {
+    const exint_site *site = exint_site_of(c, node);
+    if (site->role == EXINT_ROLE_FUNCTION) return exint_node_at(&c->sites[site->root->id]);
+    const exint_value *source = NULL;
+    for (const exint_operand *input = node->inputs; input < node->inputs + node->input_count; input++) {
+        if (!is_activation(input)) continue;
+        if (source) return NULL;
+        source = input->value;
+    }
+    return source ? exint_node_at(&c->sites[source->id]) : NULL;
+}
+
+/* The pooling of `gated` that a gate is computed from; else NULL. */
+static const exint_node *find_squeeze(const exint_calibrator *c, const exint_value *gate, const exint_value *gated) {
+    const exint_node *node = gate->source ? gate->source->node : NULL;
+    for (int length = 0; node && length < LONGEST_GATE; length++, node = node_before(c, node))
+        if (node->op == EXINT_OP_GLOBAL_AVERAGE_POOL || node->op == EXINT_OP_REDUCE_MEAN)
+            return node->inputs->value == gated ? node : NULL;
+    return NULL;
+}
+
+/* Squeeze-and-excitation works on one pixel, and so takes no time. But its ranges would rest on one value for each
+ * sample, and an error in a gate spoils a whole channel. So it computes in float, and the rounding follows its Mul. */
+static void spare_gate(const exint_calibrator *c, const exint_node *mul, size_t side) {
+    const exint_node *squeeze = find_squeeze(c, mul->inputs[side].value, mul->inputs[!side].value);
+    if (!squeeze) return;
+    for (const exint_node *node = mul->inputs[side].value->source->node; node != squeeze; node = node_before(c, node)) {
+        exint_site *site = exint_site_of(c, node);
+        if (site->role != EXINT_ROLE_PRODUCT || !exint_constant_input(node, 1)) continue;
+        site->role = EXINT_ROLE_WEIGHTS, site->is_in_gate = true;
+        exint_site_of(c, mul)->role = EXINT_ROLE_FLOAT;
+    }
+}
+
 /* A node that no product depends on, by way of codes, stays float. */
 static void drop_idle_roles(const exint_calibrator *c) {
     for (const exint_node *node = c->graph.last; node; node = node->previous) {
@@ -189,6 +227,9 @@ exint_status exint_place(exint_calibrator *c, exint_error *error) {
     EXINT_TRY(exint_arena_take(arena, c->graph.node_count, sizeof(exint_site *), (void *)&c->layers, error));
     assign_roles(c);
     for (size_t i = 0; i < c->options.exclude_count; i++) EXINT_TRY(exclude(c, c->options.exclude[i], error));
+    bool spares_gates = c->options.scheme == EXINT_SCHEME_STATIC && !c->options.uniform_bits;
+    for (const exint_node *node = c->graph.first; node && spares_gates; node = node->next)
+        for (size_t side = 0; side < 2 && node->op == EXINT_OP_MUL; side++) spare_gate(c, node, side);
     drop_idle_roles(c);
     for (exint_site *site = c->sites; site < c->sites + c->graph.value_count; site++)
         if (site->demand) site->is_bypassed = is_bypassed(c, site);

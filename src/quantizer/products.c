@@ -77,6 +77,7 @@ exint_shortfall exint_shortfall_of(const exint_calibrator *c, const exint_node *
     exint_type type = node->outputs->value->type;
     if (!exint_multiplies(node) || !exint_is_float(type) || site->is_excluded) return EXINT_NO_SHORTFALL;
     if (site->role_if_reached) return EXINT_IS_UNREACHED;
+    if (site->is_in_gate && site->precision) return EXINT_IS_IN_GATE;
     if (site->role == EXINT_ROLE_WEIGHTS && site->precision && !exint_is_dynamic_lstm(c, node))
         return EXINT_HAS_NO_INTEGER_FORM;
     if (site->role) return site->precision || is_listed_as_kept(c, node) ? EXINT_NO_SHORTFALL : EXINT_IS_LONG_ATTENTION;

@@ -32,6 +32,7 @@ typedef struct {
     exint_role role;
     exint_role role_if_reached; /* while a layer is set aside, because no sample has run its branch */
     bool is_excluded;
+    bool is_in_gate;         /* a product of squeeze-and-excitation */
     bool follows_conv;       /* it is made from the results of convolutions, by nodes that can work on codes */
     const exint_value *root; /* the value that it is an activation function of, or else itself */
     bool is_bypassed;        /* it needs no codes, as a later value's serve as well */
@@ -150,6 +151,7 @@ typedef enum {
     EXINT_HAS_NO_WEIGHTS,
     EXINT_HAS_NO_INTEGER_FORM,
     EXINT_IS_LONG_ATTENTION,
+    EXINT_IS_IN_GATE,
     EXINT_SHORTFALL_COUNT
 } exint_shortfall;
 

@@ -18,6 +18,7 @@ static const struct {
     [EXINT_HAS_NO_WEIGHTS] = {"neither factor is a constant, which only the static scheme's MatMul and Gemm allow"},
     [EXINT_HAS_NO_INTEGER_FORM] = {"the scheme has no integer form of them; their weights are stored as int8"},
     [EXINT_IS_LONG_ATTENTION] = {"attention over many keys does not bear 8 bits"},
+    [EXINT_IS_IN_GATE] = {"they compute a gate from one pixel; their weights are stored as int8"},
 };
 
 exint_status exint_remark_on(exint_calibrator *c, exint_remark **list, exint_error **text, exint_error *error) {

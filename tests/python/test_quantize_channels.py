@@ -46,7 +46,10 @@ WAYS = {
     "Clip": ("b = Clip(a, nought, ceiling) y = Conv<group=8, pads=[1,1,1,1]>(b, depthwise)", False),
     "SiLU": ("s = Sigmoid(a) b = Mul(a, s) y = Conv<group=8, pads=[1,1,1,1]>(b, depthwise)", True),
     "groups": ("y = Conv<group=2>(a, grouped)", False),
-    "pooling": ("b = MaxPool<kernel_shape=[2,2]>(a) c = AveragePool<kernel_shape=[2,2]>(b) y = Conv(c, undoing)", False),
+    "pooling": (
+        "b = MaxPool<kernel_shape=[2,2]>(a) c = AveragePool<kernel_shape=[2,2]>(b) y = Conv(c, undoing)",
+        False,
+    ),
     "Resize": ('b = Resize(a, "", doubled) y = Conv(b, undoing)', False),
     "Add": ("b = Conv(x, other) c = Add(a, b) d = Relu(c) y = Conv(d, undoing)", False),
     "Concat": ("b = Conv(x, other) c = Tanh(b) d = Concat<axis=1>(a, c) y = Conv(d, both)", True),
@@ -167,7 +170,9 @@ def spiky(width=16):
     names = [f"v{i}" for i in range(13)]
     nodes = [f"[layer{i}] {names[i + 1]} = MatMul({'s' if i == 5 else names[i]}, w{i})" for i in range(12)]
     nodes[5] = f"s = Add(v5, spikes) {nodes[5].replace('v6 =', 'u =')} v6 = Clip(u, low, high)"
-    weights = {f"w{i}": np.float32(np.linalg.qr(np.random.default_rng(i).normal(size=(width, width)))[0]) for i in range(12)}
+    weights = {
+        f"w{i}": np.float32(np.linalg.qr(np.random.default_rng(i).normal(size=(width, width)))[0]) for i in range(12)
+    }
     signature = f"(float[n,{width}] v0, float[n,{width}] spikes) => (float[n,{width}] v12)"
     spikes = np.zeros((200, width), np.float32)
     spikes[0] = 400
@@ -196,3 +201,17 @@ def test_a_softmax_over_many_keys_is_not_rounded(quantize, keys, is_float):
     quantized, report = quantize(model, feeds)
     assert (parameters(quantized, "attend", 0) is None) == is_float
     assert report.kept == [] and quality(model, quantized, feeds) > 30
+
+
+@pytest.mark.parametrize("pooling", ["GlobalAveragePool(a)", "ReduceMean<axes=[2,3]>(a)"])
+def test_squeeze_and_excitation_computes_in_float(quantize, pooling):
+    nodes = (
+        f"b = {pooling} [excite] c = Conv(b, mixing) d = Sigmoid(c) [gate] e = Mul(a, d) [last] y = Conv(e, undoing)"
+    )
+    model, feeds = network(nodes), images(16, shape=SHAPE)
+    quantized, report = quantize(model, feeds)
+    assert [parameters(quantized, *use) is None for use in (("excite", 0), ("gate", 0), ("gate", 1))] == [True] * 3
+    assert parameters(quantized, "excite", 1)[1].dtype == np.int8 and parameters(quantized, "last", 0) is not None
+    assert quality(model, quantized, feeds) > 30 and any("gate" in note for note in report.notes)
+    assert sqnr(run_peer(model, feeds[0])[0], run_peer(quantized, feeds[0])[0]) > 30
+    assert parameters(quantize(model, feeds, uniform_bits=True)[0], "excite", 0) is not None

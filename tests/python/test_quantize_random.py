@@ -6,7 +6,7 @@ import onnxruntime
 import pytest
 
 import exint
-from floats import images, parse, sqnr
+from floats import images, initializer, parse, sqnr
 from graphs import run_peer
 
 # Each keeps the shape [1,4,6,6]. @ starts a name of its own.
@@ -68,3 +68,31 @@ def test_random_graph(tmp_path, seed):
         comparison = exint.compare(model.SerializeToString(), path, feeds, threads=1)
         assert comparison.sqnr == pytest.approx(report.sqnr, abs=0.01)
         assert comparison.unmatched_tensors == 0 and comparison.layers[0].own_sqnr > 25
+
+
+@pytest.mark.filterwarnings("ignore:.*(very different ranges|is 0 in every sample)")
+@pytest.mark.parametrize("seed", range(20))
+def test_random_graph_with_uneven_channels(tmp_path, seed):
+    """In 16 bits, so that a factor in the wrong place cannot hide among the errors of rounding."""
+    model, feeds, path = random_model(np.random.default_rng(seed)), images(64, shape=(1, 4, 6, 6)), tmp_path / "q.onnx"
+    sizes = np.float32([1, 0.1, 0.3, 0.05]).reshape(4, 1, 1)
+    for name in "point", "square":
+        weights = onnx.numpy_helper.to_array(initializer(model, name)) * sizes[..., None] / sizes
+        initializer(model, name).CopyFrom(onnx.numpy_helper.from_array(weights, name))
+    unshare_weights(model)
+    feeds = [{"x": feed["x"] * sizes} for feed in feeds]
+    plain, report = (
+        exint.quantize(model.SerializeToString(), path, feeds, threads=1, activations="int16", equalize=equalize)
+        for equalize in (False, True)
+    )
+    onnx.checker.check_model(path, full_check=True)
+    assert report.sqnr > min(plain.sqnr - 1, 30)
+    comparison = exint.compare(model.SerializeToString(), path, feeds[:1], threads=1)
+    assert comparison.unmatched_tensors == 0 and comparison.layers[0].own_sqnr > 20
+
+
+def unshare_weights(model):
+    for index, conv in enumerate(n for n in model.graph.node if n.op_type == "Conv"):
+        own = model.graph.initializer.add()
+        own.CopyFrom(initializer(model, conv.input[1]))
+        own.name = conv.input[1] = f"weights{index}"
