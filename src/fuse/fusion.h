@@ -16,6 +16,7 @@ exint_status exint_fuse_steps(exint_builder *builder, exint_error *error);
 typedef exint_status exint_fusion(exint_builder *builder, exint_step *step, exint_error *error);
 
 exint_fusion exint_fuse_tail, exint_fuse_relocate, exint_fuse_rounding, exint_fuse_staged_attention;
+exint_fusion exint_fuse_dequantized_normalization, exint_fuse_quantized_normalization;
 exint_fusion exint_fuse_clamp, exint_fuse_residual, exint_fuse_concat, exint_fuse_quantize_planes, exint_fuse_formula;
 
 #endif

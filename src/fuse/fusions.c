@@ -12,6 +12,8 @@ static const struct {
     {exint_fuse_quantize_planes, EXINT_STEP_COPY},
     {exint_fuse_rounding, EXINT_STEP_EACH}, /* after those that take a function but would not take its rounding */
     {exint_fuse_formula, EXINT_STEP_EACH},  /* of what no epilogue took */
+    {exint_fuse_dequantized_normalization, EXINT_STEP_NORMALIZE},
+    {exint_fuse_quantized_normalization, EXINT_STEP_EACH},
     {exint_fuse_tail, EXINT_STEP_EACH},
     {exint_fuse_concat, EXINT_STEP_COPY}, /* once a product's output is final */
     {exint_fuse_staged_attention, EXINT_STEP_BATCH_PRODUCT},

@@ -26,6 +26,9 @@ typedef struct {
      * deviation = sqrt(sum(d * d) / count + epsilon). */
     exint_moments (*normalize)(const exint_normalizer *normalizer, size_t count, const float *x, float *y);
 
+    /* The same for each row of a dense matrix, and quicker. The normalizer has no precision. */
+    void (*normalize_rows)(const exint_normalizer *normalizer, size_t rows, size_t count, const float *x, float *y);
+
     /* The same down each of `width` columns, at most EXINT_WIDEST, whose elements are `pitch` apart. The normalizer has
      * no scales, offsets or precision. */
     void (*normalize_down)(const exint_normalizer *normalizer, size_t count, size_t width, size_t pitch, const float *x,

@@ -4,6 +4,10 @@
 
 #include "base/context.h"
 #include "kernels/along.h"
+#include "ops/code_rows.h"
+
+/* The longest row of codes. */
+enum { EXINT_MOST_CODED_COLUMNS = 4096 };
 
 typedef struct {
     size_t rows, columns; /* one column at least */
@@ -13,9 +17,13 @@ typedef struct {
     size_t interleaved;
 
     exint_normalizer normalizer;
-    const float *x;
-    float *y;                          /* may be x */
+    const void *x;
+    void *y;                           /* may be x */
     float *means, *inverse_deviations; /* NULL, or one for each row */
+
+    /* NULL for floats; else x is dequantized, or y quantized, a few rows at a time. Not with interleaved rows, a
+     * precision or moments. */
+    const exint_coding *x_coding, *y_coding;
 } exint_normalization;
 
 void exint_normalize(const exint_context *context, const exint_normalization *normalization);

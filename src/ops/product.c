@@ -4,6 +4,7 @@
 
 #include "kernels/row_product.h"
 #include "ops/gemm/blocking.h"
+#include "ops/gemm/glance.h"
 #include "ops/gemm/matrix.h"
 #include "ops/gemm/planes.h"
 
@@ -159,8 +160,8 @@ void exint_product_take_right(exint_product *product, const exint_product_io *io
     const exint_product_problem *p = &product->problem;
     one_product one = of_thread(product, io, thread);
     workspace *w = one.workspace;
-    exint_filter_replace(w->filter, (const char *)io->b + io->offsets[index].b * (ptrdiff_t)exint_type_size(p->b.type),
-                         io->b_zeros, p->b.zero_count);
+    exint_filter_glance(w->filter, (const char *)io->b + io->offsets[index].b * (ptrdiff_t)exint_type_size(p->b.type),
+                        io->b_zeros, p->b.zero_count);
     exint_run_tasks(one.pool, pack_panel, &one, product->gemm.panels.count);
     exint_sums_kind sums =
         product->planes.count ? (exint_sums_kind){.are_floats = true} : exint_sums_of_panels(&product->gemm.panels);

@@ -46,7 +46,9 @@ static exint_status describe_fused(exint_arena *arena, const exint_step *step, e
 static exint_status describe_step(exint_arena *arena, exint_device device, const exint_step *step,
                                   exint_step_info *info, exint_error *error) {
     bool is_integer = step->quantizes_input || (step->in_count && !exint_is_float(step->in->form.type));
-    if (step->why_float && exint_step_applies(step, EXINT_EACH_FORMULA)) is_integer = false; /* even from codes */
+    /* These two may have taken in the DQ before them. */
+    if (exint_step_is(step, EXINT_STEP_NORMALIZE) || (step->why_float && exint_step_applies(step, EXINT_EACH_FORMULA)))
+        is_integer = false;
     *info = (exint_step_info){.op = step->op ? step->op : exint_operator_of(step->node->op)->name,
                               .name = step->node ? step->node->name : "",
                               .algorithm = step->algorithm ? step->algorithm : "",

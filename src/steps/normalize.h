@@ -1,4 +1,4 @@
-/* The step that normalizes each row of a dense float32 matrix. */
+/* The step that normalizes each row of a dense float32 matrix, or of codes if a fusion has it so. */
 #ifndef EXINT_STEPS_NORMALIZE_H
 #define EXINT_STEPS_NORMALIZE_H
 

@@ -9,7 +9,7 @@
 enum {
     EXINT_PRODUCT_INPUT,
     EXINT_PRODUCT_WEIGHTS,
-    EXINT_PRODUCT_RESIDUAL,    /* dense, with its channels last; the epilogue adds it */
+    EXINT_PRODUCT_RESIDUAL,    /* with its channels last; the epilogue adds it */
     EXINT_PRODUCT_INPUT_ZERO,  /* a byte that comes with each run */
     EXINT_PRODUCT_INPUT_SCALE, /* likewise a float32, or dense ones for the rows or images */
     EXINT_PRODUCT_TAIL,        /* and on: the tail's inputs, where an empty slot stands for the product's result */
@@ -22,7 +22,7 @@ typedef struct {
     exint_conv_problem problem;
     exint_epilogue epilogue;
     int channel_axis;             /* of the step's output */
-    size_t residual_pitch;        /* in elements */
+    size_t residual_pitch;        /* in elements; 0 if all pixels have the same */
     bool terms_last;              /* the epilogue's arrays are the model's */
     bool scales_rows;             /* see exint_product_terms */
     exint_trained_input *trained; /* NULL unless the step quantizes its own input */

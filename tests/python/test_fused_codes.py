@@ -107,3 +107,52 @@ def test_functions_between_dq_and_q_are_one_step(nodes, step, is_integer):
     model = build(nodes, inputs, constants)
     assert [(s.op, s.algorithm, s.is_integer) for s in load(model).steps(inputs)] == [(step, "formula", is_integer)]
     assert_same(run(model, inputs), run_apart(nodes, inputs, constants))
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+@pytest.mark.parametrize(
+    ("nodes", "steps"),
+    [
+        (
+            "a = DQ(x, scale, zero) b = LayerNormalization(a, gamma, beta) y = Q(b, scale, signed)",
+            ["LayerNormalization"],
+        ),
+        ("a = DQ(x, scale, zero) y = LayerNormalization(a, gamma)", ["LayerNormalization"]),
+        (
+            "a = Tanh(reals) b = LayerNormalization(a, gamma, beta) y = Q(b, scale, zero)",
+            ["Tanh", "LayerNormalization"],
+        ),
+        ("a = DQ(x, scale, zero) b = LayerNormalization(a, gamma) y = Add(a, b)", ["LayerNormalization", "Add"]),
+    ],
+)
+def test_a_normalization_reads_and_writes_codes(nodes, steps, threads):
+    inputs, constants = {"x": sample((3, 77, 50), np.uint8), "reals": sample((3, 77, 50))}, constants_for(50)
+    model = build(nodes, inputs, constants)
+    assert work(model, inputs) == steps
+    assert not any(step.is_integer for step in load(model).steps(inputs) if step.op == "LayerNormalization")
+    assert_same(run(model, inputs, threads=threads), run_apart(nodes, inputs, constants))
+
+
+def test_a_bias_that_is_added_to_codes_leaves_the_tail_free():
+    inputs = {"x": sample((2, 37, 24), np.uint8)}
+    constants = constants_for(70) | {"codes": sample((24, 70), np.int8)}
+    head = "d = DQ(x, scale, zero) w = DQ(codes, fine) a = MatMul(d, w) c = Q(a, coarse, zero)"
+    add = "e = DQ(c, coarse, zero) b = DQ(zeros, scale, zero) f = Add(b, e) y = Q(f, coarse, zero)"
+    gelu = "g = DQ(c, coarse, zero) h = Gelu(g) y = Q(h, scale, zero)"
+    (want,) = run(build(head, inputs, constants, outputs=["c"]), inputs)
+    for nodes in (add, gelu):
+        (want,) = run(build(nodes, {"c": want}, constants), {"c": want})
+    model = build(f"{head} {add.replace('y =', 'sum =')} {gelu.replace('(c,', '(sum,')}", inputs, constants)
+    assert work(model, inputs) == ["MatMul"]
+    assert_same(run(model, inputs), [want])
+
+
+def test_a_gate_is_dequantized_once():
+    inputs, constants = (
+        {"x": sample((2, 20, 21, 22), np.uint8), "gate": sample((2, 20, 1, 1), np.uint8)},
+        constants_for(20),
+    )
+    nodes = "a = DQ(x, scale, zero) b = DQ(gate, fine, zero) c = Mul(b, a) y = Q(c, fine, zero)"
+    model = build(nodes, inputs, constants)
+    assert work(model, inputs) == ["Dequantize", "Mul"]
+    assert_same(run(model, inputs), run_apart(nodes, inputs, constants))

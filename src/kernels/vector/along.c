@@ -55,6 +55,32 @@ static exint_moments normalize(const exint_normalizer *normalizer, size_t count,
     }
 }
 
+/* Each of the three stages waits for the one before, so several rows go through a stage together. */
+static void normalize_rows(const exint_normalizer *normalizer, size_t rows, size_t count, const float *x, float *y) {
+    assert(count > 0 && normalizer->precision != EXINT_FLOAT16 && normalizer->precision != EXINT_BFLOAT16);
+    enum { TOGETHER = 8, CACHED = 4096 };
+    const size_t most = count * TOGETHER <= CACHED ? TOGETHER : 1;
+    normalizing row = {.normalizer = *normalizer};
+    row.normalizer.precision = EXINT_FLOAT32;
+    for (size_t first = 0; first < rows; first += most, x += most * count, y += most * count) {
+        const size_t together = vec_left(first, rows, most);
+        vf32 means[TOGETHER], spreads[TOGETHER];
+        for (size_t r = 0; r < together; r++) {
+            row.x = x + r * count;
+            means[r] = normalizer->centres ? f32_sum_in_order(uncentred, &row, count) / (float)count : (vf32){0};
+        }
+        for (size_t r = 0; r < together; r++) {
+            row.x = x + r * count, row.mean = means[r];
+            spreads[r] = f32_sqrt(f32_sum_in_order(squared, &row, count) / (float)count + row.normalizer.epsilon);
+        }
+        for (size_t r = 0; r < together; r++) {
+            row.x = x + r * count, row.mean = means[r];
+            row.spread = row.normalizer.by_reciprocal ? 1 / spreads[r] : spreads[r];
+            f32_store_terms(normalized, &row, count, y + r * count);
+        }
+    }
+}
+
 enum { STRIP = EXINT_WIDEST / LANES };
 
 typedef struct {
@@ -167,5 +193,8 @@ static void transpose(size_t rows, size_t count, const float *x, ptrdiff_t pitch
     }
 }
 
-const exint_along_kernels EXINT_KERNELS(along) = {
-    .normalize = normalize, .normalize_down = normalize_down, .softmax = softmax, .transpose = transpose};
+const exint_along_kernels EXINT_KERNELS(along) = {.normalize = normalize,
+                                                  .normalize_rows = normalize_rows,
+                                                  .normalize_down = normalize_down,
+                                                  .softmax = softmax,
+                                                  .transpose = transpose};

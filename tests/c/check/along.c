@@ -40,6 +40,20 @@ CHECK(normalization, LONGEST) {
     check_that(moments.mean == mean && moments.deviation == deviation, "the moments differ");
 }
 
+CHECK(normalization_of_rows, 60) {
+    const exint_along_kernels *kernels = exint_along_kernels_for(t->isa);
+    const size_t rows = check_size(1, 20), count = check_one_in(6) ? check_size(500, 600) : t->index + 1;
+    const exint_normalizer n = {.centres = check_one_in(2),
+                                .by_reciprocal = check_one_in(2),
+                                .epsilon = 0.01F,
+                                .scales = check_one_in(3) ? NULL : random_floats(count),
+                                .offsets = check_one_in(3) ? NULL : random_floats(count)};
+    float *x = random_floats(rows * count), *want = check_buffer(rows * count * sizeof *want);
+    for (size_t r = 0; r < rows; r++) kernels->normalize(&n, count, x + r * count, want + r * count);
+    kernels->normalize_rows(&n, rows, count, x, x);
+    check_equal("results", EXINT_FLOAT32, want, x, rows * count);
+}
+
 CHECK(normalization_down, EXINT_WIDEST) {
     const exint_along_kernels *kernels = exint_along_kernels_for(t->isa);
     const size_t width = t->index + 1, count = check_size(1, 70);

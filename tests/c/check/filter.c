@@ -1,5 +1,6 @@
 /* What a filter knows of its weights, on which every proof against overflow rests. */
 #include "check.h"
+#include "ops/gemm/glance.h"
 
 #include "ops/gemm/filter.h"
 
@@ -41,4 +42,34 @@ CHECK(weight_surveys, 30) {
     check_that(filter->most_weight == most, "the largest weight is %d, not %d", most, filter->most_weight);
     check_that(filter->fits_bytes == fits_bytes, "fits_bytes should be %d", fits_bytes);
     exint_filter_destroy(filter);
+}
+
+/* A glance finds what a survey does, but for the magnitudes. */
+CHECK(glances, 60) {
+    const size_t inputs = check_one_in(4) ? check_size(1, 600) : 16 * check_size(1, 40), outputs = check_size(1, 50);
+    const exint_type type = check_one_in(2) ? EXINT_INT8 : EXINT_UINT8;
+    const int32_t zero = (int32_t)check_between(check_lowest(type), check_highest(type));
+    const bool goes_along = check_one_in(2);
+    const exint_weights w = {.data =
+                                 check_filled(type, outputs * inputs, (check_fill)(t->index % CHECK_FILL_COUNT), zero),
+                             .type = type,
+                             .groups = 1,
+                             .outputs = outputs,
+                             .inputs = inputs,
+                             .height = 1,
+                             .width = 1,
+                             .output_stride = goes_along ? (ptrdiff_t)inputs : 1,
+                             .input_stride = goes_along ? 1 : (ptrdiff_t)outputs,
+                             .zeros = &zero,
+                             .zero_count = 1};
+    exint_filter *want, *got;
+    if (exint_filter_create(t->context, &w, &want, NULL) || exint_filter_create_empty(t->context, &w, &got, NULL))
+        abort();
+    exint_filter_glance(got, w.data, &zero, 1);
+    check_equal("sums", EXINT_INT32, want->sums, got->sums, outputs);
+    check_equal("shifts", EXINT_INT32, want->shifts, got->shifts, outputs);
+    check_that(want->fits_bytes == got->fits_bytes && want->most_weight <= got->most_weight, "the extremes differ");
+    for (size_t o = 0; o < outputs; o++) check_that(want->magnitudes[o] <= got->magnitudes[o], "a bound is too low");
+    exint_filter_destroy(want);
+    exint_filter_destroy(got);
 }
