@@ -117,10 +117,14 @@ static bool add_to_life(const relocation *r, exint_step *step, life *l) {
 /* False if one of its steps cannot follow the buffer. */
 static bool find_life(const relocation *r, exint_step *copy, life *l) {
     *l = (life){.first = copy, .last = copy->previous};
-    while (l->written < r->from->bytes)
-        if (!add_to_life(r, l->first = l->first->previous, l)) return false;
-    while (l->readers < r->from->readers)
-        if (!add_to_life(r, l->last = l->last->next, l)) return false;
+    while (l->written < r->from->bytes) {
+        l->first = l->first->previous;
+        if (!add_to_life(r, l->first, l)) return false;
+    }
+    while (l->readers < r->from->readers) {
+        l->last = l->last->next;
+        if (!add_to_life(r, l->last, l)) return false;
+    }
     return true;
 }
 

@@ -66,7 +66,8 @@ def test_normalization_that_is_spelt_out_keeps_its_bits(nodes, op, axes, term):
         ("d = Div(x, root) e = Erf(d) a = Add(e, one) m = Mul(x, a) y = Mul(m, half)", 1),
         ("h = Mul(x, half) p = Pow(x, three) s = Add(x, p) t = Tanh(s) a = Add(t, one) y = Mul(h, a)", 1),
         ('a = Add(x, row) y = Gelu<approximate="tanh">(a)', 1),
-        ("a = Neg(x) b = Abs(r) c = Mul(a, row) d = Sub(b, column) e = Max(c, d) y = Sub(e, a)", 2),
+        ("a = Neg(x) b = Abs(r) c = Mul(a, row) d = Sub(b, column) e = Max(c, d) y = Sub(e, a)", 1),
+        ("a = Add(x, r) b = Mul(a, row) c = Sub(b, column) d = Max(c, floor) y = Min(d, ceiling)", 2),  # six inputs
         ("a = Neg(x) b = Abs(r) c = Sub(a, b) d = Abs(x) e = Neg(r) f = Div(d, e) y = Sub(c, f)", 1),
         ("v0 = Abs(x)" + "".join(f" v{i + 1} = Sub(v{i}, r)" for i in range(20)) + " y = Neg(v20)", 2),
     ],
@@ -77,7 +78,8 @@ def test_long_formulas_are_merged_and_keep_their_bits(nodes, steps):
 
     column = sample((300, 1))
     whole = inputs_of(slice(None))
-    session = load(build(nodes, whole, NUMBERS | {"three": 3.0, "row": sample((77,))}), threads=2)
+    rows = {name: sample((77,), seed=seed) for seed, name in enumerate(["row", "floor", "ceiling"])}
+    session = load(build(nodes, whole, NUMBERS | rows | {"three": 3.0}), threads=2)
     assert len(session.steps(whole)) == steps < len(session.steps(inputs_of(slice(20))))
     parts = [session.run(None, inputs_of(slice(first, first + 20)))[0] for first in range(0, 300, 20)]
     assert_same(session.run(None, whole), [np.concatenate(parts)])

@@ -188,7 +188,8 @@ INLINE void apply_to_strip(size_t nv, const exint_epilogue_params *params, const
     load_strip(nv, params, t.channel + column, &s);
     const bool estimates = a.function == EXINT_FN_SWISH && !t.residual && can_estimate(nv, &s);
     for (size_t row = 0; row < t.rows; row += 4 / nv) {
-        if (estimates && (row = estimate_rows(nv, &s, &t, row, column)) >= t.rows) break;
+        if (estimates) row = estimate_rows(nv, &s, &t, row, column);
+        if (row >= t.rows) break;
         const row_group rows = rows_from(nv, &t, row, column);
         vi32 steps[4];
         find_steps(nv, &s, &rows, t.residual, steps);

@@ -235,7 +235,7 @@ static void apply_and_narrow(const exint_result *r, const exint_gemm_tile *tile)
             piece.first_row = tile->first_row + row * step;
             piece.rows = exint_min(tile->rows - row, most_rows);
             piece.sums = (const char *)tile->sums + row * tile->pitch + column * sizeof(int32_t);
-            if (tile->row_sums) piece.row_sums = tile->row_sums + row * tile->pitch / sizeof(int32_t);
+            if (tile->row_sums) piece.row_sums = (const int32_t *)((const char *)tile->row_sums + row * tile->pitch);
             exint_epilogue_tile placed = place_tile(r, &piece);
             placed.output = floats;
             placed.output_pitch = piece.columns * sizeof(float);

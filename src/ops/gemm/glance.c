@@ -46,7 +46,7 @@ static void sum_along(const exint_weights *w, reader *r, int32_t *sums) {
 static void sum_across(const exint_weights *w, reader *r, int32_t *sums) {
     for (size_t next = 0; next < w->outputs; next += sizeof(bytes)) {
         const size_t o = w->outputs - next < sizeof(bytes) ? w->outputs - sizeof(bytes) : next;
-        memset(sums + o, 0, sizeof(bytes) * sizeof *sums);
+        for (size_t i = 0; i < sizeof(bytes); i++) sums[o + i] = 0;
         for (size_t first = 0; first < w->inputs; first += MOST_TERMS) {
             words even = {0}, odd = {0};
             for (size_t i = first; i < w->inputs && i < first + MOST_TERMS; i++) {
