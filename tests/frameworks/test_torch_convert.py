@@ -199,6 +199,15 @@ def test_multiplications_are_counted_on_an_example():
     assert report.converted_share == sum(counts[:6]) / sum(counts)
 
 
+def test_a_layer_that_the_model_goes_round_is_reported():
+    class Round(nn.Sequential):
+        def forward(self, x):
+            return self[1](x @ self[0].weight)
+
+    model = converted(Round(nn.Linear(2, 2), nn.Linear(2, 2)))
+    assert [layer.why_float for layer in exint.torch.report(model, torch.ones(2)).layers] == ["never called", None]
+
+
 def test_converting_nothing_warns():
     for model, filter in (nn.ReLU(), None), (nn.Linear(2, 2), lambda name: False):
         with pytest.warns(UserWarning, match="no layer was converted"):

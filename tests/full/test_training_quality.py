@@ -26,3 +26,12 @@ def test_text(tmp_path):
     plain, v3, fully = scores("text.py", tmp_path)
     assert plain < 2
     assert max(v3, fully) <= 1.02 * plain
+
+
+def test_distillation_in_four_bits(tmp_path):
+    command = [sys.executable, ROOT / "examples/training/distil.py"]
+    environment = {**os.environ, "PYTHONPATH": str(ROOT / "python")}
+    report = subprocess.run(command, cwd=tmp_path, env=environment, check=True, capture_output=True, text=True).stdout
+    in_float, rounded, trained = map(float, re.search(r"^held out +(\S+) +(\S+) +(\S+)", report, re.MULTILINE).groups())
+    assert rounded > 1.05 * in_float
+    assert trained <= (in_float + rounded) / 2

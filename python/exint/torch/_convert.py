@@ -106,9 +106,11 @@ def quantized_layers(model: nn.Module) -> dict[str, Quantized]:
 def set_mode(model: nn.Module, mode: QuantMode | str) -> None:
     """Gives the weights of exint's layers a Freezer in that mode: "convert", a forward pass, and then "serve"."""
     layers = quantized_layers(model).values()
-    users = collections.Counter(id(layer.config.fwd.rhs.preprocess) for layer in layers)
-    for layer, old in [(layer, layer.config.fwd.rhs.preprocess) for layer in layers]:
+    hooks = [layer.config.fwd.rhs.preprocess for layer in layers]
+    owners = collections.Counter(id(layer.config.fwd.rhs) for layer in layers)
+    users = collections.Counter(map(id, hooks))
+    for layer, old in zip(layers, hooks, strict=True):
         hook = Freezer(mode, getattr(old, "stored", None) if users[id(old)] == 1 else None)
-        if sum(other.config.fwd.rhs is layer.config.fwd.rhs for other in layers) > 1:
+        if owners[id(layer.config.fwd.rhs)] > 1:  # the caller has assigned one configuration to several layers
             layer._configure(layer.config)
         layer.config.fwd.rhs.preprocess = None if hook.mode is QuantMode.TRAIN else hook

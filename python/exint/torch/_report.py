@@ -97,17 +97,19 @@ def _count_positions(model: nn.Module, sites: dict[str, Site], example: Example)
     return counts
 
 
+def _why_float(site: Site, positions: int) -> str | None:
+    if site.is_converted:  # a model may go round a layer, and multiply by its weights itself
+        return None if positions else "never called"
+    return site.obstacle or (TIED if site.embeddings else "not chosen")
+
+
 def report(model: nn.Module, example: Example | None = None) -> Report:
     """What is converted and what is in float. A convolution's true share needs an example, as `export` takes one."""
     expect(model, "model", nn.Module)
     sites = sites_of(model)
     positions = dict.fromkeys(sites, 1) if example is None else _count_positions(model, sites, example)
     layers = (
-        LayerReport(
-            name,
-            None if site.is_converted else site.obstacle or (TIED if site.embeddings else "not chosen"),
-            positions[name] * site.weights,
-        )
+        LayerReport(name, _why_float(site, positions[name]), positions[name] * site.weights)
         for name, site in sites.items()
     )
     return Report(tuple(layers), example is not None)

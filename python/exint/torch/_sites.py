@@ -43,11 +43,11 @@ def _replacements() -> dict[type[nn.Module], type[nn.Module]]:
         from ._transformers import Conv1D
 
         classes[sys.modules["transformers.pytorch_utils"].Conv1D] = Conv1D
-    return classes | {ours: ours for ours in classes.values()}
+    return classes
 
 
 def _is_same_table(a: Tensor, b: Tensor) -> bool:
-    return a is b or (not a.is_meta and a.shape == b.shape and a.data_ptr() == b.data_ptr())
+    return a is b or (a.shape == b.shape and a.data_ptr() == b.data_ptr() != 0)
 
 
 def sites_of(model: nn.Module) -> dict[str, Site]:
@@ -67,7 +67,8 @@ def sites_of(model: nn.Module) -> dict[str, Site]:
             sites[name] = Site(module, obstacle=f"exint has no {type(module).__name__}")
         elif isinstance(module, tuple(classes)):
             attention, obstacle = attentions.get(module, (None, None))
-            obstacle = obstacle or (None if type(module) in classes else subclass)
+            own = type(module) if isinstance(module, _layers.Quantized) else classes.get(type(module))
+            obstacle = obstacle or (None if own else subclass)
             tied = () if obstacle else tuple(e for e in embeddings if _is_same_table(e.weight, module.weight))
-            sites[name] = Site(module, None, attention, None if obstacle else classes[type(module)], obstacle, tied)
+            sites[name] = Site(module, None, attention, own, obstacle, tied)
     return sites
