@@ -1,4 +1,4 @@
-"""Rounds distilgpt2's weights to 4 bits, trains it to imitate its float self, and plots the perplexity that it wins back.
+"""Rounds distilgpt2's weights to 4 bits, trains it to imitate its float self, and plots its perplexity.
 
 The loss never sees which token comes next, so the model cannot gain by learning the text. That text is the Python
 language reference, which is the Python Software Foundation's and comes with Python.
@@ -34,9 +34,9 @@ def paragraphs_of(texts: list[str]) -> list[str]:
     return list(dict.fromkeys(re.sub(r"\s+", " ", part).strip() for text in texts for part in text.split("\n\n")))
 
 
-@torch.no_grad()
 def perplexity(model: Any, windows: Tensor) -> float:
-    losses = [torch.nn.functional.cross_entropy(model(x[None]).logits[0, :-1], x[1:]) for x in windows]
+    with torch.no_grad():
+        losses = [torch.nn.functional.cross_entropy(model(x[None]).logits[0, :-1], x[1:]) for x in windows]
     return float(torch.stack(losses).mean().exp())
 
 

@@ -50,6 +50,14 @@ static void test_both_passes(void) {
                    "clip_gradient needs the values of lhs");
 }
 
+static void test_a_config_from_before_groups(void) {
+    exint_train_config config = {.size = offsetof(exint_train_config, group_size), .group_size = 7};
+    EXPECT_OK(exint_train_config_v3(8, 8, 0, &config, &error));
+    EXPECT(config.group_size == 7); /* it is not the caller's memory */
+    config.size = sizeof config;
+    EXPECT_FAILURE(exint_train_config_check(&config, &error), EXINT_INVALID, "group_size is 7");
+}
+
 static void test_refusals(void) {
     exint_train_config config = {0};
     EXPECT_FAILURE(exint_train_config_v3(8, 8, 0, &config, &error), EXINT_INVALID, "config->size");
@@ -134,6 +142,7 @@ int main(void) {
     exint_context_options options = {sizeof options, 2, .allocator = &allocator};
     EXPECT_OK(exint_context_create(&options, &context, &error));
     test_both_passes();
+    test_a_config_from_before_groups();
     test_refusals();
     test_each_allocation_may_fail();
     exint_context_release(context);

@@ -29,7 +29,7 @@ class Projection(nn.Module, Quantized):
         self._configure(config)
 
     @property
-    def weight(self) -> Tensor:  # type: ignore[override]
+    def weight(self) -> Tensor:
         return parameters_of(*self._place)[0]
 
     @property

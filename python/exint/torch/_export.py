@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from ..errors import InvalidError, WrongTypeError
 from ._convert import quantized_layers
@@ -69,7 +70,8 @@ def _trace(model: nn.Module, example: Example, layers: dict[str, Any], options: 
             options[option] = given + own[len(given) :] or None
     elif shapes is None:
         shapes = tuple(_open_axes("", x) for x in arguments)
-    with _standing_in(layers):
+    # The exporter traces twice, and fails if attention then has two kernels with different layouts, as T5's would.
+    with _standing_in(layers), sdpa_kernel(SDPBackend.MATH):
         program = torch.onnx.export(
             model, arguments, opset_version=_OPSET, dynamic_shapes=shapes, dynamo=True, verbose=False, **options
         )
@@ -88,10 +90,10 @@ def export(
 ) -> None:
     """Writes ONNX in which exint's layers have their weights' codes and the arithmetic of their forward pass.
 
-    `example` is a tensor, a sequence of arguments, or a mapping of keywords. The file is the model as evaluated, without
-    noise. By default the batch and a sequence's length may vary, if the model allows that, and a key/value cache that
-    the model returns becomes inputs and outputs. The options are `torch.onnx.export`'s. This needs the packages onnx and
-    onnxscript.
+    `example` is a tensor, a sequence of arguments, or a mapping of keywords. The file is the model as evaluated,
+    without noise. By default the batch and a sequence's length may vary, if the model allows that, and a key/value
+    cache that the model returns becomes inputs and outputs. The options are `torch.onnx.export`'s. This needs the
+    packages onnx and onnxscript.
     """
     from . import _onnx
 

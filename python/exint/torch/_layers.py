@@ -72,7 +72,8 @@ class _Convolution(nn.modules.conv._ConvNd):
         """A depthwise layer's sums are too thin to gain from integers, and backward products take no shared axes."""
         fwd, is_depthwise = self.config.fwd, self.groups == self.in_channels > 1
         has_shared_axes = fwd.lhs.calib_shared_axes is not None or fwd.rhs.calib_shared_axes is not None
-        return fwd._flat() if is_depthwise or has_shared_axes else self.config._flat()
+        flat: list[float] = (fwd if is_depthwise or has_shared_axes else self.config)._flat()
+        return flat
 
     def _each(self, value: Any) -> list[int]:
         """As in PyTorch, an attribute may have been assigned a plain number since the layer was made."""

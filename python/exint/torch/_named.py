@@ -19,7 +19,7 @@ def cache_name(output: Any) -> str | None:
 
 def _tensors_of(cache: Any, prefix: str) -> dict[str, Tensor]:
     """With the names that optimum gives them, by which a state pairs them."""
-    tensors = {}
+    tensors: dict[str, Tensor] = {}
     for index, layer in enumerate(cache.layers):
         if not isinstance(getattr(layer, "keys", None), Tensor):
             raise UnsupportedError(f"layer {index} of the cache has no keys and values; pass use_cache=False")

@@ -42,7 +42,7 @@ class _Speller:
         return writer.nodes
 
     def spell_out(self, graph: onnx.GraphProto) -> None:
-        nodes = []
+        nodes: list[onnx.NodeProto] = []
         for old in graph.node:
             for attribute in old.attribute:
                 if attribute.HasField("g"):
@@ -66,8 +66,8 @@ def spell_out(model: onnx.ModelProto, domain: str, layers: dict[str, Any]) -> on
 
 
 def round_normalization_as_pytorch(graph: onnx.GraphProto) -> None:
-    """Every engine makes BatchNormalization x * factor + offset, but each rounds those two in its own way, and a last bit
-    flips later codes. So the file gets PyTorch's own two, with a mean of 0 and a variance of 1."""
+    """Every engine makes BatchNormalization x * factor + offset, but each rounds those two in its own way, and a last
+    bit flips later codes. So the file gets PyTorch's own two, with a mean of 0 and a variance of 1."""
     constants = {tensor.name: tensor for tensor in graph.initializer}
     replaced: set[str] = set()
     for node in graph.node:
@@ -100,10 +100,14 @@ def name_batch_axis(graph: onnx.GraphProto) -> None:
     shapes = [(value.name, value.type.tensor_type.shape.dim) for value in graph.input]
     names = dict.fromkeys([dim.dim_param for _, dims in shapes for dim in dims[:1] if dim.dim_param][:1], "batch")
     for value_name, dims in shapes:
-        length = "past_sequence" if value_name.startswith("past_key_values.") else "sequence"
-        for symbol in (dim.dim_param for dim in dims[1:]):
-            if symbol.isidentifier() and symbol not in names and length not in names.values():
-                names[symbol] = length
+        is_past = value_name.startswith("past_key_values.")
+        for axis, symbol in enumerate(dim.dim_param for dim in dims):
+            if not symbol.isidentifier() or symbol in names:
+                continue
+            if axis == 0 and (is_past or value_name == "attention_mask"):
+                names[symbol] = "batch"
+            elif axis > 0 and (is_past or "sequence" not in names.values()):
+                names[symbol] = "past_sequence" if is_past else "sequence"
     for value in (*graph.input, *graph.output, *graph.value_info):
         for dim in value.type.tensor_type.shape.dim:
             if dim.dim_param:

@@ -65,7 +65,7 @@ def sites_of(model: nn.Module) -> dict[str, Site]:
                 sites[f"{name}.{part}".removeprefix(".")] = Site(module, index, module, replacement, obstacle)
         elif isinstance(module, _WITHOUT_A_LAYER):
             sites[name] = Site(module, obstacle=f"exint has no {type(module).__name__}")
-        elif isinstance(module, tuple(classes)):
+        elif any(isinstance(module, kind) for kind in classes):
             attention, obstacle = attentions.get(module, (None, None))
             own = type(module) if isinstance(module, _layers.Quantized) else classes.get(type(module))
             obstacle = obstacle or (None if own else subclass)

@@ -2,14 +2,14 @@
 
 import contextlib
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import torch
 from torch import Tensor, nn
 
 from .._arguments import items
 
-Example = Tensor | Sequence[Any] | Mapping[str, Any]
+Example: TypeAlias = Tensor | Sequence[Any] | Mapping[str, Any]
 
 
 def arguments_of(example: Example) -> tuple[tuple[Any, ...], dict[str, Any]]:
