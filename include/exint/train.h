@@ -119,7 +119,10 @@ typedef struct {
     int stride[2], lhs_dilation[2], rhs_dilation[2]; /* down, across; 0: 1 */
     int padding[4];                                  /* top, left, bottom, right; a negative one crops */
     int groups;                                      /* 0: 1 */
-    int depth_stride, depth_lhs_dilation, depth_rhs_dilation, depth_padding[2]; /* the same, for volumes only */
+
+    /* The same along a volume's depth. The wider type keeps these clear of the padding that ends older structs. */
+    int64_t depth_stride, depth_lhs_dilation, depth_rhs_dilation;
+    int depth_padding[2];
 } exint_train_window;
 
 EXINT_API exint_status exint_train_conv(exint_context *context, const exint_train_product *product,

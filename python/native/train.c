@@ -108,9 +108,8 @@ static exint_train_window window_from(const double *n) {
     exint_train_window w = {sizeof w, .groups = (int)n[10]};
     int *pairs[] = {w.stride, w.lhs_dilation, w.rhs_dilation, w.padding, w.padding + 2};
     for (size_t i = 0; i < 10; i++) pairs[i / 2][i % 2] = (int)n[i];
-    int *depth[] = {&w.depth_stride, &w.depth_lhs_dilation, &w.depth_rhs_dilation, w.depth_padding,
-                    w.depth_padding + 1};
-    for (size_t i = 0; i < 5; i++) *depth[i] = (int)n[11 + i];
+    w.depth_stride = (int64_t)n[11], w.depth_lhs_dilation = (int64_t)n[12], w.depth_rhs_dilation = (int64_t)n[13];
+    w.depth_padding[0] = (int)n[14], w.depth_padding[1] = (int)n[15];
     return w;
 }
 

@@ -8,6 +8,8 @@
 #include "train/groups.h"
 #include "train/volume.h"
 
+#include <inttypes.h>
+
 /* Axes outside the mask are outer ones, and the others go to the depth unless they have a role already. */
 static void add_other_axes(exint_roles *roles, int rank, uint32_t mask, bool as_depth) {
     for (int axis = 0; axis < rank; axis++) {
@@ -149,17 +151,19 @@ static exint_status dot(exint_work *work, const exint_train_config *given_config
 
 /* One spatial axis of an exint_train_window. */
 typedef struct {
-    int sizes[3], before, after;
+    int64_t sizes[3];
+    int before, after;
 } window_axis;
 
 static exint_status read_spread_axis(window_axis given, size_t input, size_t kernel, exint_spread_axis *spread,
                                      exint_error *error) {
-    const int *sizes = given.sizes;
+    const int64_t *sizes = given.sizes;
     static const char *const names[] = {"stride", "lhs_dilation", "rhs_dilation"};
     size_t read[EXINT_COUNT(names)];
     for (size_t j = 0; j < EXINT_COUNT(names); j++) {
         if (sizes[j] < 0 || sizes[j] > EXINT_MAX_WINDOW)
-            return exint_fail(error, EXINT_INVALID, "%s is %d; expected 1 to %d", names[j], sizes[j], EXINT_MAX_WINDOW);
+            return exint_fail(error, EXINT_INVALID, "%s is %" PRId64 "; expected 1 to %d", names[j], sizes[j],
+                              EXINT_MAX_WINDOW);
         read[j] = exint_max((size_t)sizes[j], 1);
     }
     ptrdiff_t before = given.before, after = given.after;
