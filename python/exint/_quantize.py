@@ -83,8 +83,10 @@ def quantize(
     """Writes a quantized copy of a float ONNX model, as `exint quantize` does; docs/quantizing.md has the options.
 
     `calibration` is read once. Each of its items is a feed, as `InferenceSession.run` takes, or the array of a model
-    that has one input. `ranges` is "mse" by default, or "percentile" if one is given. `progress` draws a bar or does not,
-    or is a function of a stage, what is done and the total; by default a terminal or a notebook gets a bar.
+    that has one input. `ranges` is "mse" by default, or "percentile" if one is given.
+
+    `progress` says whether to draw a bar, which by default a terminal or a notebook gets. It may also be a function of
+    a stage's name, how much of it is done, and its total.
     """
     path = c_path(output, "output")
     if ranges is None:

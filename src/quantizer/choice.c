@@ -53,9 +53,9 @@ static exint_status assess(exint_calibrator *candidate, trial *t, bool may_searc
 
 /* A scheme that cannot take the model, or a tensor without a range, only loses. */
 static exint_status enter(contest *s, trial *t, bool may_search, exint_error *error) {
-    exint_calibrator *candidate = t->scheme == EXINT_SCHEME_STATIC ? s->c : NULL;
+    exint_calibrator *candidate = s->c;
     double cost = INFINITY;
-    exint_status status = candidate ? EXINT_OK : open_rival(s->c, t->scheme, &candidate, error);
+    exint_status status = t->scheme == EXINT_SCHEME_STATIC ? EXINT_OK : open_rival(s->c, t->scheme, &candidate, error);
     if (status == EXINT_OK) status = assess(candidate, t, may_search, &cost, error);
     exint_release_rival(s->c, cost < s->best_cost ? s->best : candidate);
     if (cost < s->best_cost) s->best = candidate, s->best_cost = cost;

@@ -95,7 +95,7 @@ static bool is_unreached(const exint_calibrator *c, const exint_node *node) {
 void exint_set_unreached_aside(const exint_calibrator *c) {
     for (size_t i = 0; i < c->layer_count; i++) {
         exint_site *layer = c->layers[i];
-        const exint_node *node = exint_node_at(layer);
+        const exint_node *node = layer->value->source->node;
         if (!is_unreached(c, node)) continue;
         layer->role_if_reached = layer->role;
         layer->role = exint_multiplies(node) && has_weights(node) ? EXINT_ROLE_WEIGHTS : EXINT_ROLE_FLOAT;

@@ -15,10 +15,11 @@ static const struct {
     [EXINT_HAS_OTHER_TYPE] = {"they are float64, or have 16 bits in a model with a BitCast of such floats", true},
     [EXINT_HAS_VARYING_WEIGHTS] = {"their weights are computed, or are inputs of the model", true},
     [EXINT_HAS_FEW_WEIGHTS] = {"their weights are empty, or are a vector in an unusual form", true},
-    [EXINT_HAS_NO_WEIGHTS] = {"neither factor is a constant, which only the static scheme's MatMul and Gemm allow"},
-    [EXINT_HAS_NO_INTEGER_FORM] = {"the scheme has no integer form of them; their weights are stored as int8"},
-    [EXINT_IS_LONG_ATTENTION] = {"attention over many keys does not bear 8 bits"},
-    [EXINT_IS_IN_GATE] = {"they compute a gate from one pixel; their weights are stored as int8"},
+    [EXINT_HAS_NO_WEIGHTS] = {"neither factor is a constant, which only the static scheme's MatMul and Gemm allow",
+                              false},
+    [EXINT_HAS_NO_INTEGER_FORM] = {"the scheme has no integer form of them; their weights are stored as int8", false},
+    [EXINT_IS_LONG_ATTENTION] = {"attention over many keys does not bear 8 bits", false},
+    [EXINT_IS_IN_GATE] = {"they compute a gate from one pixel; their weights are stored as int8", false},
 };
 
 exint_status exint_remark_on(exint_calibrator *c, exint_remark **list, exint_error **text, exint_error *error) {

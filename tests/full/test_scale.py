@@ -78,7 +78,6 @@ def test_three_gigabytes_of_external_weights(weights_file, map_files):
     assert loaded < 2**26 and packed < 1.1 * weights_file.stat().st_size
     lowered = path.with_name("lowered.onnx")
     session.save(lowered)
-    del session
     try:
         assert lowered.with_name("lowered.onnx.data").stat().st_size >= weights_file.stat().st_size > 2**31
         onnx.checker.check_model(lowered, full_check=True)
