@@ -18,11 +18,18 @@ bool exint_is_plain_product(const exint_node *node) {
            bias->shape.dims[bias->shape.rank - 1] == weights->dims[axis] && exint_float_attribute(node, "beta", 1) == 1;
 }
 
+static bool serves_as_weights(const exint_value *value) {
+    const exint_operand *use = value->uses;
+    while (use && !(use->node && exint_op_is(use->node->op, EXINT_TRAIT_PRODUCT) && use == &use->node->inputs[1]))
+        use = use->next_use;
+    return use;
+}
+
 static bool is_table(const exint_node *node) {
     const exint_constant *table = exint_constant_input(node, 0);
     return node->op == EXINT_OP_GATHER && table && table->shape.rank == 2 &&
-           exint_int_attribute(node, "axis", 0) == 0 && table->shape.dims[1] >= 16 &&
-           exint_shape_count(&table->shape) >= LEAST_TABLE;
+           exint_int_attribute(node, "axis", 0) == 0 && table->shape.dims[0] > 0 && table->shape.dims[1] >= 16 &&
+           (exint_shape_count(&table->shape) >= LEAST_TABLE || serves_as_weights(node->outputs->value));
 }
 
 bool exint_is_recurrent(const exint_node *node) {
@@ -119,7 +126,8 @@ const char *exint_operator_in_file(const exint_calibrator *c, const exint_node *
 
 /* A node also goes by the names of those that were folded into it. */
 bool exint_goes_by(const exint_calibrator *c, const exint_node *node, const char *name) {
+    if (strcmp(exint_operator_in_file(c, node), name) == 0) return true;
     for (const exint_node *part = node; part; part = part->next_fused)
         if (strcmp(part->name, name) == 0) return true;
-    return strcmp(exint_operator_in_file(c, node), name) == 0;
+    return false;
 }

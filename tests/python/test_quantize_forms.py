@@ -258,15 +258,15 @@ def test_weights_that_a_loop_carries_into_a_branch(check, scheme):
     "nodes",
     [
         "w = Gather(stack, chosen) y = MatMul(x, w)",
-        """y = Scan<num_scan_inputs=1, body = b (float[2,128] h, float[128,128] w) => (float[2,128] g) {
+        """y = Scan<num_scan_inputs=1, body = b (float[2,64] h, float[64,64] w) => (float[2,64] g) {
             p = MatMul(h, w) g = Add(h, p)}>(x, stack)""",
     ],
     ids=["Gather", "Scan"],
 )
 def test_weights_that_are_picked_from_a_stack(check, scheme, nodes):
-    signature = "(float[2,128] x, int32 chosen) => (float[2,128] y)"
-    feeds = [feed | {"chosen": np.array(i % 8 - 4, np.int32)} for i, feed in enumerate(images(16, shape=(2, 128)))]
-    check(model_of(signature, nodes, stack=sample((4, 128, 128)) / 64), feeds, scheme, in_integers=False)
+    signature = "(float[2,64] x, int32 chosen) => (float[2,64] y)"
+    feeds = [feed | {"chosen": np.array(i % 8 - 4, np.int32)} for i, feed in enumerate(images(16, shape=(2, 64)))]
+    check(model_of(signature, nodes, stack=sample((4, 64, 64)) / 64), feeds, scheme, in_integers=False)
 
 
 def test_calibration_sees_every_turn(tmp_path):
