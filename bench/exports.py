@@ -1,5 +1,5 @@
-"""SmolLM2, Whisper and DINOv2 as their usual tools export them. Each folder is made once, when first needed, and so is the
-environment of those tools."""
+"""SmolLM2, Whisper and DINOv2 as their usual tools export them. Each folder is made once, when first needed, and so is
+the environment of those tools."""
 
 import functools
 import os
@@ -26,7 +26,8 @@ numpy.save(sys.argv[2], features)
 EXPORT_IMAGE_ENCODER = """
 import sys, torch, transformers
 model = transformers.AutoModel.from_pretrained(sys.argv[1]).eval()
-torch.onnx.export(model, torch.zeros(1, 3, 224, 224), sys.argv[2], input_names=["pixel_values"], opset_version=17, dynamo=False)
+image = torch.zeros(1, 3, 224, 224)
+torch.onnx.export(model, image, sys.argv[2], input_names=["pixel_values"], opset_version=17, dynamo=False)
 """
 
 

@@ -1,4 +1,4 @@
-"""The other quantizers. Both write uint8 or int8 activations, and weights of the full 8 bits with a scale for each channel."""
+"""The other quantizers. Both write weights of the full 8 bits with a scale for each channel."""
 
 import os
 from collections.abc import Iterable

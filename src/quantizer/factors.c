@@ -24,6 +24,7 @@ typedef struct {
     exint_calibrator *c;
     exint_member *first;
     strand *strands;
+    size_t strand_count;
     exint_arena arena;
     exint_error *error;
 } family;
@@ -196,16 +197,15 @@ static double balanced(const strand *s) { return s->weight > 0 ? sqrt(sqrt(s->va
 /* Leaves the best factors in the strands, unless they are not worthwhile. */
 static exint_status search_factors(family *f, const reader *readers, bool *is_worthwhile) {
     static const double multiples[] = {0, 0.5, 0.7, 1, 1.4, 2, 4}; /* of the k at which half of the strands feel it */
-    strand *end = f->strands + f->first->strand_count;
+    strand *end = f->strands + f->strand_count;
     double *ratios, widest = DBL_MIN;
-    EXINT_TRY(exint_arena_take(&f->arena, f->first->strand_count, sizeof *ratios, (void *)&ratios, f->error));
+    EXINT_TRY(exint_arena_take(&f->arena, f->strand_count, sizeof *ratios, (void *)&ratios, f->error));
     for (strand *s = f->strands; s < end; s++) widest = fmax(widest, s->range);
     for (strand *s = f->strands; s < end; s++) {
         s->range /= widest;
         if (balanced(s) > 0) ratios[s - f->strands] = s->range / balanced(s);
     }
-    double unit = exint_quantile(ratios, f->first->strand_count, 0.5),
-           least = WORTHWHILE * total_error(f, readers, false);
+    double unit = exint_quantile(ratios, f->strand_count, 0.5), least = WORTHWHILE * total_error(f, readers, false);
     for (size_t i = 0; i < EXINT_COUNT(multiples); i++) {
         double slack = 0; /* that all strands have, and that would only narrow the range */
         for (strand *s = f->strands; s < end; s++) {
@@ -238,7 +238,7 @@ static exint_status adopt_factors(const family *f, exint_member *member) {
 }
 
 static exint_status equalize_family(family *f) {
-    size_t count = f->first->strand_count;
+    size_t count = f->strand_count = f->first->strand_count;
     EXINT_TRY(exint_arena_take(&f->arena, count, sizeof *f->strands, (void *)&f->strands, f->error));
     for (size_t i = 0; i < count; i++)
         f->strands[i] = (strand){.least = LEAST_FACTOR, .most = GREATEST_FACTOR, .factor = 1};

@@ -95,7 +95,9 @@ static bool join(const finder *f, exint_member *part, exint_member *whole, size_
     }
     if (part->first == whole->first) return true;
     exint_member *newcomers = part->first, *last = newcomers;
-    for (exint_member *member = newcomers; member; member = member->next) member->first = whole->first, last = member;
+    while (last->next) last = last->next;
+    for (exint_member *member = newcomers; member != last; member = member->next) member->first = whole->first;
+    last->first = whole->first;
     last->next = whole->first->next;
     whole->first->next = newcomers;
     return true;

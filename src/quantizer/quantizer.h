@@ -1,6 +1,6 @@
 /* The quantizer. placement.c decides which tensors get codes; calibrate.c watches them on each sample; equalize.h evens
- * out their channels; rewrite.c makes a quantized copy of the graph, with weights.c; search.c measures such copies;
- * quantizer.c leads them. */
+ * out their channels; rewrite.c makes a quantized copy of the graph, with weights.c; search.c and weak_layers.c measure
+ * such copies; quantizer.c leads them. */
 #ifndef EXINT_QUANTIZER_QUANTIZER_H
 #define EXINT_QUANTIZER_QUANTIZER_H
 
