@@ -40,6 +40,7 @@ static const struct {
     {exint_match_types, ALL_INTEGER},
     {exint_fold_clamp, ALL_INTEGER},
     {exint_fold_pad, 0},
+    {exint_extend_concat, NOT_FOR_FILE | BACKWARDS},
     {exint_narrow_weights, NOT_FOR_FILE},
     {exint_widen_halves, NOT_FOR_FILE},
     {exint_fuse_row_scales, NOT_FOR_FILE},

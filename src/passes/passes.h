@@ -35,7 +35,7 @@ exint_rewrite exint_widen_halves, exint_replace_zero_scales;
 exint_rewrite exint_fuse_rotary, exint_fuse_sizes;
 exint_rewrite exint_fold_constants, exint_drop_idle_node, exint_make_convert, exint_merge_twins,
     exint_absorb_dequantize, exint_sink_dequantize, exint_fold_bias, exint_hoist_quantize, exint_fold_clamp,
-    exint_fold_pad;
+    exint_fold_pad, exint_extend_concat;
 
 exint_rewrite exint_resolve_sequences, exint_isolate_quants;
 

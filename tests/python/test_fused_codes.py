@@ -156,3 +156,22 @@ def test_a_gate_is_dequantized_once():
     model = build(nodes, inputs, constants)
     assert work(model, inputs) == ["Dequantize", "Mul"]
     assert_same(run(model, inputs), run_apart(nodes, inputs, constants))
+
+
+@pytest.mark.parametrize(("last", "tables"), [("coarse", 4), ("fine", 7)])
+def test_a_growing_concat_converts_each_part_once_for_each_scale(last, tables):
+    inputs, constants = (
+        {name: sample((1, 8, 9, 9), np.uint8, seed) for seed, name in enumerate("abcd")},
+        constants_for(8),
+    )
+    constants |= {f"{name}s": 0.01 * (i + 1) for i, name in enumerate(inputs)}
+    nodes = " ".join(f"{name}f = DQ({name}, {name}s, zero)" for name in inputs)
+    for parts, scale, result in [
+        ("af, bf", "coarse", "e"),
+        ("af, bf, cf", "coarse", "f"),
+        ("af, bf, cf, df", last, "y"),
+    ]:
+        nodes += f" {result}f = Concat<axis=1>({parts}) {result} = Q({result}f, {scale}, zero)"
+    model = build(nodes, inputs, constants, outputs=["y", "e", "f"])
+    assert step_names(model, inputs).count("Requantize") == tables
+    assert_same(run(model, inputs)[:1], run_apart(nodes, inputs, constants))

@@ -200,8 +200,10 @@ INLINE void apply_to_strip(size_t nv, const exint_epilogue_params *params, const
 static void apply(const exint_epilogue_params *params, const exint_activation *activation,
                   const exint_epilogue_tile *tile) {
     size_t column = 0;
+#if !defined(EXINT_FOR_portable) /* which is kept small */
     for (; tile->columns - column >= 2 * LANES; column += 2 * LANES)
         apply_to_strip(2, params, activation, tile, column);
+#endif
     for (; column < tile->columns; column += LANES) apply_to_strip(1, params, activation, tile, column);
 }
 

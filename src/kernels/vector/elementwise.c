@@ -95,10 +95,11 @@ INLINE void activate_vectors(activation kind, size_t vectors, size_t lanes, cons
         EXINT_UNROLLED (j, vectors) y[j] *= f32_load_part(x + j * LANES, lanes);
 }
 
+/* Swish with another alpha than SiLU's is too rare for the longer loop. */
 INLINE void activate(activation kind, size_t count, float *y, const float *x, exint_coefficients c) {
     vf32 results[TOGETHER];
     size_t i = 0;
-    for (; count - i >= TOGETHER * LANES; i += TOGETHER * LANES) {
+    for (; kind != SWISH && count - i >= TOGETHER * LANES; i += TOGETHER * LANES) {
         activate_vectors(kind, TOGETHER, LANES, x + i, c.alpha, results);
         EXINT_UNROLLED (j, TOGETHER) f32_store(y + i + j * LANES, results[j]);
     }
