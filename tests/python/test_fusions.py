@@ -114,13 +114,15 @@ def test_products_write_into_a_concat_whose_pixels_lie_evenly(axis, copies):
     [
         # DenseNet, as torchvision and as Caffe spell it
         (
-            "c = Concat<axis=1>(a, b) d = Conv(c, w16) e = Concat<axis=1>(a, b, d) f = Tanh(c) g = Conv(f, w16) z = Concat<axis=1>(a, b, d, g) y = Conv(e, w24)",
+            "c = Concat<axis=1>(a, b) d = Conv(c, w16) e = Concat<axis=1>(a, b, d) f = Tanh(c)"
+            " g = Conv(f, w16) z = Concat<axis=1>(a, b, d, g) y = Conv(e, w24)",
             0,
         ),
         ("c = Concat<axis=1>(b, a) d = Conv(c, w16) z = Concat<axis=1>(d, c) y = Tanh(c)", 0),
         # each kind of step that can follow: pooling, a residual, a tail's input, a part of a tensor
         (
-            "c = MaxPool<kernel_shape=[3, 3], pads=[1, 1, 1, 1]>(a) d = AveragePool<kernel_shape=[1, 1]>(c) z = Concat<axis=1>(a, c, d) y = Neg(b)",
+            "c = MaxPool<kernel_shape=[3, 3], pads=[1, 1, 1, 1]>(a) d = AveragePool<kernel_shape=[1, 1]>(c)"
+            " z = Concat<axis=1>(a, c, d) y = Neg(b)",
             0,
         ),
         ("c = Conv(b, w) d = Add(c, a) e = Conv(d, w) f = Mul(e, b) z = Concat<axis=1>(f, a, b, d) y = Neg(f)", 0),
