@@ -1,4 +1,4 @@
-"""Wins back by static training what rounding the weights to 4 bits loses, on a small MobileNet for MNIST digits."""
+"""Wins back by static training what rounding the weights to 4 bits loses, on a tiny MobileNet for MNIST digits."""
 
 import argparse
 import copy
@@ -22,12 +22,12 @@ def mobilenet() -> nn.Module:
 
     def unit(inputs: int, outputs: int, size: int, stride: int = 1, groups: int = 1) -> nn.Module:
         convolution = nn.Conv2d(inputs, outputs, size, stride, size // 2, groups=groups, bias=False)
-        return nn.Sequential(convolution, nn.BatchNorm2d(outputs), nn.Hardswish())
+        return nn.Sequential(convolution, nn.BatchNorm2d(outputs), nn.ReLU())
 
-    layers = [unit(1, 8, 3, 2)]
-    for inputs, outputs, stride in (8, 16, 2), (16, 16, 1), (16, 32, 2), (32, 32, 1):
+    layers = [unit(1, 4, 3, 2)]
+    for inputs, outputs, stride in (4, 8, 2), (8, 8, 1), (8, 12, 2), (12, 16, 1):
         layers += [unit(inputs, inputs, 3, stride, inputs), unit(inputs, outputs, 1)]
-    return nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(32, 10))
+    return nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(16, 10))
 
 
 @torch.no_grad()
@@ -69,7 +69,7 @@ def plot(exact: float, rounded: float, curve: list[float], steps: int, bits: int
     axes.plot(torch.linspace(0, steps, len(curve)), curve, marker="o", label="static training, served by exint")
     axes.axhline(rounded, color="tab:red", linestyle=":", label="plain rounding")
     axes.set(title=f"A MobileNet on MNIST digits, with {bits}-bit weights", xlabel="step", ylabel=Digits.measure)
-    axes.legend(frameon=False, loc="center right")
+    axes.legend(frameon=False, loc="lower right")
     figure.savefig(path, dpi=110)
 
 
@@ -89,12 +89,15 @@ def main() -> None:
     for seed in range(options.seeds):
         generator = torch.manual_seed(seed)
         plain = mobilenet()
-        exact = train(task, plain, 5 * options.steps, 1e-2, generator)[-1]
+        train(task, plain, 5 * options.steps, 1e-2, generator)
+        rounded = accuracy(task, plainly_rounded(plain, options.bits))
         samples = [task.batch(generator)[0] for _ in range(4)]
         model = exint.torch.prepare_static(plain, samples, weight_bits=options.bits)
         curve = train(task, model, options.steps, 2e-3, generator)
-        runs.append([exact, accuracy(task, plainly_rounded(plain, options.bits)), *curve])
-        print(f"{seed:4}{exact:9.1f}{runs[-1][1]:9.1f}{curve[0]:10.1f}{curve[-1]:9.1f}", flush=True)
+        control = train(task, plain, options.steps, 2e-3, generator)  # further steps might help in float too
+        exact = max(control[0], control[-1])
+        runs.append([exact, rounded, *curve])
+        print(f"{seed:4}{exact:9.1f}{rounded:9.1f}{curve[0]:10.1f}{curve[-1]:9.1f}", flush=True)
     exact, rounded, *curve = map(statistics.fmean, zip(*runs, strict=True))
     print(f"mean{exact:9.1f}{rounded:9.1f}{curve[0]:10.1f}{curve[-1]:9.1f}")
     plot(exact, rounded, curve, options.steps, options.bits, options.plot)

@@ -45,6 +45,7 @@ typedef struct {
     size_t model_bytes; /* 0, or all the weights that are used between two runs: tells what stays in the cache */
     bool has_no_tables; /* its epilogue will be set by exint_conv_fix_epilogue or exint_conv_set_epilogue_in */
     bool lacks_zeros;   /* the input is known not to come from a ReLU, so the cost model will not skip zeros */
+    bool runs_once;     /* so that packing the weights counts towards its cost */
     exint_arena *arena; /* NULL, or one that outlives the convolution and holds it, which is quicker than the heap */
 } exint_conv_problem;
 

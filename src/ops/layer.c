@@ -82,8 +82,8 @@ static exint_status pack_ahead(exint_layer *layer, const exint_layer_spec *spec,
     window.x.input = exint_axis_reach(&window.x);
     window.y.output = window.x.output = 1;
     bool is_float = exint_working_type(spec->weights.type) == EXINT_FLOAT32;
-    layer->typical =
-        (exint_conv_problem){window, is_float ? EXINT_FLOAT32 : EXINT_UINT8, .choice.algorithm = spec->algorithm};
+    layer->typical = (exint_conv_problem){window, is_float ? EXINT_FLOAT32 : EXINT_UINT8,
+                                          .choice.algorithm = spec->algorithm, .runs_once = spec->borrows_weights};
     const exint_backend *backend = layer->context->backend;
     if (backend) return backend->layer_create(layer->filter, &layer->typical, &layer->on_device, error);
     if (spec->borrows_weights || (spec->algorithm == EXINT_CONV_AUTO && spec->y.kernel * spec->x.kernel > 1))
@@ -143,7 +143,8 @@ static exint_status find_plan(const exint_layer *layer, workspace *w, const exin
     if (at < KEPT_PLANS) {
         found.conv = w->plans[at].conv;
     } else {
-        exint_conv_problem problem = {*window, input_type, .choice = layer->typical.choice};
+        exint_conv_problem problem = {*window, input_type, .choice = layer->typical.choice,
+                                      .runs_once = layer->typical.runs_once};
         EXINT_TRY(exint_conv_create(layer->filter, &problem, &found.conv, error));
         exint_conv_destroy(w->plans[--at].conv);
     }

@@ -67,6 +67,15 @@ exint_status exint_convolve(exint_work *work, const exint_train_geometry *geomet
     return status;
 }
 
+/* Only noise depends on the order of the axes that share a scale. That of memory spares a copy of the floats. */
+static void follow_memory(exint_axes *shared, const exint_strided *tensor) {
+    for (int i = 1; i < shared->count; i++)
+        for (int *a = shared->axes + i; a > shared->axes && tensor->strides[a[-1]] < tensor->strides[a[0]]; a--) {
+            int slower = a[0];
+            a[0] = a[-1], a[-1] = slower;
+        }
+}
+
 exint_status exint_prepare_conv_side(exint_work *work, const exint_train_product *product, const exint_train_tensors *t,
                                      unsigned index, size_t times, exint_strided *codes, exint_strided *factors) {
     exint_side side = t->sides[index];
@@ -74,6 +83,7 @@ exint_status exint_prepare_conv_side(exint_work *work, const exint_train_product
     size_t count = shape->shape[index ? shape->rank - 1 : 0];
     exint_request request = {index ? &product->rhs : &product->lhs, t->seed, EXINT_FORWARD_STREAMS + index,
                              .dequantizes = product->lhs.use_fake_quant};
+    if (request.format->noise == EXINT_NOISE_NONE) follow_memory(&side.roles.groups[EXINT_DEPTH], shape);
     if (!exint_convolves_bytes(product))
         EXINT_TRY(exint_work_tensor(work, shape, EXINT_FLOAT32, &request.reals));
     else if (side.codes.rank == 0)
@@ -109,5 +119,10 @@ exint_status exint_conv_forward(exint_work *work, const exint_train_product *pro
         exint_strided_complete(&call.residual);
     }
     weights = outputs_first(&weights);
+    if (weights.strides[3] != (ptrdiff_t)exint_type_size(weights.type)) { /* packing is quick along dense inputs only */
+        const exint_strided scattered = weights;
+        EXINT_TRY(exint_work_tensor(work, &scattered, scattered.type, &weights));
+        EXINT_TRY(exint_work_copy(work, &scattered, &weights));
+    }
     return exint_convolve(work, geometry, &weights, call);
 }

@@ -9,13 +9,6 @@ enum { MOST_WINDOW_ELEMENTS = 1 << 22 };
 
 static const exint_train_product in_float;
 
-static exint_strided some_images(exint_strided t, size_t first, size_t count) {
-    t.data += (ptrdiff_t)first * t.strides[0];
-    t.shape[0] = count;
-    exint_strided_complete(&t);
-    return t;
-}
-
 typedef struct {
     exint_strided windows; /* over the spread-out gradient */
     const float *parts;    /* dense, in the same shape */
@@ -111,8 +104,8 @@ exint_status exint_float_image_gradient(exint_work *work, const exint_conv_gradi
     for (size_t first = 0; first < batch; first += together) {
         size_t count = exint_min(together, batch - first);
         exint_work own = exint_part_of(work);
-        exint_strided g = exint_grouped(some_images(job->output.values, first, count), groups);
-        exint_strided part = some_images(job->result, first, count);
+        exint_strided g = exint_grouped(exint_slice(job->output.values, 0, first, 1, count), groups);
+        exint_strided part = exint_slice(job->result, 0, first, 1, count);
         EXINT_TRY(exint_work_free(&own, add_image_gradient(&own, job->geometry, &g, &weights, &part)));
     }
     return EXINT_OK;
@@ -127,8 +120,8 @@ exint_status exint_float_weight_gradient(exint_work *work, const exint_conv_grad
     for (size_t first = 0; first < batch; first += together) {
         size_t count = exint_min(together, batch - first);
         exint_work own = exint_part_of(work);
-        exint_strided g = exint_grouped(some_images(job->output.values, first, count), groups);
-        exint_strided part = some_images(job->saved.values, first, count);
+        exint_strided g = exint_grouped(exint_slice(job->output.values, 0, first, 1, count), groups);
+        exint_strided part = exint_slice(job->saved.values, 0, first, 1, count);
         EXINT_TRY(exint_work_free(&own, add_weight_gradient(&own, job->geometry, &g, &part, &grouped_total)));
     }
     return exint_work_copy(work, &total, &job->result);

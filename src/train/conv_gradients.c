@@ -132,13 +132,17 @@ static exint_status find_gradient(exint_work *work, const backward *b, const exi
 }
 
 exint_status exint_conv_backward(exint_work *work, const exint_train_config *config,
-                                 const exint_train_geometry *geometry, const exint_train_tensors *tensors) {
+                                 const exint_train_geometry *geometry, const exint_train_tensors *given) {
+    exint_train_tensors t = *given;
+    if (exint_quantizes(&config->dlhs) && exint_quantizes(&config->drhs) && !exint_strided_is_plain(&t.output)) {
+        EXINT_TRY(exint_work_tensor(work, &given->output, t.output.type, &t.output)); /* once for both */
+        EXINT_TRY(exint_work_copy(work, &given->output, &t.output));
+    }
     for (unsigned i = 0; i < 2; i++) {
-        const exint_strided *gradient = &tensors->sides[i].gradient;
+        const exint_strided *gradient = &t.sides[i].gradient;
         if (gradient->rank == 0 || gradient->rows == 0 || gradient->length == 0) continue;
         exint_work own = exint_part_of(work);
-        EXINT_TRY(
-            exint_work_free(&own, find_gradient(&own, &(backward){config, tensors, i, geometry->groups}, geometry)));
+        EXINT_TRY(exint_work_free(&own, find_gradient(&own, &(backward){config, &t, i, geometry->groups}, geometry)));
     }
     return EXINT_OK;
 }

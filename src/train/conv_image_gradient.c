@@ -35,22 +35,14 @@ static phase find_phase(const exint_spread_axis *a, size_t pixels, size_t first_
     return p;
 }
 
-/* Narrows an axis to `count` elements, from the `first` on and `step` apart. */
-static void take_every(exint_strided *t, int axis, size_t first, ptrdiff_t step, size_t count) {
-    t->data += (ptrdiff_t)first * t->strides[axis];
-    t->strides[axis] *= step;
-    t->shape[axis] = count;
-    exint_strided_complete(t);
-}
-
 static exint_status convolve_phase(exint_work *work, const exint_conv_gradient *job, const phase phases[2]) {
     exint_train_geometry geometry = {{phases[0].over_outputs, phases[1].over_outputs}, job->geometry->groups};
     exint_strided weights = job->saved.values;
     exint_layer_call call = {.input = job->output.values, .output = job->result};
     for (int i = 0; i < 2; i++) {
         const exint_axis *axis = &geometry.axes[i].axis;
-        take_every(&call.output, 1 + i, phases[i].first_pixel, (ptrdiff_t)phases[i].period, axis->output);
-        take_every(&weights, 1 + i, phases[i].last_tap, -(ptrdiff_t)phases[i].tap_period, axis->kernel);
+        call.output = exint_slice(call.output, 1 + i, phases[i].first_pixel, (ptrdiff_t)phases[i].period, axis->output);
+        weights = exint_slice(weights, 1 + i, phases[i].last_tap, -(ptrdiff_t)phases[i].tap_period, axis->kernel);
     }
     if (weights.rows == 0) return exint_work_fill(work, &call.output, 0);
     const size_t *shape = call.output.shape;

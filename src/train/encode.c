@@ -199,6 +199,8 @@ void exint_encode(const exint_context *context, const exint_encoding *encoding, 
     job.patch_depth = job.across ? PATCH_ELEMENTS / MOST_OUTER
                                  : exint_min(exint_round_up(exint_max(job.depth, 1), EXINT_WIDEST), LONGEST_LINE);
     job.patch_outer = PATCH_ELEMENTS / job.patch_depth / LEAST_OUTER * LEAST_OUTER;
+    /* A line as long as an image is a task of its own, and so still in the cache once it is calibrated. */
+    if (!job.across && !encoding->packed && job.depth >= PATCH_ELEMENTS) job.patch_outer = 1;
     job.slice_depth = job.across ? SLICE_PATCHES * job.patch_depth : exint_max(job.depth, 1);
     job.strips = exint_divide_up(job.outer, job.patch_outer);
     job.slices = exint_divide_up(exint_max(job.depth, 1), job.slice_depth);

@@ -8,6 +8,15 @@ size_t exint_axes_size(const exint_strided *tensor, const exint_axes *axes) {
     return size;
 }
 
+exint_strided exint_slice(exint_strided tensor, int axis, size_t first, ptrdiff_t step, size_t count) {
+    exint_strided t = tensor;
+    t.data += (ptrdiff_t)first * t.strides[axis];
+    t.strides[axis] *= step;
+    t.shape[axis] = count;
+    exint_strided_complete(&t);
+    return t;
+}
+
 exint_strided exint_grouped(exint_strided tensor, size_t groups) {
     exint_strided t = tensor;
     t.rank = 5;

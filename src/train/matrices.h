@@ -18,6 +18,9 @@ typedef struct {
 /* How many elements a group of a tensor's axes has. */
 size_t exint_axes_size(const exint_strided *tensor, const exint_axes *axes);
 
+/* Along an axis, `count` elements from the `first` on, `step` apart. */
+exint_strided exint_slice(exint_strided tensor, int axis, size_t first, ptrdiff_t step, size_t count);
+
 /* Cuts the last of four axes into groups. */
 exint_strided exint_grouped(exint_strided tensor, size_t groups);
 

@@ -160,7 +160,9 @@ def test_state_dicts_copies_and_pickles(plain, model):
     for twin in other, copy.deepcopy(model).train(), torch.load(io.BytesIO(file.getvalue()), weights_only=False):
         assert torch.equal(twin(x), expected)
     model.head.bias.data += 1
-    assert (model(x) - expected).mean().item() == pytest.approx(1, abs=0.01)
+    with torch.inference_mode():
+        assert (model(x) - expected).mean().item() == pytest.approx(1, abs=0.01)
+    assert torch.autograd.grad(model(x).sum(), model.head.bias)[0].tolist() == [4] * 5
 
 
 def test_few_bits_are_learned_and_packed(plain, tmp_path):

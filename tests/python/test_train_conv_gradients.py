@@ -100,6 +100,16 @@ def test_other_codes(lhs, rhs, options, bits):
         np.testing.assert_allclose(found, expected, rtol=0, atol=1e-5 * np.abs(expected).max())
 
 
+def test_windows_that_are_taken_in_parts():
+    """They have 80 MB. With a gradient of ones, each tap's is the sum of what it sees."""
+    x = F(np.random.default_rng(0).choice([-127, 127], (1, 700, 300, 1)))
+    w, config = np.ones((21, 20, 1, 1), F), train.dot_general_make(8, 8, 8)
+    config.fwd.lhs.preserve_max_val = config.drhs.lhs.preserve_max_val = config.drhs.rhs.preserve_max_val = True
+    output, backward = train.conv_general_dilated_vjp(x, w, config)
+    expected = [x[0, y : y + 680, i : i + 281].sum(dtype=np.float64) for y, i in np.ndindex(21, 20)]
+    np.testing.assert_allclose(backward(np.ones_like(output))[1].ravel(), expected, rtol=1e-6)
+
+
 def test_a_product_without_bits_passes_straight_through():
     x, w = (F(np.random.default_rng(0).standard_normal(shape)) for shape in CASES[0][:2])
     config = train.config_v3()

@@ -100,6 +100,8 @@ def export(
     if isinstance(model, StaticModel):
         model._export(example, path, input_names, output_names, dynamic_shapes)
         return
+    if any(isinstance(module, StaticModel) for module in model.modules()):
+        raise InvalidError("a prepared model is a file of its own: export what prepare_static returned, not a wrapper")
     layers: dict[str, Any] = quantized_layers(model)
     for name, layer in layers.items():
         if layer.weight.dtype != torch.float32:

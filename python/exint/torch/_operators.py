@@ -74,7 +74,13 @@ def _empty_results(
         codes_type = getattr(torch, type_name(Format(list(flat), i).codes_type())) if keeps[i] else torch.int8
         kept.append(torch.empty_like(operand, dtype=codes_type) if keeps[i] else lhs.new_empty(0, dtype=codes_type))
         kept.append(lhs.new_empty(shapes.steps[i] if keeps[i] else [0], dtype=torch.float32))
-    return lhs.new_empty(shapes.output, dtype=dtype), kept[0], kept[1], kept[2], kept[3]
+    order = list(range(len(shapes.output)))
+    if (
+        function == CONV and lhs.stride(-1) > 1 and rhs.stride(-2) > 1
+    ):  # PyTorch's usual order, which it is slow to restore
+        order.insert(1, order.pop())
+    output = torch.empty_permuted(list(shapes.output), order, dtype=dtype, device=lhs.device)
+    return output, kept[0], kept[1], kept[2], kept[3]
 
 
 def _product(

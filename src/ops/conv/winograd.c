@@ -72,6 +72,7 @@ static double cost(const exint_filter *filter, const exint_conv_problem *problem
     double to_prepare = (parts > 1 ? 2 * (double)parts : 1) + (crossed_for(filter, &scheme) ? 3 : 0);
     double transforms = tiles * elements * (to_prepare + vectors * (is_float(filter) ? (double)scheme.x.side : 2));
     double bytes = elements * (double)inputs * outputs * (double)size;
+    if (problem->runs_once) transforms += bytes; /* of the weights, at about a byte a cycle */
     return exint_cycles_with_fetching(filter->context, products, bytes, problem->model_bytes) + transforms;
 }
 

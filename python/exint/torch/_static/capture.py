@@ -13,7 +13,7 @@ from ...errors import InvalidError, UnsupportedError
 from .._trial import evaluating
 from .signature import Nest, Signature
 
-PRODUCTS = ("Conv", "ConvTranspose", "Gemm", "MatMul")
+PRODUCTS = ("Conv", "ConvTranspose", "Gemm", "MatMul", "Einsum")
 
 
 @dataclass
@@ -104,7 +104,9 @@ def capture(model: nn.Module, signature: Signature, inputs: Sequence[Tensor], ax
             with torch.no_grad():
                 result = signature.call(model, inputs)
         except Exception as error:
-            raise InvalidError(f"the model fails on the first sample: {error}") from error
+            raise InvalidError(
+                f"the model fails on the first sample, which should be a batch without labels: {error}"
+            ) from error
         results, _ = Nest.split(result, "the model's result")
         example = _with_room_to_vary(flat, inputs) if 0 in axes else inputs
         shapes = tuple({axis: torch.export.Dim.AUTO for axis in axes if axis < x.ndim} for x in example)

@@ -106,9 +106,8 @@ class StaticModel(nn.Module):
     def _version_of(self, tensors: Mapping[str, Tensor]) -> _Version:
         latest = self._latest
         if latest is None or not latest.is_of(tensors):
-            copies = {
-                key: tensor.detach().clone(memory_format=torch.contiguous_format) for key, tensor in tensors.items()
-            }
+            with torch.inference_mode(False):  # a later call may want gradients
+                copies = {key: t.detach().clone(memory_format=torch.contiguous_format) for key, t in tensors.items()}
             file = self._replay.graph.write(copies).SerializeToString()
             session = InferenceSession(file, threads=torch.get_num_threads())
             latest = self._latest = _Version(self._replay, copies, file, session)

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import onnx
 import torch
 from torch import Tensor, nn
@@ -39,14 +40,19 @@ def _check_model(model: nn.Module) -> None:
             raise WrongTypeError(f"{name} is {tensor.dtype}; prepare model.float()")
 
 
+def _as_tensor(value: Any) -> Any:
+    return torch.tensor(value) if isinstance(value, np.ndarray) else value
+
+
 def _calls(samples: Any) -> Iterator[tuple[Sequence[Any], Mapping[str, Any]]]:
+    samples = _as_tensor(samples)
     if isinstance(samples, Tensor) and samples.ndim > 1:
         samples = samples.split(_SAMPLES_AT_ONCE) if len(samples) else ()
     elif isinstance(samples, Tensor | Mapping):
         samples = [samples]
     elif not isinstance(samples, Iterable):
         raise WrongTypeError(f"samples is a {type(samples).__name__}; expected a tensor, or an iterable of batches")
-    for sample in samples:
+    for sample in map(_as_tensor, samples):
         if not isinstance(sample, Tensor | tuple | list | Mapping):
             raise WrongTypeError(
                 f"a sample is a {type(sample).__name__}; expected a tensor, or a tuple or dict of arguments"
