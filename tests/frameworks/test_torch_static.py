@@ -97,7 +97,11 @@ def cosine(a, b):
 def test_it_starts_as_the_quantizers_file(plain, model, tmp_path):
     program = torch.onnx.export(plain, (images(8),), optimize=False, verbose=False, dynamic_shapes=({0: "batch"},))
     exint.quantize(
-        program.model_proto.SerializeToString(), tmp_path / "q.onnx", [x.numpy() for x in images(20).split(8)]
+        program.model_proto.SerializeToString(),
+        tmp_path / "q.onnx",
+        [x.numpy() for x in images(20).split(8)],
+        equalize=False,
+        uniform_bits=True,
     )
     x = images(30, 2)
     (expected,) = exint.InferenceSession(tmp_path / "q.onnx").run(None, {"x": x.numpy()})
