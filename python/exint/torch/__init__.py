@@ -6,7 +6,7 @@ from ._layers import Conv1d, Conv2d, Conv3d, ConvTranspose1d, ConvTranspose2d, C
 from ._products import matmul
 from ._report import LayerReport, Report, report
 from ._rows import dequantize_rows, quantize_rows
-from ._static import StaticModel, prepare_static
+from ._static import prepare_static
 
 __all__ = [
     "Conv1d",
@@ -18,7 +18,6 @@ __all__ = [
     "LayerReport",
     "Linear",
     "Report",
-    "StaticModel",
     "convert",
     "dequantize_rows",
     "export",
