@@ -18,10 +18,10 @@ from .report import Row
 from .resnet import resnet
 
 
-def _step(model: nn.Module, optimizer: torch.optim.Optimizer, x: Tensor, targets: Tensor) -> None:
+def _step(model: nn.Module, optimizer: torch.optim.Optimizer, x: Tensor, targets: Tensor) -> Any:
     optimizer.zero_grad()
     torch.autograd.backward(nn.functional.cross_entropy(model(x), targets))
-    optimizer.step()
+    return optimizer.step()
 
 
 def steps(threads: int, batch: int, rounds: int) -> list[Row]:

@@ -30,9 +30,9 @@ def mobilenet() -> nn.Module:
     return nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(16, 10))
 
 
-@torch.no_grad()
 def accuracy(task: Digits, model: nn.Module) -> float:
-    return task.score(model.eval())
+    with torch.no_grad():
+        return task.score(model.eval())
 
 
 def train(task: Digits, model: nn.Module, steps: int, learning_rate: float, generator: torch.Generator) -> list[float]:
@@ -50,13 +50,12 @@ def train(task: Digits, model: nn.Module, steps: int, learning_rate: float, gene
     return curve
 
 
-@torch.no_grad()
 def plainly_rounded(model: nn.Module, bits: int) -> nn.Module:
     """Each weight goes to the nearest step of its output channel's range. Activations stay in float."""
     rounded = copy.deepcopy(model)
     for layer in rounded.modules():
         if isinstance(layer, nn.Conv2d | nn.Linear):
-            rows = layer.weight.flatten(1)
+            rows = layer.weight.detach().flatten(1)
             steps = rows.abs().amax(1, keepdim=True) / (2 ** (bits - 1) - 1)
             rows.copy_((rows / steps).round() * steps)
     return rounded

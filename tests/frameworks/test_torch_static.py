@@ -256,6 +256,10 @@ def test_gradients_of_another_function_are_refused(monkeypatch):
 def test_misuse(model, tmp_path):
     with pytest.raises(exint.Error, match=r"the arguments are \['y'\]"):
         model(y=images(1))
+    with pytest.raises(exint.Error, match=r"x is torch\.float32 with 3 axes"):
+        model(images(1)[0])
+    with pytest.raises(exint.Error, match="not a wrapper"):
+        export(nn.Sequential(model), images(1), tmp_path / "m.onnx")
     with pytest.raises(exint.Error, match="no second derivatives"):
         torch.autograd.grad(model(images(1)).sum(), model.head.weight, create_graph=True)
     with pytest.raises(exint.Error, match="expected distinct names"):

@@ -92,7 +92,7 @@ class StaticModel(nn.Module):
         return owner, name
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**super().__getstate__(), "_latest": None}  # type: ignore[no-untyped-call]
+        return {**super().__getstate__(), "_latest": None}
 
     def _tensors(self) -> dict[str, Tensor]:
         tensors = {key: getattr(*self._owner_of(key)) for key in self._keys}

@@ -1,4 +1,4 @@
-"""ONNX's operators on floats, in PyTorch, for their gradients. Each takes its node's attributes, and then its inputs."""
+"""ONNX's operators on floats, in PyTorch, for their gradients. Each takes its node's attributes and inputs."""
 
 import functools
 import math
@@ -114,7 +114,8 @@ def _gather(a: Attributes, x: Tensor, indices: Tensor) -> Tensor:
 
 def _pad(a: Attributes, x: Tensor, pads: Tensor, value: Tensor | None = None) -> Tensor:
     mode = {"edge": "replicate", "wrap": "circular"}.get(name := a.get("mode", "constant"), name)
-    return _padded(x, *pads.view(2, -1).tolist(), mode, 0 if value is None else float(value))
+    before, after = pads.view(2, -1).tolist()
+    return _padded(x, before, after, mode, 0 if value is None else float(value))
 
 
 def _resize(a: Attributes, x: Tensor, _: Any = None, scales: Any = None, sizes: Any = None) -> Tensor:

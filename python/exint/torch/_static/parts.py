@@ -45,7 +45,7 @@ class Parts:
         for node in nodes:
             if node.op_type not in ("QuantizeLinear", "DequantizeLinear"):
                 self._take_ranges(node)
-            if node.op_type in PRODUCTS:
+            if node.op_type in PRODUCTS and len(node.input) > 1:
                 self._take_weights(node)
         for node in nodes:
             self._take_floats(node)

@@ -125,4 +125,5 @@ def prepare(
     parts = Parts(_quantize(captured, feeds, excluded, options), captured, frozen, lambda node: bits.get(node, 8))
     prepared = StaticModel(Replay(parts.graph), parts.tensors, signature, captured.results)
     prepared._check_gradients(example)
-    return prepared.train(model.training)
+    prepared.train(model.training)
+    return prepared

@@ -45,7 +45,8 @@ class Replay:
         self.inputs, self.outputs = [value.name for value in body.input], [value.name for value in body.output]
         constants = {tensor.name: tensor for tensor in body.initializer}
         varying = {value.name for value in body.input if value.type.tensor_type.elem_type == TensorProto.FLOAT}
-        varying |= {*graph.floats, *(f"{p.key}/codes" for w in graph.weights for p in (w, *w.biases))}
+        varying |= {*graph.floats, *(f"{weights.key}/codes" for weights in graph.weights)}
+        varying |= {f"{bias.key}/codes" for weights in graph.weights for bias in weights.biases}
         for node in body.node:
             if node.op_type.startswith(_RANDOM):
                 raise _refuse(node, "its numbers differ from run to run")

@@ -1,7 +1,8 @@
 """The parts of a quantized file that are learned, as functions of the model's tensors.
 
 Scales are learned as in Esser et al.'s learned step size quantization, but as gains on what calibration found: a
-parameter is a gain's logarithm. So one learning rate suits scales of any size, and weight decay leads back to the start.
+parameter is a gain's logarithm. So one learning rate suits scales of any size, and weight decay leads back to the
+start.
 """
 
 from collections.abc import Mapping
@@ -72,7 +73,7 @@ class Weights:
         return int(tensors[f"{self.key}_bits"])
 
     def bounds(self, tensors: Tensors) -> tuple[int, int]:
-        """8 bits leave out -128, as the quantizer does, since some engines' sums need that. Fewer have none to spare."""
+        """8 bits leave out -128, as the quantizer does, since some engines need that. Fewer have none to spare."""
         half = 1 << (self.bits(tensors) - 1)
         return max(-half, -127), half - 1
 

@@ -47,6 +47,7 @@ class Signature:
         self.positions += [f"input_{i}" for i in range(len(self.positions), len(args))]
         self.positional_count = len(args)
         self.arguments = {name: Nest.split(value, name)[0] for name, value in self._by_name(args, kwargs).items()}
+        self.kinds = [(x.dtype, x.ndim) for x in pytree.tree_leaves((args, dict(kwargs))) if isinstance(x, Tensor)]
 
     def _by_name(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
         if len(args) > len(self.positions):
@@ -65,6 +66,11 @@ class Signature:
             if nest != expected:
                 raise InvalidError(f"{name} differs from the first sample's in more than its tensors")
             tensors += found
+        for name, x, (dtype, rank) in zip(self.input_names(), tensors, self.kinds, strict=True):
+            if (x.dtype, x.ndim) != (dtype, rank):
+                raise InvalidError(
+                    f"{name} is {x.dtype} with {x.ndim} axes; the first sample's was {dtype} with {rank}"
+                )
         return tensors
 
     def call(self, model: nn.Module, tensors: Sequence[Tensor]) -> Any:
