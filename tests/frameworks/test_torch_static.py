@@ -242,6 +242,7 @@ class Calls(nn.Module):
         (exint.torch.Linear(4, 4, config=exint.train.config_v3()), {}, "quantized already"),
     ],
 )
+@pytest.mark.filterwarnings("ignore:the output.s SQNR")
 def test_what_it_cannot_take(network, options, message):
     with pytest.raises(exint.Error, match=message):
         prepare_static(network, **{"samples": torch.randn(8, 4), **options})

@@ -113,7 +113,9 @@ def _gather(a: Attributes, x: Tensor, indices: Tensor) -> Tensor:
 
 
 def _pad(a: Attributes, x: Tensor, pads: Tensor, value: Tensor | None = None) -> Tensor:
-    mode = {"edge": "replicate", "wrap": "circular"}.get(name := a.get("mode", "constant"), name)
+    mode = {"constant": "constant", "reflect": "reflect", "edge": "replicate", "wrap": "circular"}[
+        a.get("mode", "constant")
+    ]
     before, after = pads.view(2, -1).tolist()
     return _padded(x, before, after, mode, 0 if value is None else float(value))
 
