@@ -132,11 +132,11 @@ static exint_status find_gradient(exint_work *work, const backward *b, const exi
 }
 
 exint_status exint_conv_backward(exint_work *work, const exint_train_config *config,
-                                 const exint_train_geometry *geometry, const exint_train_tensors *given) {
-    exint_train_tensors t = *given;
+                                 const exint_train_geometry *geometry, const exint_train_tensors *tensors) {
+    exint_train_tensors t = *tensors;
     if (exint_quantizes(&config->dlhs) && exint_quantizes(&config->drhs) && !exint_strided_is_plain(&t.output)) {
-        EXINT_TRY(exint_work_tensor(work, &given->output, t.output.type, &t.output)); /* once for both */
-        EXINT_TRY(exint_work_copy(work, &given->output, &t.output));
+        EXINT_TRY(exint_work_tensor(work, &tensors->output, t.output.type, &t.output)); /* once for both */
+        EXINT_TRY(exint_work_copy(work, &tensors->output, &t.output));
     }
     for (unsigned i = 0; i < 2; i++) {
         const exint_strided *gradient = &t.sides[i].gradient;
