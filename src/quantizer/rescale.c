@@ -86,22 +86,25 @@ const float *exint_input_factors(const exint_rewriter *r, const exint_node *prod
     return member ? member->factors : NULL;
 }
 
-exint_status exint_rescale_product(exint_rewriter *r, exint_node *node) {
+exint_status exint_rescale_product(exint_rewriter *r, exint_node *node, exint_arena *arena) {
     const float *in = exint_input_factors(r, node);
     const exint_member *result = equalized_member(r, node->outputs->value);
     const float *out = result && result->divider == EXINT_DIVIDED_BY_WEIGHTS ? result->factors : NULL;
     if (!in && !out) return EXINT_OK;
     exint_weight_layout w = exint_layout_of_weights(node);
-    exint_value *weights = node->inputs[1].value, *rescaled;
+    exint_value *weights = node->inputs[1].value;
+    exint_constant *rescaled;
     float *data;
-    EXINT_TRY(exint_constant_allocate(r->pass.graph, EXINT_FLOAT32, &weights->constant->shape, &rescaled, &data,
-                                      r->pass.error));
+    EXINT_TRY(exint_arena_take(arena, 1, sizeof *rescaled, (void *)&rescaled, r->pass.error));
+    EXINT_TRY(exint_arena_take(arena, exint_shape_count(&weights->constant->shape), sizeof *data, (void *)&data,
+                               r->pass.error));
+    *rescaled = (exint_constant){.type = EXINT_FLOAT32, .shape = weights->constant->shape, .data = data};
     for (size_t o = 0; o < w.groups * w.outputs; o++)
         for (size_t i = 0; i < w.inputs; i++) {
             float factor = (in ? in[o / w.outputs * w.inputs + i] : 1) / (out ? out[o] : 1);
             size_t start = o * w.output_stride + i * w.input_stride;
             for (size_t k = start; k < start + w.taps; k++) data[k] = w.data[k] * factor;
         }
-    weights->constant = rescaled->constant; /* nothing else reads them */
+    weights->constant = rescaled; /* nothing else reads them */
     return out && exint_input(node, 2) ? divide_bias(r, &node->inputs[2], out) : EXINT_OK;
 }

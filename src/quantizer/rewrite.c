@@ -76,11 +76,13 @@ static exint_status quantize_product(exint_rewriter *r, exint_node *node, const 
     return exint_share_rounded(r, node, 1, &how, &codes);
 }
 
-static exint_status rewrite_node(exint_rewriter *r, exint_node *node) {
+/* `scratch` lasts until the node is done: rescaled weights are not needed once they have been rounded. */
+static exint_status rewrite_node(exint_rewriter *r, exint_node *node, exint_arena *scratch) {
     const exint_site *site = exint_site_of(r->c, node);
     if (site->role == EXINT_ROLE_TABLE) return site->precision ? exint_quantize_table(r, node) : EXINT_OK;
     if (site->role == EXINT_ROLE_WEIGHTS) return site->precision ? exint_round_weights_only(r, node) : EXINT_OK;
-    if (site->role == EXINT_ROLE_PRODUCT) EXINT_TRY(exint_rescale_product(r, node));
+    if (site->role == EXINT_ROLE_PRODUCT)
+        EXINT_TRY(exint_rescale_product(r, node, site->precision ? scratch : &r->pass.graph->arena));
     for (exint_operand *input = node->inputs; input < node->inputs + node->input_count; input++)
         if (input->value && !input->value->constant) EXINT_TRY(quantize_input(r, input));
     return site->role == EXINT_ROLE_PRODUCT && site->precision ? quantize_product(r, node, site) : EXINT_OK;
@@ -97,7 +99,9 @@ exint_status exint_rewrite_graph(const exint_calibrator *c, exint_probe *quantiz
     size_t done = 0;
     for (exint_node *node = graph->first; node; node = node->next) {
         EXINT_TRY(exint_report_progress(c->context, "rounding weights", done++, c->graph.node_count, error));
-        exint_status status = rewrite_node(&r, node);
+        exint_arena scratch = {.heap = graph->arena.heap};
+        exint_status status = rewrite_node(&r, node, &scratch);
+        exint_arena_free(&scratch);
         if (status != EXINT_OK) return exint_fail_at(node, error, status);
     }
     return EXINT_OK;

@@ -71,8 +71,8 @@ exint_status exint_equalize_input(exint_rewriter *r, exint_operand *input);
 /* The factors of a product's input, or NULL. */
 const float *exint_input_factors(const exint_rewriter *r, const exint_node *product);
 
-/* Puts those factors, and those of its result, into a product's float weights and bias. */
-exint_status exint_rescale_product(exint_rewriter *r, exint_node *node);
+/* Puts those factors, and those of its result, into a product's float weights and bias. The weights go in `arena`. */
+exint_status exint_rescale_product(exint_rewriter *r, exint_node *node, exint_arena *arena);
 
 /* tables.c */
 void exint_find_ties(exint_rewriter *r);
