@@ -16,8 +16,10 @@ from torch.nn import functional as F
 
 import exint
 from exint.torch import export, prepare_static
+from exint.torch._static.capture import capture
 from exint.torch._static.operators import OPERATORS
 from exint.torch._static.rounding import Range
+from exint.torch._static.signature import Signature
 
 
 class Mobile(nn.Module):
@@ -36,7 +38,7 @@ class Mobile(nn.Module):
         y = self.depthwise(x)
         y = F.relu(x + self.project(y * self.excite(F.adaptive_avg_pool2d(y, 1)).sigmoid()))
         y = self.mix(torch.cat([F.max_pool2d(y, 2), F.avg_pool2d(x, 2)], 1))
-        return self.head(F.adaptive_avg_pool2d(F.relu6(y), 1).flatten(1))
+        return self.head(F.relu6(y).mean((2, 3)))
 
 
 class Tagger(nn.Module):
@@ -95,17 +97,14 @@ def cosine(a, b):
 
 
 def test_it_starts_as_the_quantizers_file(plain, model, tmp_path):
-    program = torch.onnx.export(plain, (images(8),), optimize=False, verbose=False, dynamic_shapes=({0: "batch"},))
-    exint.quantize(
-        program.model_proto.SerializeToString(),
-        tmp_path / "q.onnx",
-        [x.numpy() for x in images(20).split(8)],
-        equalize=False,
-        uniform_bits=True,
-    )
+    floats = capture(plain, Signature(plain, [images(8)], {}), [images(8)], [0]).model.SerializeToString()
+    samples = [x.numpy() for x in images(20).split(8)]
+    exint.quantize(floats, tmp_path / "q.onnx", samples, equalize=False, uniform_bits=True)
     x = images(30, 2)
     (expected,) = exint.InferenceSession(tmp_path / "q.onnx").run(None, {"x": x.numpy()})
     np.testing.assert_array_equal(model(x).detach().numpy(), expected)
+    (exact,) = exint.InferenceSession(floats).run(None, {"x": x.numpy()})
+    np.testing.assert_allclose(exact, plain(x).detach().numpy(), atol=1e-5)
     assert not any("running" in key for key in model.state_dict())
 
 
@@ -118,6 +117,7 @@ def test_the_file_has_the_bits_of_training(plain, model, tmp_path):
     file = onnx.load(tmp_path / "m.onnx")
     assert {node.domain for node in file.graph.node} == {""}
     session = exint.InferenceSession(tmp_path / "m.onnx", strict=True)
+    assert [step.is_integer for step in session.steps() if "Pool" in step.op or step.op == "ReduceMean"] == [True] * 4
     x = images(33, 2)
     expected = model(x).detach().numpy()
     for part in np.s_[:], np.s_[5:6]:

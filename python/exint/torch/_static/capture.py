@@ -64,6 +64,25 @@ def _optimize(model: onnxscript.ir.Model, parameters: Collection[str]) -> None:
         graph.register_initializer(value)
 
 
+def _respell_global_pools(graph: onnx.GraphProto) -> None:
+    """The exporter writes an image's mean as ReduceMean, but it is GlobalAveragePool that engines have in integers."""
+    ranks = {value.name: len(value.type.tensor_type.shape.dim) for value in (*graph.input, *graph.value_info)}
+    constants = {tensor.name: tensor for tensor in graph.initializer}
+    for index, node in reversed(list(enumerate(graph.node))):
+        if node.op_type != "ReduceMean" or len(node.input) < 2 or node.input[1] not in constants:
+            continue
+        rank, axes = ranks.get(node.input[0], 0), onnx.numpy_helper.to_array(constants[node.input[1]])
+        if rank < 4 or sorted(axes.ravel() % rank) != list(range(2, rank)):
+            continue
+        if any(attribute.name == "keepdims" and not attribute.i for attribute in node.attribute):
+            result, node.output[0] = node.output[0], f"{node.output[0]}/pooled"
+            graph.node.insert(
+                index + 1, onnx.helper.make_node("Flatten", node.output, [result], f"{node.name}_flatten")
+            )
+        node.op_type = "GlobalAveragePool"
+        del node.input[1:], node.attribute[:]
+
+
 def _find_origins(graph: onnx.GraphProto, parameters: Collection[str]) -> dict[str, str]:
     origins = {name: name.removeprefix("model.") for name in parameters}
     constants = {"", *(tensor.name for tensor in graph.initializer)}
@@ -128,5 +147,6 @@ def capture(model: nn.Module, signature: Signature, inputs: Sequence[Tensor], ax
     parameters = dict(flat.named_parameters(remove_duplicate=False))
     _optimize(program.model, parameters)
     written = program.model_proto
+    _respell_global_pools(written.graph)
     origins = _find_origins(written.graph, parameters)
     return Capture(written, results, origins, _name_layers(written.graph, origins))
