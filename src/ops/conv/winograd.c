@@ -53,13 +53,22 @@ static const exint_gemm_kernel *gemm_for(const exint_filter *filter, const exint
     return crossed ? &crossed->gemm : exint_gemm_i16_kernels_for(filter->context->isa);
 }
 
+/* Of all the tiles along an axis together. */
+static double elements_multiplied(const exint_tile_axis *axis) {
+    return (double)(axis->whole * axis->side +
+                    (axis->tiles - axis->whole) * (size_t)__builtin_popcount(axis->cut_elements));
+}
+
 static double cost(const exint_filter *filter, const exint_conv_problem *problem) {
     const exint_window *w = &problem->window;
     const exint_winograd_scheme scheme = scheme_of(filter, problem);
     const exint_gemm_kernel *gemm = gemm_for(filter, &scheme);
     size_t size = is_float(filter) ? 4 : 2, inputs = inputs_of(filter, &scheme), parts = exint_winograd_parts(&scheme);
-    double tiles = (double)(w->batch * exint_tile_axis_of(&w->y, &scheme.y, is_float(filter)).tiles *
-                            exint_tile_axis_of(&w->x, &scheme.x, is_float(filter)).tiles);
+    const exint_tile_axis y = exint_tile_axis_of(&w->y, &scheme.y, is_float(filter));
+    const exint_tile_axis x = exint_tile_axis_of(&w->x, &scheme.x, is_float(filter));
+    bool is_crossed = crossed_for(filter, &scheme);
+    double tiles = (double)(w->batch * y.tiles * x.tiles),
+           rows = (double)w->batch * elements_multiplied(&y) * elements_multiplied(&x);
     double elements = (double)exint_winograd_elements(&scheme);
     double outputs = (double)exint_round_up(filter->weights.outputs, gemm->lanes);
     double vectors = (double)exint_divide_up(inputs * size, 4 * gemm->lanes) + outputs / (double)gemm->lanes;
@@ -67,11 +76,10 @@ static double cost(const exint_filter *filter, const exint_conv_problem *problem
      * one of 12.
      * For each element, an integer transform takes 2 cycles a vector and a float one a cycle for each term. Finding it
      * takes 1, gathering it 2 for each part, and crossing its row 3. */
-    double products =
-        tiles * elements * (double)((is_float(filter) ? inputs : exint_max(inputs, 12)) + 4) * outputs / gemm->speed;
-    double to_prepare = (parts > 1 ? 2 * (double)parts : 1) + (crossed_for(filter, &scheme) ? 3 : 0);
+    double products = rows * (double)((is_float(filter) ? inputs : exint_max(inputs, 12)) + 4) * outputs / gemm->speed;
+    double to_prepare = (parts > 1 ? 2 * (double)parts : 1) + (is_crossed ? 3 : 0);
     double transforms = tiles * elements * (to_prepare + vectors * (is_float(filter) ? (double)scheme.x.side : 2));
-    double bytes = elements * (double)inputs * outputs * (double)size;
+    double bytes = elements * (double)(inputs * size + (is_crossed ? sizeof(int32_t) : 0)) * outputs;
     if (problem->runs_once) transforms += bytes; /* of the weights, at about a byte a cycle */
     return exint_cycles_with_fetching(filter->context, products, bytes, problem->model_bytes) + transforms;
 }
