@@ -10,8 +10,14 @@ option(EXINT_CUDA_MODEL "Build the tests' host model of a GPU, with a C++ compil
 option(EXINT_FUZZ "Build the fuzzers, with clang, and only the portable kernels" OFF)
 option(EXINT_WERROR "Treat warnings as errors" OFF)
 set(EXINT_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined or thread")
+set(EXINT_BUNDLED_LICENCES "" CACHE STRING "To link libjpeg, libpng and zlib into a wheel's command: their licences' files")
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release)
+endif()
+
+if(WIN32 AND NOT (MINGW AND CMAKE_C_COMPILER_ID STREQUAL Clang))
+  message(FATAL_ERROR "On Windows, build exint with clang for MinGW, such as MSYS2's CLANG64. MSVC lacks the vector "
+                      "extensions of its kernels, and GCC does not align the stack for AVX there.")
 endif()
 
 set(CMAKE_C_STANDARD 11)
@@ -21,7 +27,7 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_C_FLAGS_RELEASE "-O2 -DNDEBUG")
 set(CMAKE_C_FLAGS_COVERAGE "-Og --coverage -fprofile-update=atomic") # a race could count a line that never ran
-add_compile_definitions(_GNU_SOURCE)
+add_compile_definitions(_GNU_SOURCE $<$<PLATFORM_ID:Darwin>:_DARWIN_C_SOURCE>)
 # Contraction would give different bits on processors with and without fused multiply-add.
 add_compile_options("$<$<COMPILE_LANGUAGE:C>:-ffp-contract=off;-fno-math-errno;-Wall;-Wextra;-Wshadow;-Wvla>")
 if(EXINT_WERROR)

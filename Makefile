@@ -26,6 +26,7 @@ with_python = -DEXINT_PYTHON=ON -DPython_EXECUTABLE=$(python_path)
 MAKEFLAGS += --no-print-directory
 
 .PHONY: all cuda gpu-check gpu-count test-gpu-model demo python test test-emulated test-frameworks lint format sanitize bench bench-operators bench-training clean
+.PHONY: wheel test-wheel test-windows check-macos
 .PHONY: fuzz test-clang test-install surface record-surface coverage test-full bench-quantizer bench-scaling bench-sweep
 
 all:
@@ -69,6 +70,55 @@ test-clang:
 # Each way to install, tried outside the checkout. It needs clang, pkg-config and a package index.
 test-install: $(call needs,install) surface
 	EXINT_CLI=$(BUILD)/exint $(PYTHON) -m pytest tests/install $(ARGS)
+
+# A manylinux_2_28 wheel in dist/, whose command holds Debian's libjpeg, libpng and zlib.
+bundled = /usr/share/doc/libjpeg*-turbo*/copyright;/usr/share/doc/libpng-dev/copyright;/usr/share/doc/zlib1g-dev/copyright
+wheel: $(call needs,platforms)
+	rm -rf build/manylinux-wheel dist/*manylinux*.whl
+	CMAKE_ARGS='$(CMAKE_FLAGS)' $(PYTHON) -m build --wheel --outdir build/manylinux-wheel -Cbuild-dir=build/manylinux \
+	    -Ccmake.define.EXINT_BUNDLED_LICENCES='$(bundled)' \
+	    -Ccmake.define.CMAKE_C_LINKER_LAUNCHER='$(python_path);-E;$(CURDIR)/tools/link_manylinux.py'
+	PATH=$(call tool,):$$PATH $(PYTHON) -m auditwheel repair --plat manylinux_2_28_$(host) --only-plat \
+	    --wheel-dir dist build/manylinux-wheel/*.whl
+
+test-wheel: wheel
+	$(call configure,$(BUILD))
+	$(call compile,$(BUILD),exint_cli)
+	EXINT_CLI=$(BUILD)/exint $(PYTHON) -m pytest tests/platforms/test_wheel.py $(ARGS)
+
+# Windows, cross-built and run under Wine, on x86-64. It needs clang, lld, MinGW-w64 and Wine. With micromamba, it also
+# fetches a Python for Windows, and builds and runs the extension.
+windows_python = $(if $(shell command -v micromamba),build/windows-python)
+for_windows = -DCMAKE_TOOLCHAIN_FILE=cmake/windows.cmake --no-warn-unused-cli $(if $(windows_python),-DEXINT_PYTHON=ON \
+    -DEXINT_PYTHON_HEADERS=$(abspath $(windows_python))/include -DEXINT_PACKAGE=$(abspath build/windows))
+test-windows: export WINEPREFIX = $(abspath build/wine)
+test-windows: export WINEDEBUG = -all
+test-windows: export LC_ALL = C.UTF-8
+test-windows: $(call needs,test) $(windows_python)
+	$(call configure,$(BUILD))
+	$(call compile,$(BUILD),exint_cli)
+	$(call configure,build/windows,-DEXINT_TESTS=ON $(for_windows))
+	$(call compile,build/windows)
+	wine wineboot --init
+	cd build/windows && ctest --output-on-failure -j $(JOBS) $(CTEST_FLAGS)
+	EXINT_CLI=$(BUILD)/exint $(PYTHON) -m pytest tests/platforms/test_windows.py $(ARGS)
+
+# NumPy 2 calls functions that Wine 8 lacks.
+build/windows-python: | $(call needs,test)
+	rm -rf $@-partial
+	CONDA_OVERRIDE_WIN=10 micromamba create --quiet --yes --platform win-64 --override-channels --channel conda-forge \
+	    --prefix $(abspath $@-partial) python=3.11
+	$(PYTHON) -m pip install --quiet --no-compile --only-binary=:all: --platform win_amd64 --python-version 3.11 \
+	    --target $@-partial/Lib/site-packages numpy==1.26.4
+	mv $@-partial $@
+
+# macOS on Apple silicon: the libraries, programs, tests and extension are compiled and linked. It needs clang and lld.
+ask_python = $(shell $(PYTHON) -c 'import sysconfig; print(sysconfig.get_path("$(1)"))')
+check-macos: $(call needs,platforms)
+	$(call configure,build/macos,-DCMAKE_TOOLCHAIN_FILE=cmake/macos.cmake --no-warn-unused-cli -DEXINT_TESTS=ON \
+	    -DEXINT_ZIG=$(call ask_python,platlib)/ziglang -DEXINT_PYTHON=ON \
+	    -DEXINT_PYTHON_HEADERS=$(call ask_python,include) -DEXINT_PACKAGE=$(abspath build/macos))
+	$(call compile,build/macos)
 
 # What is public, against tests/surface.txt.
 surface record-surface: $(call needs,install) all

@@ -6,8 +6,8 @@
  *
  *   by counts  each step keeps its time on one thread, and the tasks of a loop are taken to be equal;
  *   by sizes   each task has its measured time, with whatever work the finer cut repeats. */
-#include "base/clock.h"
 #include "base/pool.h"
+#include "base/system.h"
 
 #include <exint/exint.h>
 

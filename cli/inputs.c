@@ -1,12 +1,12 @@
 /* From operands and --shape to the tensors that a session reads. */
 #include "image.h"
 #include "job.h"
+#include "system.h"
 #include "tensors.h"
 
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 /* Ends a complaint with the model's inputs. Takes over `complaint`. */
 static bool fail_listing_inputs(const cli_job *job, char *complaint) {
@@ -81,7 +81,8 @@ static bool assign_files(cli_job *job, cli_words operands) {
     for (size_t i = 0; i < operands.count; i++) {
         const char *word = operands.at[i], *equals = strchr(word, '=');
         cli_input *input = cli_input_named_by(job, word);
-        if (!input && equals && access(word, F_OK) != 0) return fail_on_name(job, word, equals);
+        if (!input && equals && !exint_system_examine(word, &(exint_file_facts){0}))
+            return fail_on_name(job, word, equals);
         if (input && input->path) return cli_fail("input '%s' is given twice", input->wanted.name);
         if (input) input->path = word + strlen(input->wanted.name) + 1;
     }

@@ -3,9 +3,9 @@
 
 #include "files.h"
 #include "labels_json.h"
+#include "system.h"
 #include "text.h"
 
-#include <iconv.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -20,23 +20,19 @@ static bool is_utf8(const char *text) {
 }
 
 /* Nothing marks a file as being in this one, so it is a guess: what is left when the others do not fit. */
-static const char guessed_encoding[] = "WINDOWS-1252";
+static const cli_encoding guessed_encoding = CLI_WINDOWS_1252;
 
-static const char *encoding_of(cli_bytes file) {
-    if (starts_with(file, "\xFF\xFE", 2)) return "UTF-16LE";
-    if (starts_with(file, "\xFE\xFF", 2)) return "UTF-16BE";
-    return starts_with(file, "\xEF\xBB\xBF", 3) || is_utf8((const char *)file.at) ? "UTF-8" : guessed_encoding;
+static cli_encoding encoding_of(cli_bytes file) {
+    if (starts_with(file, "\xFF\xFE", 2)) return CLI_UTF16LE;
+    if (starts_with(file, "\xFE\xFF", 2)) return CLI_UTF16BE;
+    return starts_with(file, "\xEF\xBB\xBF", 3) || is_utf8((const char *)file.at) ? CLI_UTF8 : guessed_encoding;
 }
 
 /* NULL unless the file is text. */
-static char *as_utf8(cli_bytes file, const char *encoding) {
-    size_t left = file.count, room = 3 * file.count;
-    char *text = cli_allocate(room + 1, 1), *from = (char *)file.at, *to = text;
-    iconv_t converter = iconv_open("UTF-8", encoding);
-    bool opened = (intptr_t)converter != -1;
-    bool converted = opened && iconv(converter, &from, &left, &to, &room) != (size_t)-1;
-    if (opened) iconv_close(converter);
-    if (converted && text + strlen(text) == to) return text;
+static char *as_utf8(cli_bytes file, cli_encoding encoding) {
+    char *text = cli_allocate(3 * file.count + 1, 1);
+    ptrdiff_t length = cli_decode_text(encoding, file.at, file.count, text);
+    if (length == (ptrdiff_t)strlen(text)) return text;
     free(text);
     return NULL;
 }
@@ -119,7 +115,7 @@ static bool read_indexed_line(const char *line, cli_label *label) {
     line += *line == '{';
     const char *after = line + strspn(line, "0123456789"), *name = after + strspn(after, " \t");
     if (*name && (strchr(":,;=", *name) || (strchr(".)", *name) && name[1] == ' '))) name++;
-    *label = (cli_label){.index = strtoul(line, NULL, 10), .name = name + strspn(name, " \t")};
+    *label = (cli_label){.index = strtoull(line, NULL, 10), .name = name + strspn(name, " \t")};
     return after > line && name > after;
 }
 
@@ -171,7 +167,7 @@ bool cli_read_labels(const char *path, size_t classes, cli_labels *labels) {
     *labels = (cli_labels){0};
     cli_bytes file;
     if (!cli_read_file(path, &file)) return false;
-    const char *encoding = encoding_of(file);
+    cli_encoding encoding = encoding_of(file);
     labels->text = as_utf8(file, encoding);
     free(file.at);
     if (!labels->text) return cli_fail("%s: is not text; expected a label a line, in UTF-8", path);

@@ -140,7 +140,7 @@ static const char *read_name(char *value) {
 }
 
 static bool read_index(const char *text, size_t length, size_t *index) {
-    *index = strtoul(text, NULL, 10);
+    *index = strtoull(text, NULL, 10);
     return length && strspn(text, "0123456789") == length;
 }
 

@@ -1,9 +1,8 @@
 #include "cli.h"
-#include "interrupt.h"
 #include "options.h"
+#include "system.h"
 
 #include <errno.h>
-#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -40,8 +39,7 @@ static cli_exit dispatch(char **arguments) {
 }
 
 int main(int count, char **arguments) {
-    (void)signal(SIGXFSZ, SIG_IGN); /* a limit on the size of files is then an error, as a full disk is */
-    cli_exit status = dispatch(arguments + (count > 0));
+    cli_exit status = dispatch(cli_start(count, arguments));
     cli_obey_interrupt();
     if (fflush(stdout) != 0 || ferror(stdout)) {
         cli_complain("cannot write to standard output: %s", strerror(errno));

@@ -1,6 +1,7 @@
 #include "outputs.h"
 
 #include "files.h"
+#include "system.h"
 #include "text.h"
 
 #include <ctype.h>
@@ -8,7 +9,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
-#include <unistd.h>
 
 bool cli_get_outputs(const cli_job *job, cli_outputs *outputs) {
     outputs->count = exint_model_output_count(job->model);
@@ -52,7 +52,7 @@ static bool is_taken(const cli_outputs *outputs, size_t count, const char *path)
 static char *choose_path(const char *folder, const cli_outputs *outputs, size_t index) {
     char stem[LONGEST_STEM + 1];
     make_stem(outputs->at[index].name, stem);
-    const char *slash = folder[strlen(folder) - 1] == '/' ? "" : "/";
+    const char *slash = exint_is_separator(folder[strlen(folder) - 1]) ? "" : "/";
     char *path = cli_format("%s%s%s.npy", folder, slash, stem);
     for (size_t suffix = index; is_taken(outputs, index, path); suffix++) {
         free(path);
@@ -77,8 +77,8 @@ bool cli_save_outputs(const cli_job *job, const char *folder, cli_outputs *outpu
     for (size_t i = 0; i < written; i++) {
         const char *path = outputs->at[i].path;
         char *partial = cli_partial_path(path);
-        ok = ok && (rename(partial, path) == 0 || cli_fail("%s: %s", path, strerror(errno)));
-        if (!ok) (void)unlink(partial);
+        ok = ok && (exint_system_rename(partial, path) || cli_fail("%s: %s", path, strerror(errno)));
+        if (!ok) (void)exint_system_remove(partial);
         free(partial);
     }
     return ok;

@@ -1,17 +1,11 @@
 #include "progress.h"
 
-#include "interrupt.h"
+#include "system.h"
 
 #include <stdio.h>
 #include <string.h>
-#include <time.h>
-#include <unistd.h>
 
-double cli_now_ms(void) {
-    struct timespec now;
-    (void)clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec * 1e3 + (double)now.tv_nsec / 1e6;
-}
+double cli_now_ms(void) { return (double)exint_now_ns() / 1e6; }
 
 static bool is_drawn;
 
@@ -21,7 +15,8 @@ bool cli_show_progress(void *user, const char *stage, size_t done, size_t total)
     cli_progress *progress = user;
     if (done == 0 && strcmp(stage, "writing") == 0) cli_defer_interrupts();
     if (cli_is_interrupted()) return false;
-    if (!progress->stage || strcmp(stage, progress->stage) != 0 || total == 0 || !isatty(STDERR_FILENO)) return true;
+    if (!progress->stage || strcmp(stage, progress->stage) != 0 || total == 0 || !cli_errors_go_to_terminal())
+        return true;
     double now = cli_now_ms() / 1e3, part = (double)done / (double)total;
     if (progress->last_drawn == 0 || done == 0)
         progress->start = now;

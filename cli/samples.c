@@ -1,13 +1,12 @@
 #include "samples.h"
 
 #include "files.h"
+#include "system.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
-#include <sys/stat.h>
 
 enum { MOST_NOTES = 5 };
 
@@ -18,7 +17,7 @@ typedef struct {
 
 /* A folder that is being searched, within those around it: links may lead back to one of them. */
 typedef struct folder {
-    struct stat identity;
+    exint_file_facts facts;
     const struct folder *outer;
 } folder;
 
@@ -36,19 +35,17 @@ static void skip(search *s, const char *path, const char *why) {
 }
 
 /* In any locale. */
-static int by_name(const struct dirent **a, const struct dirent **b) { return strcmp((*a)->d_name, (*b)->d_name); }
+static int by_name(const void *a, const void *b) { return strcmp(*(const char *const *)a, *(const char *const *)b); }
 
 static bool search_folder(search *s, const char *path, const folder *self);
 
 static bool add_entry(search *s, const char *path, const char *name, const folder *outer) {
     folder self = {.outer = outer};
-    bool exists = stat(path, &self.identity) == 0;
+    bool exists = exint_system_examine(path, &self.facts);
     if (*name == '.') {
         skip(s, path, "is hidden");
-    } else if (exists && S_ISDIR(self.identity.st_mode)) {
-        while (outer &&
-               (outer->identity.st_ino != self.identity.st_ino || outer->identity.st_dev != self.identity.st_dev))
-            outer = outer->outer;
+    } else if (exists && self.facts.is_folder) {
+        while (outer && !exint_same_file(outer->facts.identity, self.facts.identity)) outer = outer->outer;
         if (!outer) return search_folder(s, path, &self);
         skip(s, path, "leads back to a folder above it");
     } else if (is_sample_name(name)) {
@@ -60,25 +57,24 @@ static bool add_entry(search *s, const char *path, const char *name, const folde
 }
 
 static bool search_folder(search *s, const char *path, const folder *self) {
-    struct dirent **entries;
-    int count = scandir(path, &entries, NULL, by_name);
-    if (count < 0) return cli_fail("%s: %s", path, strerror(errno));
-    bool ok = true;
-    for (int i = 0; i < count; i++) {
-        const char *name = entries[i]->d_name;
-        char *inner = cli_format("%s%s%s", path, path[strlen(path) - 1] == '/' ? "" : "/", name);
+    cli_words names = {0};
+    bool ok = cli_list_folder(path, &names) || cli_fail("%s: %s", path, strerror(errno));
+    if (names.count > 0) qsort((void *)names.at, names.count, sizeof *names.at, by_name);
+    for (size_t i = 0; i < names.count; i++) {
+        const char *name = names.at[i];
+        char *inner = cli_format("%s%s%s", path, exint_is_separator(path[strlen(path) - 1]) ? "" : "/", name);
         if (ok && strcmp(name, ".") != 0 && strcmp(name, "..") != 0) ok = add_entry(s, inner, name, self);
         free(inner);
-        free(entries[i]);
+        free((void *)name);
     }
-    free((void *)entries);
+    free((void *)names.at);
     return ok;
 }
 
 static bool add_path(cli_words *files, const char *path) {
     folder self = {0};
-    if (stat(path, &self.identity) != 0) return cli_fail("%s: %s", path, strerror(errno));
-    if (!S_ISDIR(self.identity.st_mode)) {
+    if (!exint_system_examine(path, &self.facts)) return cli_fail("%s: %s", path, strerror(errno));
+    if (!self.facts.is_folder) {
         cli_add_word(files, cli_format("%s", path));
         return true;
     }

@@ -5,7 +5,7 @@ file(GLOB cuda_sources CONFIGURE_DEPENDS src/cuda/*.cu)
 # exint looks for the library beside itself, and in the lib folder next to a program's.
 include(GNUInstallDirs)
 foreach(target exint exint_cli exint_python)
-  if(TARGET ${target} AND NOT APPLE)
+  if(TARGET ${target} AND CMAKE_SYSTEM_NAME STREQUAL Linux)
     set_property(TARGET ${target} APPEND PROPERTY BUILD_RPATH $ORIGIN ${PROJECT_BINARY_DIR})
     set_property(TARGET ${target} APPEND PROPERTY INSTALL_RPATH $ORIGIN $ORIGIN/../${CMAKE_INSTALL_LIBDIR})
   endif()

@@ -1,10 +1,20 @@
 # The library: `exint` (shared) and `exint_static`, from one set of objects.
 
-find_package(Threads REQUIRED)
+if(NOT WIN32)
+  find_package(Threads REQUIRED)
+  set(system_libraries Threads::Threads m ${CMAKE_DL_LIBS})
+endif()
 include(${CMAKE_CURRENT_LIST_DIR}/kernels.cmake)
 
 file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS src/*.c)
-list(FILTER library_sources EXCLUDE REGEX "/src/kernels/")
+list(FILTER library_sources EXCLUDE REGEX "/src/(kernels|base/system)/")
+if(WIN32)
+  list(APPEND library_sources src/base/system/windows.c src/base/system/windows_files.c)
+elseif(APPLE)
+  list(APPEND library_sources src/base/system/posix.c src/base/system/macos.c)
+else()
+  list(APPEND library_sources src/base/system/posix.c src/base/system/linux.c)
+endif()
 add_library(exint_objects OBJECT ${library_sources})
 target_include_directories(exint_objects PRIVATE include src)
 
@@ -14,9 +24,31 @@ set_target_properties(exint PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PR
 set_target_properties(exint_static PROPERTIES OUTPUT_NAME exint)
 foreach(library exint exint_static)
   target_include_directories(${library} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
-  target_link_libraries(${library} PRIVATE Threads::Threads m ${CMAKE_DL_LIBS})
+  target_link_libraries(${library} PRIVATE ${system_libraries})
   add_library(exint::${library} ALIAS ${library})
 endforeach()
+
+if(WIN32)
+  # The DLL exports what the public headers declare. It and its import library have the names that MSVC looks for.
+  file(GLOB public_headers CONFIGURE_DEPENDS include/exint/*.h)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${public_headers})
+  set(exports "EXPORTS\n")
+  foreach(header ${public_headers})
+    file(READ ${header} text)
+    string(REGEX MATCHALL "\nEXINT_API [^(]*" declarations "${text}")
+    list(TRANSFORM declarations REPLACE ".*[ *\n]" "")
+    list(JOIN declarations "\n" names)
+    string(APPEND exports "${names}\n")
+  endforeach()
+  file(CONFIGURE OUTPUT exint.def CONTENT "${exports}")
+  target_sources(exint PRIVATE ${PROJECT_BINARY_DIR}/exint.def)
+  set_target_properties(exint PROPERTIES PREFIX "" IMPORT_PREFIX "" IMPORT_SUFFIX .lib)
+
+  # Where the processor may lack the instruction; see src/base/system/windows.c.
+  foreach(target exint_objects exint_portable)
+    target_compile_definitions(${target} PRIVATE fmaf=exint_fmaf)
+  endforeach()
+endif()
 
 # The tables of functions and names need many relocations. Packed, they take 2% less of the file; glibc reads that
 # form from 2.36 on.

@@ -10,7 +10,8 @@ add_kernel_objects(modelled_avx512vnni avx512vnni TEMPLATES ${dot_templates} FLA
 set_target_properties(modelled_avxvnni modelled_avx512vnni PROPERTIES EXCLUDE_FROM_ALL ON)
 add_executable(check_modelled EXCLUDE_FROM_ALL ${check_sources} tests/c/models/modelled_cpu.c)
 target_link_libraries(check_modelled PRIVATE modelled_avxvnni modelled_avx512vnni)
-target_link_options(check_modelled PRIVATE LINKER:--wrap=exint_isa_available,--wrap=exint_isa_choose,--wrap=pthread_sigmask)
+target_link_options(check_modelled PRIVATE LINKER:--wrap=exint_isa_available,--wrap=exint_isa_choose,--wrap=pthread_sigmask
+                                           LINKER:--wrap=exint_system_request_tiles)
 
 foreach(program check_models check_modelled)
   target_include_directories(${program} PRIVATE src tests/c)

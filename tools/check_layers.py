@@ -1,4 +1,4 @@
-"""Checks that each folder of src/ includes only those before it, and the fronts only the public headers.
+"""Checks that each folder of src/ includes only those before it, and the fronts only public and system headers.
 
 Within the planner's folders it also checks that no files use each other in a cycle, and that no operator has a header.
 The GPU stays behind the table of ops/backend.h: one file outside its folders includes them, and few name it at all.
@@ -31,6 +31,7 @@ LAYERS = [
 ]
 FRONTS = ["include", "cli", "python", "examples", "bench"]
 INSIDERS = {"bench/scaling.c": ["base"]}  # it stands in for the thread pool
+SYSTEM_HEADERS = ["base/system.h", "base/system/windows.h"]  # which the command line and the extension use too
 PLANNER = ["plan", "steps", "nodes", "fuse"]
 GPU_FOLDERS = ["cuda", "gpu"]
 GPU_OPENER = "src/api/context.c"
@@ -93,6 +94,8 @@ def violations(root: Path) -> Iterator[str]:
         for source in sources(folder):
             for included in INCLUDE.findall(source.read_text()):
                 layer = layer_of(root, source, included)
+                if included in SYSTEM_HEADERS and folder.name in ("cli", "python"):
+                    continue
                 if layer is not None and layer not in INSIDERS.get(str(source.relative_to(root)), layers):
                     yield f"{source.relative_to(root)} includes {included}, but may not use src/{layer}"
     yield from planner_violations(root)

@@ -1,7 +1,7 @@
 /* Times every tiling of the GPU's product on typical layers, and compares their outputs. It prints a line of CSV for
  * each, to check the estimates of src/gpu/choice.c against. */
-#include "base/clock.h"
 #include "base/size.h"
+#include "base/system.h"
 #include "gpu/choice.h"
 #include "gpu/conv.h"
 

@@ -4,7 +4,12 @@
 
 #define EXINT_VERSION "0.1.0"
 
-#ifdef __cplusplus
+/* A DLL's exports are listed when it is linked, so that one declaration serves it and the static library. */
+#if defined(_WIN32) && defined(__cplusplus)
+#define EXINT_API extern "C"
+#elif defined(_WIN32)
+#define EXINT_API extern
+#elif defined(__cplusplus)
 #define EXINT_API extern "C" __attribute__((visibility("default")))
 #else
 #define EXINT_API extern __attribute__((visibility("default")))

@@ -1,7 +1,8 @@
 #include "native.h"
 
+#include "base/system.h"
+
 #include <string.h>
-#include <time.h>
 
 static void release_context(void *context) { exint_context_release(context); }
 
@@ -67,10 +68,8 @@ static bool report(const char *stage, size_t done, size_t total) {
 static bool check_signals(void *user, const char *stage, size_t done, size_t total) {
     (void)user;
     if (reporter && !is_part_of_run(stage) && !report(stage, done, total)) return false;
-    static _Thread_local int64_t checked_tenth;
-    struct timespec now;
-    (void)clock_gettime(CLOCK_MONOTONIC, &now);
-    int64_t tenth = (int64_t)now.tv_sec * 10 + now.tv_nsec / 100000000;
+    static _Thread_local uint64_t checked_tenth;
+    uint64_t tenth = exint_now_ns() / 100000000;
     if (tenth == checked_tenth) return true;
     checked_tenth = tenth;
     PyGILState_STATE gil = PyGILState_Ensure();

@@ -4,14 +4,12 @@
  * The GIL guards a recycler. A run takes all its spare blocks along, and so needs no lock while it is without that. */
 #include "native.h"
 
-#include <stdlib.h>
-#include <sys/mman.h>
+#include "base/system.h"
 
 enum {
     FEWEST_BYTES = 16 << 10, /* a smaller output is copied into an ordinary array */
     MOST_SPARE_BYTES = 1 << 30,
-    HEADER = 64,
-    HUGE_PAGE = 2 << 20
+    HEADER = 64
 };
 
 struct native_block {
@@ -35,7 +33,7 @@ typedef struct {
 static void free_blocks(native_block *block) {
     while (block) {
         native_block *next = block->next;
-        free(block);
+        exint_system_free(block);
         block = next;
     }
 }
@@ -59,7 +57,7 @@ void native_recycler_close(native_recycler *recycler) {
 
 static void recycle(native_recycler *recycler, native_block *block) {
     if (block->capacity > recycler->room) {
-        free(block);
+        exint_system_free(block);
         return;
     }
     recycler->room -= block->capacity;
@@ -70,13 +68,10 @@ static void recycle(native_recycler *recycler, native_block *block) {
 /* One that grows gets room for that, in whole huge pages. Any other is exact, as the caller may keep many. */
 static native_block *new_block(size_t bytes, bool grows) {
     size_t total = HEADER + bytes + (grows ? bytes / 8 : 0);
-    if (grows && total >= HUGE_PAGE / 2) total = (total + HUGE_PAGE - 1) / HUGE_PAGE * HUGE_PAGE;
-    void *memory;
-    if (posix_memalign(&memory, total >= HUGE_PAGE ? HUGE_PAGE : HEADER, total) != 0) return NULL;
-#ifdef MADV_HUGEPAGE
-    if (total >= HUGE_PAGE) (void)madvise(memory, total / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE);
-#endif
-    native_block *block = memory;
+    if (grows && total >= EXINT_HUGE_PAGE / 2)
+        total = (total + EXINT_HUGE_PAGE - 1) / EXINT_HUGE_PAGE * EXINT_HUGE_PAGE;
+    native_block *block = exint_system_allocate(total);
+    if (!block) return NULL;
     block->capacity = total - HEADER;
     return block;
 }
@@ -121,7 +116,7 @@ bool native_harvest_allocate(void *user, size_t index, exint_tensor *tensor) {
     native_block **block = &harvest->outputs[index].block;
     if (*block) { /* from a run that was tried before, under a memory cap */
         harvest->bytes -= (*block)->capacity;
-        free(*block);
+        exint_system_free(*block);
     }
     *block = take_block(&harvest->spare, bytes);
     if (!*block) return false;
@@ -148,7 +143,7 @@ void native_harvest_end(native_harvest *harvest) {
     free_blocks(harvest->recycler->spare);
     harvest->recycler->spare = NULL;
     harvest->recycler->room = harvest->bytes < MOST_SPARE_BYTES ? harvest->bytes : MOST_SPARE_BYTES;
-    for (size_t i = 0; i < harvest->count; i++) free(harvest->outputs[i].block);
+    for (size_t i = 0; i < harvest->count; i++) exint_system_free(harvest->outputs[i].block);
     PyMem_Free(harvest->outputs);
 }
 

@@ -60,8 +60,7 @@ const exint_layer_error *exint_comparison_layer(const exint_comparison *comparis
 
 /* A page is passed around, so it does not show the folders. */
 static const char *name_of(const exint_model *model, const char *otherwise) {
-    const char *path = model->path, *slash = path ? strrchr(path, '/') : NULL;
-    return slash ? slash + 1 : path ? path : otherwise;
+    return model->path ? model->path + exint_folder_length(model->path) : otherwise;
 }
 
 static exint_status save_html(const exint_comparison *c, const char *path, exint_error *error) {

@@ -158,7 +158,7 @@ static exint_status find_or_keep(exint_model *model, exint_decoder *draft, const
 
 static exint_status fill(exint_decoder *draft, exint_model *model, const exint_state_pair *pairs, size_t count,
                          const exint_decoder **found, exint_error *error) {
-    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* of all models' lists */
+    static exint_mutex lock = EXINT_NEW_MUTEX; /* of all models' lists */
     size_t inputs = model->graph.input_count;
     EXINT_TRY(exint_arena_take(&draft->arena, inputs, sizeof *draft->pairs, (void *)&draft->pairs, error));
     EXINT_TRY(exint_arena_take(&draft->arena, inputs, sizeof *draft->roles, (void *)&draft->roles, error));

@@ -3,6 +3,7 @@
 #include "api/decoder.h"
 #include "api/overrides.h"
 #include "base/float_mode.h"
+#include "base/system.h"
 #include "numerics/random.h"
 #include "onnx/metadata.h"
 #include "onnx/wire.h"
@@ -117,7 +118,7 @@ static exint_status load(exint_context *context, exint_onnx_source source, const
     made->build = (exint_build_options){exint_context_retain(context), .fast_math = given.math == EXINT_MATH_FAST};
     made->graph.arena.heap = &context->heap;
     made->seed = given.seed;
-    (void)pthread_mutex_init(&made->variants_lock, NULL);
+    exint_mutex_init(&made->variants_lock);
     atomic_init(&made->references, 1);
     exint_float_mode mode = exint_float_mode_enter();
     exint_status status = fill(made, &source, &given, error);
@@ -155,7 +156,7 @@ void exint_model_release(exint_model *model) {
     exint_store_destroy(model->build.store);
     exint_decoders_destroy(model->decoders);
     exint_variants_destroy(model->variants);
-    (void)pthread_mutex_destroy(&model->variants_lock);
+    exint_mutex_destroy(&model->variants_lock);
     exint_graph_free(&model->graph);
     exint_free(&context->heap, model);
     exint_context_release(context);

@@ -21,7 +21,7 @@ struct exint_model {
     exint_lowering lowering;
     struct exint_decoder *decoders; /* see decoder.h */
     struct exint_variant *variants; /* see overrides.c */
-    pthread_mutex_t variants_lock;
+    exint_mutex variants_lock;
     uint64_t seed;
     atomic_size_t references;
 };

@@ -2,8 +2,8 @@
  * favours algorithms that need more of it. One trial gives every layer the same candidate, and times each step.
  * The best of many noisy times is likely to be a lucky one, so the winners then have to win again. */
 #include "api/session.h"
-#include "base/clock.h"
 #include "base/size.h"
+#include "base/system.h"
 
 #include <string.h>
 

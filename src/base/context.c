@@ -1,8 +1,8 @@
 #include "base/context.h"
 
 #include "base/limits.h"
-#include "base/processors.h"
 #include "base/size.h"
+#include "base/system.h"
 
 #include <string.h>
 
@@ -48,7 +48,7 @@ exint_status exint_context_make(const exint_context_options *options, exint_cont
     exint_context *made;
     EXINT_TRY(exint_allocate_zeroed(&heap, 1, sizeof *made, (void *)&made, error));
     made->heap = heap;
-    made->threads = given.threads ? (size_t)given.threads : exint_default_threads();
+    made->threads = given.threads ? (size_t)given.threads : exint_min(exint_system_useful_cores(), EXINT_MAX_THREADS);
     made->machine = machine;
     made->isa = isa;
     made->device = given.device;

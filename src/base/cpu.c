@@ -1,25 +1,22 @@
 #include "base/cpu.h"
 
+#include "base/system.h"
+
 #include <exint/context.h>
 
-#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 static const char *const isa_names[EXINT_ISA_COUNT] = {"portable", "avx2", "avxvnni", "avx512", "avx512vnni",
                                                        "amx",      "neon", "dotprod", "i8mm"};
 
-static pthread_once_t detected = PTHREAD_ONCE_INIT;
+static exint_once detected = EXINT_NEW_ONCE;
 static bool available[EXINT_ISA_COUNT] = {[EXINT_ISA_PORTABLE] = true};
 static char cpu_name[49] = "unknown";
 
 #if defined(__x86_64__)
 #include <cpuid.h>
-#ifdef __linux__
-#include <sys/syscall.h>
-#endif
 
 typedef struct {
     unsigned eax, ebx, ecx, edx;
@@ -32,16 +29,6 @@ static cpuid_leaf cpuid(unsigned leaf, unsigned subleaf) {
 }
 
 static bool has_all(unsigned bits, unsigned wanted) { return (bits & wanted) == wanted; }
-
-/* Linux saves the 8 KB of tile registers only for processes that have asked. */
-static bool request_tile_state(void) {
-#ifdef __linux__
-    enum { REQUEST_PERMISSION = 0x1023, TILE_DATA = 18 };
-    return syscall(SYS_arch_prctl, REQUEST_PERMISSION, TILE_DATA) == 0;
-#else
-    return false;
-#endif
-}
 
 static void read_cpu_name(void) {
     cpuid_leaf parts[4] = {cpuid(0x80000002, 0), cpuid(0x80000003, 0), cpuid(0x80000004, 0), {0}};
@@ -67,23 +54,16 @@ static void detect(void) {
     available[EXINT_ISA_AVX512] = avx512;
     available[EXINT_ISA_AVX512VNNI] = avx512 && has_all(features.ecx, bit_AVX512VNNI);
     available[EXINT_ISA_AMX] = available[EXINT_ISA_AVX512VNNI] && has_all(features.edx, AMX_TILE_AND_INT8) &&
-                               has_all(saved, TILE_STATE) && request_tile_state();
-}
-#elif defined(__aarch64__) && defined(__linux__)
-#include <sys/auxv.h>
-
-static void detect(void) {
-    enum { DOTPROD = 1 << 20, I8MM = 1 << 13, ID_REGISTERS = 1 << 11 };
-    available[EXINT_ISA_NEON] = true;
-    available[EXINT_ISA_DOTPROD] = getauxval(AT_HWCAP) & DOTPROD;
-    available[EXINT_ISA_I8MM] = available[EXINT_ISA_DOTPROD] && (getauxval(AT_HWCAP2) & I8MM);
-    unsigned long id = 0;
-    if (getauxval(AT_HWCAP) & ID_REGISTERS) __asm__("mrs %0, midr_el1" : "=r"(id));
-    (void)snprintf(cpu_name, sizeof cpu_name, "Arm, implementer 0x%02lx, part 0x%03lx", id >> 24 & 0xFF,
-                   id >> 4 & 0xFFF);
+                               has_all(saved, TILE_STATE) && exint_system_offers_tiles();
 }
 #elif defined(__aarch64__)
-static void detect(void) { available[EXINT_ISA_NEON] = true; }
+static void detect(void) {
+    exint_arm_facts facts = exint_system_describe_arm();
+    available[EXINT_ISA_NEON] = true;
+    available[EXINT_ISA_DOTPROD] = facts.has_dotprod;
+    available[EXINT_ISA_I8MM] = facts.has_dotprod && facts.has_i8mm;
+    if (*facts.name) (void)snprintf(cpu_name, sizeof cpu_name, "%s", facts.name);
+}
 #else
 static void detect(void) {}
 #endif
@@ -91,12 +71,12 @@ static void detect(void) {}
 const char *exint_isa_name(exint_isa isa) { return isa_names[isa]; }
 
 bool exint_isa_available(exint_isa isa) {
-    (void)pthread_once(&detected, detect);
+    exint_call_once(&detected, detect);
     return available[isa];
 }
 
 const char *exint_cpu_name(void) {
-    (void)pthread_once(&detected, detect);
+    exint_call_once(&detected, detect);
     return cpu_name;
 }
 

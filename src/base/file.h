@@ -3,6 +3,7 @@
 #define EXINT_BASE_FILE_H
 
 #include "base/context.h"
+#include "base/system.h"
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -29,20 +30,11 @@ void exint_file_unmap(exint_bytes file);
 /* Gives back the memory behind a part of a mapped file. It stays readable: the system fetches it again. */
 void exint_file_release_pages(exint_bytes part);
 
-/* Fills `text` with the start of a small file, such as those of /proc, and returns it. A file that cannot be read is
- * empty. */
-char *exint_file_read_text(const char *folder, const char *name, char *text, size_t room);
-
-/* What all the names of one file have in common; zeros if there is no such file. */
-typedef struct {
-    uint64_t device, inode;
-} exint_file_identity;
-
+/* Zeros if there is no such file. */
 exint_file_identity exint_file_identify(const char *path);
 
 static inline bool exint_file_is(const char *path, exint_file_identity identity) {
-    exint_file_identity found = exint_file_identify(path);
-    return found.inode && found.inode == identity.inode && found.device == identity.device;
+    return exint_same_file(exint_file_identify(path), identity);
 }
 
 /* Writes the parts to a new file beside `path`, which then takes its place. Its progress is the stage "writing", which

@@ -3,7 +3,24 @@
 #ifndef EXINT_BASE_FLOAT_MODE_H
 #define EXINT_BASE_FLOAT_MODE_H
 
-#if defined(__x86_64__)
+#if defined(_WIN32)
+/* MinGW's functions for rounding use the x87 unit, which has a mode of its own. */
+typedef struct {
+    unsigned vector;
+    unsigned short x87;
+} exint_float_mode;
+
+static inline void exint_float_mode_restore(exint_float_mode mode) {
+    __asm__ volatile("ldmxcsr %0\n\tfnclex\n\tfldcw %1" ::"m"(mode.vector), "m"(mode.x87) : "memory");
+}
+
+static inline exint_float_mode exint_float_mode_enter(void) {
+    exint_float_mode saved;
+    __asm__ volatile("stmxcsr %0\n\tfnstcw %1" : "=m"(saved.vector), "=m"(saved.x87));
+    exint_float_mode_restore((exint_float_mode){0x1F80, 0x37F});
+    return saved;
+}
+#elif defined(__x86_64__)
 typedef unsigned exint_float_mode;
 
 static inline void exint_float_mode_restore(exint_float_mode mode) {

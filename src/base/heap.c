@@ -2,33 +2,25 @@
 
 #include "base/limits.h"
 #include "base/size.h"
+#include "base/system.h"
 
-#include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 
 /* Each block starts with a cache line that holds its size. */
-enum { HEADER = EXINT_CACHE_LINE, HUGE_PAGE = 2 << 20 };
+enum { HEADER = EXINT_CACHE_LINE };
 
 static _Thread_local size_t thread_balance;
 
 size_t exint_thread_balance(void) { return thread_balance; }
 
-/* Weights and activations are streamed through in every run, so large blocks ask for huge pages: with small ones,
- * each 4 KB costs a TLB miss and stops the hardware prefetcher. */
 static void *system_allocate(void *user, size_t bytes) {
     (void)user;
-    void *memory = NULL;
-    if (posix_memalign(&memory, bytes >= HUGE_PAGE ? HUGE_PAGE : EXINT_CACHE_LINE, bytes) != 0) return NULL;
-#ifdef MADV_HUGEPAGE
-    if (bytes >= HUGE_PAGE) (void)madvise(memory, bytes / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE);
-#endif
-    return memory;
+    return exint_system_allocate(bytes);
 }
 
 static void system_release(void *user, void *memory, size_t bytes) {
     (void)user, (void)bytes;
-    free(memory);
+    exint_system_free(memory);
 }
 
 void exint_heap_init(exint_heap *heap, const exint_allocator *allocator, size_t limit) {

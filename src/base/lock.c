@@ -1,7 +1,6 @@
 #include "base/lock.h"
 
 #include <stdatomic.h>
-#include <time.h>
 
 enum { FORKING = 1 << 30 };
 
@@ -9,10 +8,8 @@ enum { FORKING = 1 << 30 };
 static atomic_uint gate;
 static atomic_uint generation = 1;
 
-static void nap(void) { (void)nanosleep(&(struct timespec){.tv_nsec = 50000}, NULL); }
-
 static void close_gate(void) {
-    for (unsigned none = 0; !atomic_compare_exchange_strong(&gate, &none, FORKING); none = 0) nap();
+    for (unsigned none = 0; !atomic_compare_exchange_strong(&gate, &none, FORKING); none = 0) exint_thread_nap();
 }
 
 static void open_gate(void) { atomic_fetch_sub(&gate, FORKING); }
@@ -23,19 +20,19 @@ static void open_childs_gate(void) {
 }
 
 __attribute__((constructor)) static void watch_forks(void) {
-    (void)pthread_atfork(close_gate, open_gate, open_childs_gate);
+    exint_system_watch_forks(close_gate, open_gate, open_childs_gate);
 }
 
-void exint_lock(pthread_mutex_t *lock) {
+void exint_lock(exint_mutex *lock) {
     while (atomic_fetch_add(&gate, 1) & FORKING) {
         atomic_fetch_sub(&gate, 1);
-        nap();
+        exint_thread_nap();
     }
-    (void)pthread_mutex_lock(lock);
+    exint_mutex_lock(lock);
 }
 
-void exint_unlock(pthread_mutex_t *lock) {
-    (void)pthread_mutex_unlock(lock);
+void exint_unlock(exint_mutex *lock) {
+    exint_mutex_unlock(lock);
     atomic_fetch_sub(&gate, 1);
 }
 

@@ -3,10 +3,10 @@
 #ifndef EXINT_BASE_LOCK_H
 #define EXINT_BASE_LOCK_H
 
-#include <pthread.h>
+#include "base/system.h"
 
-void exint_lock(pthread_mutex_t *lock);
-void exint_unlock(pthread_mutex_t *lock);
+void exint_lock(exint_mutex *lock);
+void exint_unlock(exint_mutex *lock);
 
 /* Never 0, and different in a child of fork, which has none of its parent's threads. */
 unsigned exint_process_generation(void);

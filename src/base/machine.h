@@ -18,8 +18,4 @@ typedef struct {
  * any of them: "cores=64,l1=32K,l2=1M,l3=8M,pipes=4". */
 exint_status exint_machine_detect(exint_machine *machine, exint_error *error);
 
-/* Sets the sizes of the caches that Linux describes in a folder such as /sys/devices/system/cpu/cpu0/cache, and leaves
- * the other fields. */
-void exint_machine_read_caches(const char *folder, exint_machine *machine);
-
 #endif

@@ -6,15 +6,12 @@
  * task of a later loop, and nobody has to wait for it to leave. */
 #include "base/pool.h"
 
-#include "base/clock.h"
 #include "base/float_mode.h"
 #include "base/lock.h"
 #include "base/size.h"
+#include "base/system.h"
 
 #include <assert.h>
-#include <pthread.h>
-#include <sched.h>
-#include <signal.h>
 
 /* Longer than the gap between two steps or two runs in a loop, and short enough to cost an idle process nothing. */
 enum { SPIN_NS = 200000, SPINS_PER_CHECK = 64 };
@@ -31,9 +28,9 @@ typedef struct {
     atomic_bool is_invited; /* some share has been filled since the worker last looked */
 
     _Alignas(EXINT_CACHE_LINE) atomic_bool is_asleep; /* written under `lock` */
-    pthread_mutex_t lock;
-    pthread_cond_t wake;
-    pthread_t handle;
+    exint_mutex lock;
+    exint_condition wake;
+    exint_thread thread;
     exint_pool *pool;
 } thread_state;
 
@@ -79,22 +76,6 @@ static void relax(void) {
     __asm__ volatile("yield");
 #endif
 }
-
-#ifdef __linux__
-static int current_cpu(void) { return sched_getcpu(); }
-
-/* Linux likes to wake a thread on its waker's core, and can take many milliseconds to part two that share one. */
-static void leave_cpu(int cpu) {
-    cpu_set_t allowed;
-    if (cpu < 0 || cpu != sched_getcpu() || sched_getaffinity(0, sizeof allowed, &allowed) != 0) return;
-    cpu_set_t others = allowed;
-    CPU_CLR((size_t)cpu, &others);
-    if (sched_setaffinity(0, sizeof others, &others) == 0) (void)sched_setaffinity(0, sizeof allowed, &allowed);
-}
-#else
-static int current_cpu(void) { return -1; }
-static void leave_cpu(int cpu) { (void)cpu; }
-#endif
 
 /* Running tasks. */
 
@@ -142,12 +123,12 @@ static void work_in_slot(exint_pool *pool, size_t slot, size_t thread) {
 /* The worker sets its flag, rings, and reads its invitation; a caller invites, rings, and reads the flag. Whichever
  * rings second sees what the other wrote, so no invitation is slept through. */
 static void sleep_until_woken(thread_state *self) {
-    (void)pthread_mutex_lock(&self->lock);
+    exint_mutex_lock(&self->lock);
     atomic_store(&self->is_asleep, true);
     atomic_fetch_add(&self->pool->bell, 1);
     if (atomic_load(&self->is_invited)) atomic_store(&self->is_asleep, false);
-    while (atomic_load(&self->is_asleep)) (void)pthread_cond_wait(&self->wake, &self->lock);
-    (void)pthread_mutex_unlock(&self->lock);
+    while (atomic_load(&self->is_asleep)) exint_condition_wait(&self->wake, &self->lock);
+    exint_mutex_unlock(&self->lock);
 }
 
 /* A bell for other workers does not keep this one awake. `heard` is the last value of the bell that it saw. */
@@ -176,24 +157,24 @@ static void invite(exint_pool *pool, team members) {
     bool woke_any = false;
     for (thread_state *t = first; t < end; t++) {
         if (!atomic_load(&t->is_asleep)) continue;
-        (void)pthread_mutex_lock(&t->lock);
+        exint_mutex_lock(&t->lock);
         atomic_store(&t->is_asleep, false);
-        (void)pthread_mutex_unlock(&t->lock);
-        (void)pthread_cond_signal(&t->wake);
+        exint_mutex_unlock(&t->lock);
+        exint_condition_signal(&t->wake);
         woke_any = true;
     }
-    if (woke_any) (void)sched_yield(); /* a worker that was woken on this core can then leave it */
+    if (woke_any) exint_thread_yield(); /* a worker that was woken on this core can then leave it */
 }
 
-static void *worker_main(void *argument) {
+static void worker_main(void *argument) {
     thread_state *self = argument;
     exint_pool *pool = self->pool;
     bool has_a_core_each = pool->options.threads <= pool->options.cores;
     (void)exint_float_mode_enter();
     for (unsigned heard = 0;;) {
         wait_for_invitation(self, &heard);
-        if (atomic_load(&pool->is_stopping)) return NULL;
-        if (has_a_core_each) leave_cpu(atomic_load_explicit(&pool->callers_cpu, memory_order_relaxed));
+        if (atomic_load(&pool->is_stopping)) return;
+        if (has_a_core_each) exint_thread_leave_core(atomic_load_explicit(&pool->callers_cpu, memory_order_relaxed));
         for (size_t slot = 0; slot < SLOTS; slot++) work_in_slot(pool, slot, (size_t)(self - pool->threads));
     }
 }
@@ -212,15 +193,14 @@ static void forget_loops(exint_pool *pool) {
 
 /* If the system refuses a thread, the pool makes do with those that it has. */
 static void start_workers(exint_pool *pool) {
-    sigset_t all, callers; /* signals are the host program's business */
-    (void)sigfillset(&all);
-    (void)pthread_sigmask(SIG_SETMASK, &all, &callers);
     for (pool->worker_count = 0; pool->worker_count + 1 < pool->options.threads; pool->worker_count++) {
         thread_state *next = &pool->threads[pool->worker_count + 1];
-        *next = (thread_state){.pool = pool, .lock = PTHREAD_MUTEX_INITIALIZER, .wake = PTHREAD_COND_INITIALIZER};
-        if (pthread_create(&next->handle, NULL, worker_main, next) != 0) break;
+        *next = (thread_state){.pool = pool,
+                               .lock = EXINT_NEW_MUTEX,
+                               .wake = EXINT_NEW_CONDITION,
+                               .thread = {.main = worker_main, .argument = next}};
+        if (!exint_thread_start(&next->thread)) break;
     }
-    (void)pthread_sigmask(SIG_SETMASK, &callers, NULL);
 }
 
 /* False while another thread is starting the pool. */
@@ -278,14 +258,14 @@ static void run_loop(exint_pool *pool, size_t slot, size_t count) {
         pool->options.external(pool->options.user, work_for_external_pool, pool, members.size);
         return;
     }
-    int cpu = current_cpu(); /* written only when it changes, so that it stays in the workers' caches */
+    int cpu = exint_thread_core(); /* written only when it changes, so that it stays in the workers' caches */
     if (cpu != atomic_load_explicit(&pool->callers_cpu, memory_order_relaxed)) atomic_store(&pool->callers_cpu, cpu);
     if (members.size > 1) invite(pool, members);
     for (size_t member = 0; member < members.size; member++)
         goal -= run_share(l, share_of(pool, slot, members, member), member == 0 ? FRONT : BACK, 0);
     for (unsigned spins = 1; atomic_load_explicit(&l->done_by_workers, memory_order_acquire) != goal; spins++) {
         relax();
-        if (spins % (16 * SPINS_PER_CHECK) == 0) (void)sched_yield(); /* a worker may be waiting for this core */
+        if (spins % (16 * SPINS_PER_CHECK) == 0) exint_thread_yield(); /* a worker may be waiting for this core */
     }
 }
 
@@ -334,9 +314,9 @@ void exint_pool_destroy(exint_pool *pool) {
         atomic_store(&pool->is_stopping, true);
         invite(pool, (team){.size = 1 + pool->worker_count});
         for (thread_state *t = &pool->threads[1]; t <= &pool->threads[pool->worker_count]; t++) {
-            (void)pthread_join(t->handle, NULL);
-            (void)pthread_cond_destroy(&t->wake);
-            (void)pthread_mutex_destroy(&t->lock);
+            exint_thread_join(&t->thread);
+            exint_condition_destroy(&t->wake);
+            exint_mutex_destroy(&t->lock);
         }
     }
     exint_free(pool->heap, pool);

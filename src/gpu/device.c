@@ -1,9 +1,8 @@
 #include "gpu/device.h"
 
 #include "base/size.h"
+#include "base/system.h"
 
-#include <dlfcn.h>
-#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -11,33 +10,30 @@ enum { OLDEST_ARCHITECTURE = 75 };
 
 /* A failure is not remembered: memory may have been freed by the next try. */
 static struct {
-    pthread_mutex_t lock;
+    exint_mutex lock;
     const exint_cuda_table *table;
     exint_cuda_device device;
     bool passed;
-} gpu = {.lock = PTHREAD_MUTEX_INITIALIZER};
+} gpu = {.lock = EXINT_NEW_MUTEX};
 
 const exint_cuda_table *exint_gpu(void) { return gpu.table; }
 int exint_gpu_processors(void) { return gpu.device.processors; }
 const char *exint_gpu_name(void) { return gpu.device.name; }
 
 static const char *library_path(void) {
-#ifdef __GLIBC__
-    const char *path = secure_getenv("EXINT_CUDA_LIBRARY");
-#else
-    const char *path = getenv("EXINT_CUDA_LIBRARY");
-#endif
-    return path && *path ? path : "libexint_cuda.so";
+    const char *path = exint_system_trusted_variable("EXINT_CUDA_LIBRARY");
+    return path ? path : "libexint_cuda.so";
 }
 
 static exint_status load_library(exint_error *error) {
-    void *library = dlopen(library_path(), RTLD_NOW | RTLD_LOCAL);
+    char why[sizeof error->message];
+    void *library = exint_library_open(library_path(), why, sizeof why);
     if (!library)
         return exint_fail(error, EXINT_DEVICE_ERROR, "exint's GPU library, which `make cuda` builds, did not load: %s",
-                          dlerror());
-    const exint_cuda_table *table = dlsym(library, "exint_cuda");
+                          why);
+    const exint_cuda_table *table = exint_library_find(library, "exint_cuda");
     if (!table || table->interface != EXINT_CUDA_INTERFACE || strcmp(table->version, EXINT_VERSION) != 0) {
-        (void)dlclose(library);
+        exint_library_close(library);
         return exint_fail(error, EXINT_DEVICE_ERROR, "%s is not the GPU library of exint %s", library_path(),
                           EXINT_VERSION);
     }
@@ -56,10 +52,10 @@ static exint_status admit(exint_context *context, exint_error *error) {
 }
 
 exint_status exint_gpu_open(exint_context *context, exint_error *error) {
-    (void)pthread_mutex_lock(&gpu.lock);
+    exint_mutex_lock(&gpu.lock);
     exint_status status = gpu.passed ? EXINT_OK : admit(context, error);
     gpu.passed = status == EXINT_OK;
-    (void)pthread_mutex_unlock(&gpu.lock);
+    exint_mutex_unlock(&gpu.lock);
     return status;
 }
 

@@ -1,6 +1,7 @@
 #include "gpu/layer.h"
 
 #include "base/size.h"
+#include "base/system.h"
 #include "gpu/conv.h"
 #include "gpu/staging.h"
 #include "ops/gemm/filter.h"
@@ -8,7 +9,7 @@
 struct exint_device_layer {
     exint_filter *filter;
     exint_conv_choice choice;
-    pthread_mutex_t lock;
+    exint_mutex lock;
     exint_gpu_conv *conv;
     exint_gpu_workspace workspace;
     float scales[]; /* a dense copy of a call's, and after them one of its bias */
@@ -21,7 +22,7 @@ exint_status exint_gpu_layer_create(exint_filter *filter, const exint_conv_probl
     EXINT_TRY(exint_allocate_zeroed(&filter->context->heap, 1, bytes, (void *)&made, error));
     made->filter = filter;
     made->choice = typical->choice;
-    (void)pthread_mutex_init(&made->lock, NULL);
+    exint_mutex_init(&made->lock);
     exint_status status = exint_gpu_conv_create(filter, typical, &made->conv, error);
     if (status == EXINT_OK)
         *layer = made;
@@ -34,7 +35,7 @@ void exint_gpu_layer_destroy(exint_device_layer *layer) {
     if (!layer) return;
     exint_gpu_conv_destroy(layer->conv);
     exint_gpu_workspace_free(&layer->workspace);
-    (void)pthread_mutex_destroy(&layer->lock);
+    exint_mutex_destroy(&layer->lock);
     exint_free(&layer->filter->context->heap, layer);
 }
 
@@ -97,8 +98,8 @@ static exint_status run(exint_device_layer *layer, const exint_layer_call *call,
 }
 
 exint_status exint_gpu_layer_run(exint_device_layer *layer, const exint_layer_call *call, exint_error *error) {
-    (void)pthread_mutex_lock(&layer->lock);
+    exint_mutex_lock(&layer->lock);
     exint_status status = run(layer, call, error);
-    (void)pthread_mutex_unlock(&layer->lock);
+    exint_mutex_unlock(&layer->lock);
     return status;
 }

@@ -1,14 +1,13 @@
 #include "gpu/rows.h"
 
 #include "base/size.h"
+#include "base/system.h"
 #include "gpu/staging.h"
-
-#include <pthread.h>
 
 enum { REALS, CODES, MIN, MAX, OPERAND_COUNT, MOST_KEPT_BYTES = 1 << 20 };
 
 /* There is no handle to keep a workspace in. */
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static exint_mutex lock = EXINT_NEW_MUTEX;
 static exint_gpu_workspace workspace;
 
 typedef struct {
@@ -57,9 +56,9 @@ exint_status exint_gpu_convert_rows(exint_context *context, const exint_row_prob
     exint_gpu_staging staging = {context, &workspace, p->stream, s, .count = OPERAND_COUNT};
     EXINT_TRY(exint_gpu_staging_plan(&staging, error));
     rows_job job = {p, s, encodes, exint_reserve(&staging.bytes, sizeof *first_fault), first_fault};
-    (void)pthread_mutex_lock(&lock);
+    exint_mutex_lock(&lock);
     exint_status status = exint_gpu_staging_run(&staging, convert, &job, error);
     if (workspace.bytes > MOST_KEPT_BYTES) exint_gpu_workspace_free(&workspace);
-    (void)pthread_mutex_unlock(&lock);
+    exint_mutex_unlock(&lock);
     return status;
 }

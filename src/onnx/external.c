@@ -6,7 +6,6 @@
 #include "onnx/wire.h"
 
 #include <errno.h>
-#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -61,45 +60,40 @@ exint_status exint_external_offer(exint_external *external, const exint_part *pa
     return EXINT_OK;
 }
 
-/* With its last slash. */
-static size_t folder_length(const char *path) {
-    const char *slash = strrchr(path, '/');
-    return slash ? (size_t)(slash + 1 - path) : 0;
-}
-
+/* On Windows, a colon names a drive, or a stream within a file. */
 static bool climbs(const char *location) {
-    for (const char *part = location; *part; part += strspn(part, "/")) {
-        size_t length = strcspn(part, "/");
-        if (length == 2 && strncmp(part, "..", 2) == 0) return true;
+    for (const char *part = location; *part; part += strspn(part, EXINT_PATH_SEPARATORS)) {
+        size_t length = strcspn(part, EXINT_PATH_SEPARATORS);
+        if ((length == 2 && strncmp(part, "..", 2) == 0) || part[length] == ':') return true;
         part += length;
     }
-    return location[0] == '/';
+    return exint_is_separator(location[0]);
 }
 
 /* Follows every link in the path of `name`, which is relative to the model's folder. */
-static bool resolve(const char *model_path, const char *name, char real[PATH_MAX]) {
-    char path[PATH_MAX];
-    int length = snprintf(path, sizeof path, "%.*s%s", (int)folder_length(model_path), model_path, name);
+static bool resolve(const char *model_path, const char *name, char real[EXINT_PATH_BYTES]) {
+    char path[EXINT_PATH_BYTES];
+    int length = snprintf(path, sizeof path, "%.*s%s", (int)exint_folder_length(model_path), model_path, name);
     errno = ENAMETOOLONG;
-    return length >= 0 && (size_t)length < sizeof path && realpath(path, real);
+    return length >= 0 && (size_t)length < sizeof path && exint_system_real_path(path, real);
 }
 
 /* A Hugging Face cache has a model's files as links from below CACHE/snapshots/ to CACHE/blobs/. */
 static bool is_blob(const char *home, const char *real) {
     static const char blobs[] = "/blobs/", snapshots[] = "/snapshots/";
-    if (folder_length(real) < strlen(blobs)) return false;
-    size_t cache = folder_length(real) - strlen(blobs);
+    if (exint_folder_length(real) < strlen(blobs)) return false;
+    size_t cache = exint_folder_length(real) - strlen(blobs);
     return strncmp(real + cache, blobs, strlen(blobs)) == 0 && strncmp(home, real, cache) == 0 &&
            strncmp(home + cache, snapshots, strlen(snapshots)) == 0;
 }
 
 /* A model must not read a stranger's choice of file, so data lies in or below the model's folder, or in its cache. */
 static bool belongs_to_model(const char *model_path, const char *real) {
-    char home[PATH_MAX], model[PATH_MAX];
+    char home[EXINT_PATH_BYTES], model[EXINT_PATH_BYTES];
     if (!resolve(model_path, ".", home)) return false;
     size_t length = strlen(home);
-    if (strncmp(real, home, length) == 0 && (real[length] == '/' || length == 1)) return true;
-    return is_blob(home, real) && realpath(model_path, model) && is_blob(home, model);
+    if (strncmp(real, home, length) == 0 && (real[length] == '/' || home[length - 1] == '/')) return true;
+    return is_blob(home, real) && exint_system_real_path(model_path, model) && is_blob(home, model);
 }
 
 static exint_status open_location(exint_external *external, exint_bytes location, exint_mapped_file **file,
@@ -113,7 +107,7 @@ static exint_status open_location(exint_external *external, exint_bytes location
         return exint_fail(error, EXINT_LIMIT, "the model names more than the limit of %d files", EXINT_MAX_FILES);
     const char *name;
     EXINT_TRY(exint_bytes_string(&external->graph->arena, location, &name, error));
-    char real[PATH_MAX];
+    char real[EXINT_PATH_BYTES];
     if (!climbs(name) && !resolve(external->model_path, name, real))
         return exint_fail(error, EXINT_IO, "cannot open the file: %s", strerror(errno));
     if (climbs(name) || !belongs_to_model(external->model_path, real))

@@ -174,7 +174,7 @@ static exint_status save(const exint_context *context, exint_encoder *encoder, c
     if (encoder->status == EXINT_OK && model.bytes > limit) {
         exint_arena_free(&encoder->arena);
         EXINT_TRY(name_data_file(encoder, options, path, &data_path));
-        data.location = strrchr(data_path, '/') ? strrchr(data_path, '/') + 1 : data_path;
+        data.location = data_path + exint_folder_length(data_path);
         model = encode_model(encoder, graph, options, &data);
     }
     EXINT_TRY(encoder->status);

@@ -27,7 +27,7 @@ struct exint_layer {
     void *weights; /* our copy: another shape may need them packed in another form */
     exint_filter *filter;
     exint_conv_problem typical;
-    pthread_mutex_t lock;
+    exint_mutex lock;
     workspace *idle;
     exint_device_layer *on_device; /* NULL on the CPU */
 };
@@ -99,7 +99,7 @@ exint_status exint_layer_create(exint_context *context, const exint_layer_spec *
     exint_layer *made;
     EXINT_TRY(exint_allocate_zeroed(&context->heap, 1, sizeof *made, (void *)&made, error));
     made->context = context;
-    (void)pthread_mutex_init(&made->lock, NULL);
+    exint_mutex_init(&made->lock);
     exint_status status = create_filter(made, spec, error);
     if (status == EXINT_OK) status = pack_ahead(made, spec, error);
     if (status == EXINT_OK)
@@ -120,7 +120,7 @@ void exint_layer_destroy(exint_layer *layer) {
     }
     if (layer->on_device) layer->context->backend->layer_destroy(layer->on_device);
     exint_filter_destroy(layer->filter);
-    (void)pthread_mutex_destroy(&layer->lock);
+    exint_mutex_destroy(&layer->lock);
     exint_free(heap, layer->weights);
     exint_free(heap, layer);
 }

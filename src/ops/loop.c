@@ -17,7 +17,7 @@ void exint_loop_simplify(exint_loop *loop) {
     for (int i = 0; i < loop->rank; i++) {
         if (loop->axes[i].size == 1) continue;
         int at = count++;
-        for (; at > 0 && labs(sorted[at - 1].strides[0]) < labs(loop->axes[i].strides[0]); at--)
+        for (; at > 0 && llabs(sorted[at - 1].strides[0]) < llabs(loop->axes[i].strides[0]); at--)
             sorted[at] = sorted[at - 1];
         sorted[at] = loop->axes[i];
     }

@@ -17,7 +17,7 @@ typedef struct entry {
 
 struct exint_store {
     exint_context *context;
-    pthread_mutex_t lock;
+    exint_mutex lock;
     exint_arena arena;
     exint_map filters, constants, packed;
     entry *entries;
@@ -29,7 +29,7 @@ struct exint_store {
 exint_status exint_store_create(exint_context *context, exint_store **store, exint_error *error) {
     EXINT_TRY(exint_allocate(&context->heap, 1, sizeof **store, (void *)store, error));
     exint_store *made = *store;
-    *made = (exint_store){.context = context, .lock = PTHREAD_MUTEX_INITIALIZER, .arena = {.heap = &context->heap}};
+    *made = (exint_store){.context = context, .lock = EXINT_NEW_MUTEX, .arena = {.heap = &context->heap}};
     made->filters = made->constants = made->packed = (exint_map){.arena = &made->arena};
     return EXINT_OK;
 }
@@ -41,7 +41,7 @@ void exint_store_destroy(exint_store *store) {
         if (at->filter) exint_filter_destroy(at->filter);
         exint_free(heap, at->memory);
     }
-    (void)pthread_mutex_destroy(&store->lock);
+    exint_mutex_destroy(&store->lock);
     exint_arena_free(&store->arena);
     exint_free(heap, store);
 }

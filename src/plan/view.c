@@ -16,7 +16,7 @@ exint_order exint_order_of(const exint_view *view) {
         if (view->shape.dims[axis] == 1 || view->strides[axis] == 0) continue;
         int at = count;
         places[count++] = axis;
-        for (; at > 0 && labs(view->strides[order.axes[places[at - 1]]]) < labs(view->strides[axis]); at--)
+        for (; at > 0 && llabs(view->strides[order.axes[places[at - 1]]]) < llabs(view->strides[axis]); at--)
             order.axes[places[at]] = order.axes[places[at - 1]];
         order.axes[places[at]] = axis;
     }

@@ -1,6 +1,6 @@
 /* Measuring a quantized graph on the kept samples, and finding the layers that cost its outputs most. */
-#include "base/clock.h"
 #include "base/size.h"
+#include "base/system.h"
 #include "quantizer/noise.h"
 #include "quantizer/quantizer.h"
 

@@ -1,5 +1,5 @@
 /* Running a node by itself. It is prepared with all its inputs known, which runs its steps at once. */
-#include "base/clock.h"
+#include "base/system.h"
 #include "nodes/prepare.h"
 #include "runtime/stages.h"
 

@@ -1,5 +1,5 @@
-#include "base/clock.h"
 #include "base/limits.h"
+#include "base/system.h"
 #include "runtime/device.h"
 #include "runtime/stages.h"
 #include "steps/product.h"

@@ -1,6 +1,7 @@
 /* The public API, as a caller sees it, on the demo's model. */
 #include "support/expect.h"
 #include "support/ledger.h"
+#include "support/scratch.h"
 
 #include <pthread.h>
 #include <stdio.h>
@@ -280,14 +281,15 @@ static void test_a_model_loads_from_its_parts(exint_context *context) {
 }
 
 static void test_tensor_files(exint_context *context, const char *suffix) {
-    char folder[] = "/tmp/exint-XXXXXX", path[64];
-    EXPECT(mkdtemp(folder) != NULL);
-    snprintf(path, sizeof path, "%s/x%s", folder, suffix);
+    scratch_path folder;
+    char path[2 * sizeof folder];
+    make_scratch_folder(folder);
+    snprintf(path, sizeof path, "%s/\xE5\x9B\xB3%s", folder, suffix); /* in no Western code page */
     exint_tensor saved = images(pixels), loaded = {.size = sizeof loaded};
     EXPECT_FAILURE(exint_tensor_load(context, path, &loaded, &error), EXINT_IO, path);
     EXPECT_OK(exint_tensor_save(context, path, &saved, &error));
     EXPECT_OK(exint_tensor_load(context, path, &loaded, &error));
-    EXPECT(unlink(path) == 0 && rmdir(folder) == 0);
+    EXPECT(exint_system_remove(path) && rmdir(folder) == 0);
     EXPECT(loaded.type == saved.type && loaded.rank == 4 &&
            memcmp(loaded.shape, saved.shape, 4 * sizeof(int64_t)) == 0);
     EXPECT(memcmp(loaded.data, saved.data, sizeof pixels) == 0);

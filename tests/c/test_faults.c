@@ -2,11 +2,11 @@
  * The call must fail with that cause, leave neither memory nor files behind, and succeed when it is tried again. */
 #include "support/expect.h"
 #include "support/ledger.h"
+#include "support/scratch.h"
 
 #include <dirent.h>
 #include <limits.h>
 #include <signal.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -19,7 +19,8 @@ typedef struct {
     exint_quantize_options quantizing;
 } scenario;
 
-static char folder[] = "/tmp/exint-XXXXXX", path[64];
+static scratch_path folder;
+static char path[2 * sizeof folder];
 static const char quantized_path[] = "tests/python/stored/small-int8.onnx";
 static float numbers[1024] = {0.3F};
 
@@ -40,12 +41,22 @@ static bool on_progress(void *user, const char *stage, size_t done, size_t total
     return ++reports != cancelling_report;
 }
 
-static void limit_file_size(rlim_t bytes) {
+/* Windows has no limit on a file's size, to stand in for a full disk. */
+#ifdef _WIN32
+enum { CAN_FILL_DISK = false };
+static void limit_file_size(size_t bytes) { (void)bytes; }
+#else
+#include <sys/resource.h>
+
+enum { CAN_FILL_DISK = true };
+static void limit_file_size(size_t bytes) {
     struct rlimit limit;
+    EXPECT(signal(SIGXFSZ, SIG_IGN) != SIG_ERR);
     EXPECT(getrlimit(RLIMIT_FSIZE, &limit) == 0);
     limit.rlim_cur = bytes < limit.rlim_max ? bytes : limit.rlim_max;
     EXPECT(setrlimit(RLIMIT_FSIZE, &limit) == 0);
 }
+#endif
 
 /* At the turn'th allocation, report or byte; never if that is 0. */
 static void inject(fault kind, size_t turn) {
@@ -53,7 +64,7 @@ static void inject(fault kind, size_t turn) {
     memory.failing_call = kind <= ALL_LATER_ALLOCATIONS ? turn : 0;
     memory.keeps_failing = kind == ALL_LATER_ALLOCATIONS;
     cancelling_report = kind == CANCELLING ? turn : 0;
-    limit_file_size(kind == FULL_DISK && turn ? turn - 1 : RLIM_INFINITY);
+    limit_file_size(kind == FULL_DISK && turn ? turn - 1 : SIZE_MAX);
 }
 
 static size_t count_files(void) {
@@ -231,10 +242,11 @@ int main(void) {
         {small, {.size = size}, .last_call = compare},
         {"tests/python/stored/decoder.onnx", {.size = size}, .last_call = generate},
     };
-    EXPECT(mkdtemp(folder) && signal(SIGXFSZ, SIG_IGN) != SIG_ERR);
+    make_scratch_folder(folder);
     snprintf(path, sizeof path, "%s/file", folder);
     for (size_t i = 0; i < sizeof scenarios / sizeof *scenarios; i++)
-        for (fault kind = 0; kind < FAULT_COUNT; kind++) sweep(&scenarios[i], kind);
+        for (fault kind = 0; kind < FAULT_COUNT; kind++)
+            if (kind != FULL_DISK || CAN_FILL_DISK) sweep(&scenarios[i], kind);
     EXPECT(unlink(path) == 0 && rmdir(folder) == 0);
     return 0;
 }

@@ -1,15 +1,10 @@
-/* Living inside another program: its forks, its quotas and its memory. */
+/* Living inside another program: its threads, its forks and its memory. */
 #include "base/machine.h"
-#include "base/processors.h"
 #include "support/expect.h"
 #include "support/ledger.h"
 
-#include <ftw.h>
-#include <limits.h>
 #include <pthread.h>
 #include <stdint.h>
-#include <sys/stat.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 enum { MOST_IMAGES = 24 };
@@ -79,6 +74,11 @@ static void test_memory_is_flat_as_shapes_change(void) {
     exint_model_release(model);
 }
 
+/* Windows has no fork, and a sanitizer's own locks do not survive one. */
+#if !defined(_WIN32) && !defined(EXINT_SANITIZED)
+#define CAN_FORK
+#include <sys/wait.h>
+
 static struct {
     ledger ledger;
     size_t slow_call;
@@ -122,94 +122,29 @@ static void test_a_child_can_use_a_model_that_another_thread_was_using(void) {
         exint_model_release(model);
     }
 }
+#endif
 
-static int remove_entry(const char *path, const struct stat *facts, int kind, struct FTW *place) {
-    (void)facts, (void)kind, (void)place;
-    return remove(path);
-}
-
-static void write_file(const char *root, const char *folder, const char *name, const char *text) {
-    char path[PATH_MAX];
-    snprintf(path, sizeof path, "%s/%s/%s", root, folder, name);
-    for (char *slash = strchr(path + strlen(root) + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
-        *slash = 0;
-        (void)mkdir(path, 0700);
-        *slash = '/';
-    }
-    FILE *file = fopen(path, "w");
-    EXPECT(file && fputs(text, file) >= 0 && fclose(file) == 0);
-}
-
-static void test_quotas(void) {
-    static const struct {
-        size_t processors;
-        const char *groups, *files[6];
-    } cases[] = {
-        // clang-format off
-        {SIZE_MAX, "", {0}},
-        {SIZE_MAX, "0::/\n", {"cpu.max", "max 100000\n"}},
-        {2, "0::/\n", {"cpu.max", "200000 100000\n"}},
-        {2, "0::/\n", {"cpu.max", "150000 100000\n"}},
-        {1, "0::/\n", {"cpu.max", "1000 100000\n"}},
-        {3, "0::/pods/a:b\n", {"pods/a:b/cpu.max", "150000 50000\n", "pods/cpu.max", "800000 100000\n"}},
-        {4, "0::/pods/a\n", {"pods/a/cpu.max", "max 100000\n", "pods/cpu.max", "400000 100000\n"}},
-        {SIZE_MAX, "0::/mine\n", {"other/cpu.max", "100000 100000\n"}},
-        {SIZE_MAX, "0::/\n", {"cpu.max", "100000 0\n"}},
-        {5, "5:cpuset:/a\n4:cpu,cpuacct:/a\n0::/\n",
-         {"cpu,cpuacct/a/cpu.cfs_quota_us", "500000\n", "cpu,cpuacct/a/cpu.cfs_period_us", "100000\n"}},
-        {6, "4:cpuacct,cpu:/docker/1f\n", {"cpu/cpu.cfs_quota_us", "600000\n", "cpu/cpu.cfs_period_us", "100000\n"}},
-        {SIZE_MAX, "4:cpu:/\n", {"cpu/cpu.cfs_quota_us", "-1\n", "cpu/cpu.cfs_period_us", "100000\n"}},
-        {SIZE_MAX, "4:cpuset:/\nnonsense\n", {"cpu/cpu.cfs_quota_us", "1\n", "cpu/cpu.cfs_period_us", "1\n"}},
-        // clang-format on
-    };
-    for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
-        char root[] = "/tmp/exint-XXXXXX";
-        EXPECT(mkdtemp(root) && exint_processor_quota(root) == SIZE_MAX);
-        write_file(root, "proc/self", "cgroup", cases[i].groups);
-        for (const char *const *file = cases[i].files; *file; file += 2)
-            write_file(root, "sys/fs/cgroup", file[0], file[1]);
-        snprintf(error.message, sizeof error.message, "case %zu", i);
-        EXPECT(exint_processor_quota(root) == cases[i].processors);
-        EXPECT(nftw(root, remove_entry, 8, FTW_DEPTH | FTW_PHYS) == 0);
-    }
-}
-
-static void test_caches(void) {
-    static const char *const names[] = {"level", "type", "size", "shared_cpu_map"};
-    static const char *const caches[][5] = {{"1\n", "Data\n", "48K\n", "00000001,00000001\n", "index0"},
-                                            {"1\n", "Instruction\n", "32K\n", "00000001,00000001\n", "index1"},
-                                            {"2\n", "Unified\n", "2048K\n", "f\n", "index2"},
-                                            {"3\n", "Unified\n", "", "ff\n", "index3"}};
-    char root[] = "/tmp/exint-XXXXXX";
-    EXPECT(mkdtemp(root));
-    exint_machine machine = {.l1_bytes = 1, .l2_bytes = 2, .l3_bytes = 3};
-    exint_machine_read_caches(root, &machine);
-    EXPECT(machine.l1_bytes == 1 && machine.l2_bytes == 2 && machine.l3_bytes == 3);
-    for (int cache = 0; cache < 4; cache++)
-        for (int i = 0; i < 4; i++) write_file(root, caches[cache][4], names[i], caches[cache][i]);
-    exint_machine_read_caches(root, &machine);
-    EXPECT(machine.l1_bytes == 24 << 10 && machine.l2_bytes == 512 << 10 && machine.l3_bytes == 2 << 20);
-    write_file(root, "index3", "size", "30M\n");
-    exint_machine_read_caches(root, &machine);
-    EXPECT(machine.l3_bytes == 30 << 20);
-    EXPECT(nftw(root, remove_entry, 8, FTW_DEPTH | FTW_PHYS) == 0);
+static void override_machine(const char *list) {
+    static char setting[64];
+    snprintf(setting, sizeof setting, "EXINT_MACHINE=%s", list);
+    EXPECT(putenv(setting) == 0);
 }
 
 static void test_overriding_the_machine(void) {
     exint_machine real, changed;
-    EXPECT(unsetenv("EXINT_MACHINE") == 0);
+    override_machine("");
     EXPECT_OK(exint_machine_detect(&real, &error));
     EXPECT(real.cores && real.l1_bytes && real.l2_bytes && real.l3_bytes);
-    EXPECT(setenv("EXINT_MACHINE", "l3=3M,cores=7,l1=5K", 1) == 0);
+    override_machine("l3=3M,cores=7,l1=5K");
     EXPECT_OK(exint_machine_detect(&changed, &error));
     EXPECT(changed.cores == 7 && changed.l1_bytes == 5 << 10 && changed.l3_bytes == 3 << 20);
     EXPECT(changed.l2_bytes == real.l2_bytes);
     static const char *const wrong[] = {"l4=1", "l1", "l1=", "l1=0", "l1=-1", "l1=1G", "l1=2048M", "l1=1l2=1", ","};
     for (size_t i = 0; i < sizeof wrong / sizeof *wrong; i++) {
-        EXPECT(setenv("EXINT_MACHINE", wrong[i], 1) == 0);
+        override_machine(wrong[i]);
         EXPECT(exint_machine_detect(&changed, &error) == EXINT_INVALID && strstr(error.message, "EXINT_MACHINE"));
     }
-    EXPECT(unsetenv("EXINT_MACHINE") == 0);
+    override_machine("");
 }
 
 int main(void) {
@@ -219,13 +154,8 @@ int main(void) {
     exint_model_release(model);
     test_threads_plan_and_run_at_once();
     test_memory_is_flat_as_shapes_change();
-    test_quotas();
-    test_caches();
     test_overriding_the_machine();
-#ifdef EXINT_SANITIZED
-    (void)
-        test_a_child_can_use_a_model_that_another_thread_was_using; /* a sanitizer's own locks do not survive a fork */
-#else
+#ifdef CAN_FORK
     test_a_child_can_use_a_model_that_another_thread_was_using();
 #endif
     return 0;

@@ -6,7 +6,6 @@
 
 #include <fenv.h>
 #include <pthread.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 enum { MOST_THREADS = 24, MOST_TASKS = 100, MOST_CALLERS = 10 };
@@ -142,6 +141,11 @@ static void test_a_hosts_pool_runs_one_loop_at_a_time(void) {
     exint_pool_destroy(pool);
 }
 
+/* Windows has no fork, and a sanitizer's own locks do not survive one. */
+#if !defined(_WIN32) && !defined(EXINT_SANITIZED)
+#define CAN_FORK
+#include <sys/wait.h>
+
 /* The child must neither run the tasks that its parent had left, nor wait for its parent's workers. */
 static void test_forking_during_a_loop(void) {
     exint_pool *pool = create((exint_pool_options){.threads = 4, .cores = 4});
@@ -161,6 +165,7 @@ static void test_forking_during_a_loop(void) {
     EXPECT(waitpid(child, &status, 0) == child && status == 0 && pthread_join(caller, NULL) == 0);
     exint_pool_destroy(pool);
 }
+#endif
 
 static void test_task_counts(void) {
     EXPECT(exint_task_count(1, 1e12, SIZE_MAX) == 1 && exint_task_count(8, 100, SIZE_MAX) == 1);
@@ -173,16 +178,13 @@ static void test_task_counts(void) {
 }
 
 int main(void) {
-    alarm(600); /* a worker that is never woken shows as a meeting that never ends */
     exint_heap_init(&heap, NULL, 0);
     test_task_counts();
     test_each_task_runs_once_with_scratch_of_its_own();
     test_a_loop_wakes_a_thread_for_each_task();
     test_a_second_caller_gets_workers();
     test_a_hosts_pool_runs_one_loop_at_a_time();
-#ifdef EXINT_SANITIZED
-    (void)test_forking_during_a_loop; /* a sanitizer's own locks do not survive a fork */
-#else
+#ifdef CAN_FORK
     test_forking_during_a_loop();
 #endif
     return 0;

@@ -1,7 +1,10 @@
 /* tdpbusd, on 2 x 2 tiles of 16 x 16 sums. Sixteen lines of a panel are a tile of weights as they lie, so VNNI reads
  * the same panels, and blocks too small to repay the tiles go to its kernel. */
+#include "base/system.h"
 #include "kernels/fused_epilogue_simd.h"
 #include "kernels/gemm_gather.h"
+
+#include <stdatomic.h>
 
 enum { TILE_ROWS = 16, TILE_BYTES = 64, MR = 2 * TILE_ROWS, NR = 2 * LANES };
 
@@ -17,6 +20,8 @@ typedef struct {
     uint8_t rows[16];
 } tile_shapes;
 
+static atomic_bool has_used_tiles; /* the process has */
+
 /* The shapes belong to the thread, and another library may have changed them. Reading them is far quicker than
  * loading them. */
 static void claim_tiles(void) {
@@ -26,10 +31,13 @@ static void claim_tiles(void) {
     __asm__ volatile("sttilecfg %0" : "=m"(current));
     if (_mm512_cmpneq_epi32_mask((native)vec_load(&current), (native)vec_load(&whole)))
         __asm__ volatile("ldtilecfg %0" ::"m"(whole));
+    if (!atomic_load_explicit(&has_used_tiles, memory_order_relaxed)) atomic_store(&has_used_tiles, true);
 }
 
 /* Tiles in use cost 8 KB at every context switch, and keep the core from sleeping deeply. */
-static void release_tiles(void) { __asm__ volatile("tilerelease"); }
+static void release_tiles(void) {
+    if (atomic_load_explicit(&has_used_tiles, memory_order_relaxed)) __asm__ volatile("tilerelease");
+}
 
 static size_t count_of(size_t total, size_t each) { return (total + each - 1) / each; }
 
@@ -41,6 +49,9 @@ static bool tiles_pay(const exint_gemm_rows *rows) {
            tile_cycles = count_of(depth, TILE_BYTES) * DEPTH_TILE_CYCLES + THROUGH_MEMORY_CYCLES;
     return count_of(rows->count, TILE_ROWS) * tile_cycles + LATENCY_CYCLES < rows->count * (depth / 4);
 }
+
+/* The system is asked for tiles only now, when they are about to be used. If it refuses, VNNI does all the work. */
+static bool takes_tiles(const exint_gemm_rows *rows) { return tiles_pay(rows) && exint_system_request_tiles(); }
 
 /* An odd number of cache lines spreads a tile's rows over the cache's sets. Whatever lies past a row's end meets
  * weights of 0, and the sums of rows past the last are dropped, so neither is cleared. */
@@ -56,7 +67,7 @@ INLINE void put_codes(void *prepared, size_t depth, size_t row, size_t k, vu8 co
 
 static void prepare(const exint_gemm_rows *rows, uint8_t zero, bool split, void *prepared) {
     (void)zero, (void)split;
-    if (tiles_pay(rows)) gather_rows(rows, put_codes, prepared);
+    if (takes_tiles(rows)) gather_rows(rows, put_codes, prepared);
 }
 
 /* Tiles 0 to 3 are sums, 4 and 5 rows, and 6 and 7 weights. */
@@ -129,7 +140,7 @@ INLINE void multiply_panel(size_t nv, const exint_gemm_args *g) {
 static void multiply(const exint_gemm_args *g) {
     exint_assert_gemm_args(g, NR, LANES, 4);
     assert(g->prepared && !g->partial_sums);
-    if (!tiles_pay(&g->rows)) {
+    if (!takes_tiles(&g->rows)) {
         exint_gemm_u8_kernels_for(EXINT_ISA_AVX512VNNI)->multiply(g);
         return;
     }

@@ -1,5 +1,5 @@
 /* The random operators. One step draws uniform numbers, and each distribution is computed from those. */
-#include "base/clock.h"
+#include "base/system.h"
 #include "nodes/kinds.h"
 #include "numerics/random.h"
 #include "ops/random.h"

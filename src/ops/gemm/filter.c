@@ -149,7 +149,7 @@ exint_status exint_filter_create_empty(exint_context *context, const exint_weigh
     made->most_weight = channels > 0 ? UINT8_MAX : 0;
     made->most_magnitude = (uint64_t)made->most_weight * made->taps * weights->inputs;
     made->fits_bytes = channels == 0;
-    (void)pthread_mutex_init(&made->lock, NULL);
+    exint_mutex_init(&made->lock);
     *filter = made;
     return EXINT_OK;
 }
@@ -166,7 +166,7 @@ void exint_filter_destroy(exint_filter *filter) {
     for (size_t i = 0; i < EXINT_PACKING_COUNT; i++) exint_free(&filter->context->heap, filter->packed[i].data);
     for (size_t i = 0; i < EXINT_SHARED_EPILOGUES; i++) exint_free(&filter->context->heap, filter->epilogues[i]);
     if (filter->device_forms) filter->free_device_forms(filter);
-    (void)pthread_mutex_destroy(&filter->lock);
+    exint_mutex_destroy(&filter->lock);
     exint_free(&filter->context->heap, filter);
 }
 

@@ -2,11 +2,10 @@
 #ifndef EXINT_OPS_GEMM_FILTER_H
 #define EXINT_OPS_GEMM_FILTER_H
 
+#include "base/system.h"
 #include "numerics/half.h"
 #include "ops/filter.h"
 #include "ops/gemm/panels.h"
-
-#include <pthread.h>
 
 typedef enum {
     EXINT_PANELS_BY_LINE, /* for the direct algorithm, with each line of the window as a segment */
@@ -44,7 +43,7 @@ struct exint_filter {
     bool fits_bytes;
     bool lacks_finite_taps; /* for floats; only looked for where each group has one input and one output */
 
-    pthread_mutex_t lock;
+    exint_mutex lock;
     struct exint_shared_epilogue *epilogues[EXINT_SHARED_EPILOGUES]; /* each is one block; see ops/conv/conv.c */
     atomic_uint packed_algorithms;                                   /* those of all packings */
     exint_spare_packings *spares;                                    /* may be NULL */

@@ -1,13 +1,12 @@
 /* check_kernels [--isa NAME]... [--cases PERCENT] [--slack] [CHECK]...: with no names, all of them. */
 #include "check.h"
+#include "guard.h"
 
 #include <math.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 enum { MOST_CHECKS = 128, MOST_BUFFERS = 256, MACHINES = 7 };
 
@@ -68,10 +67,9 @@ bool check_equal(const char *what, exint_type type, const void *want, const void
 static size_t slack;
 
 void *check_buffer(size_t bytes) {
-    size_t page = (size_t)sysconf(_SC_PAGESIZE), inside = exint_round_up(bytes + slack, page);
-    char *start = mmap(NULL, inside + 2 * page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (start == MAP_FAILED || current.buffer_count == MOST_BUFFERS) abort();
-    if (inside > 0 && mprotect(start + page, inside, PROT_READ | PROT_WRITE) != 0) abort();
+    size_t page = page_bytes(), inside = exint_round_up(bytes + slack, page);
+    char *start = reserve_pages(inside + 2 * page);
+    if (!start || current.buffer_count == MOST_BUFFERS || (inside > 0 && !open_pages(start + page, inside))) abort();
     current.buffers[current.buffer_count].start = start;
     current.buffers[current.buffer_count++].bytes = inside + 2 * page;
     return memset(start + page + (current.t.index % 2 ? 0 : inside - bytes - slack), 0xA5, bytes);
@@ -159,7 +157,7 @@ static bool run_check(size_t which, exint_isa isa, exint_context *const *context
         checks[which].run(&current.t);
         while (current.buffer_count > 0) {
             current.buffer_count--;
-            (void)munmap(current.buffers[current.buffer_count].start, current.buffers[current.buffer_count].bytes);
+            free_pages(current.buffers[current.buffer_count].start, current.buffers[current.buffer_count].bytes);
         }
     }
     return !current.failed;

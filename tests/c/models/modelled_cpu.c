@@ -6,6 +6,7 @@
 #include "kernels/gemm.h"
 
 #include <signal.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -25,6 +26,14 @@ exint_status __wrap_exint_isa_choose(const char *cap, exint_isa *isa, exint_erro
     return exint_fail(error, EXINT_INVALID, "a modelled instruction set must be named");
 }
 
+static bool refuses_tiles;
+static atomic_size_t requests_for_tiles;
+
+bool __wrap_exint_system_request_tiles(void) {
+    requests_for_tiles++;
+    return !refuses_tiles;
+}
+
 /* The pool's workers block all signals. */
 int __wrap_pthread_sigmask(int how, const sigset_t *set, sigset_t *old) {
     sigset_t others = *set;
@@ -34,14 +43,16 @@ int __wrap_pthread_sigmask(int how, const sigset_t *set, sigset_t *old) {
 
 static __attribute__((constructor)) void start_models(void) { model_amx(); }
 
-/* The AMX kernel leaves small blocks to VNNI, so the other checks would pass even if it never used a tile. */
-CHECK(tiles_take_large_blocks, 2) {
+/* The AMX kernel leaves small blocks to VNNI, so the other checks would pass even if it never used a tile.
+ * Nor may a small block ask for tiles, or a large one use them when they are refused. */
+CHECK(tiles_take_large_blocks, 3) {
     enum { ROWS = 32, DEPTH = 256, COLUMNS = 32, TILE_PRODUCTS = ROWS * DEPTH * COLUMNS / (16 * 64 * 16) };
     if (t->isa != EXINT_ISA_AMX) return;
     const exint_gemm_kernel *kernel = exint_gemm_u8_kernels_for(t->isa);
     const uint8_t *starts[ROWS], *row = check_buffer(DEPTH);
     for (size_t r = 0; r < ROWS; r++) starts[r] = row;
-    size_t rows = t->index == 0 ? ROWS : 1, offset = 0, before = modelled_tile_products();
+    size_t rows = t->index == 1 ? 1 : ROWS, offset = 0, before = modelled_tile_products(), asked = requests_for_tiles;
+    refuses_tiles = t->index == 2;
     void *prepared = check_buffer(kernel->prepared_bytes(rows, DEPTH));
     exint_gemm_args args = {.rows = {rows, starts, 1, &offset, DEPTH},
                             .prepared = prepared,
@@ -52,7 +63,9 @@ CHECK(tiles_take_large_blocks, 2) {
     kernel->multiply(&args);
     kernel->release();
     size_t made = modelled_tile_products() - before;
-    check_that(made == (rows == ROWS ? TILE_PRODUCTS : 0), "%zu rows took %zu tile products", rows, made);
+    check_that(made == (t->index == 0 ? TILE_PRODUCTS : 0), "%zu rows took %zu tile products", rows, made);
+    check_that((requests_for_tiles > asked) == (rows == ROWS), "%zu rows asked for tiles, or failed to", rows);
+    refuses_tiles = false;
 }
 
 /* The 3 x 3 layers of a ResNet. AMX has no int16, so Winograd would leave it idle. */

@@ -2,6 +2,8 @@
 #ifndef EXINT_TESTS_LEDGER_H
 #define EXINT_TESTS_LEDGER_H
 
+#include "base/system.h"
+
 #include <exint/context.h>
 
 #include <stdatomic.h>
@@ -17,16 +19,16 @@ static inline bool ledger_has_failed(ledger *l) { return l->failing_call && l->c
 
 static inline void *ledger_allocate(void *user, size_t bytes) {
     ledger *l = user;
-    void *memory;
     if (++l->calls == l->failing_call || (l->keeps_failing && ledger_has_failed(l))) return NULL;
-    if (posix_memalign(&memory, 64, bytes) != 0) return NULL;
+    void *memory = exint_system_allocate(bytes);
+    if (!memory) return NULL;
     l->live_bytes += bytes;
     return memory;
 }
 
 static inline void ledger_release(void *user, void *memory, size_t bytes) {
     ((ledger *)user)->live_bytes -= bytes;
-    free(memory);
+    exint_system_free(memory);
 }
 
 static inline exint_allocator ledger_allocator(ledger *l) {
