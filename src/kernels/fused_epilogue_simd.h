@@ -61,7 +61,7 @@ INLINE void requantize_tile(const strip *s, size_t rows, size_t nv, const vi32 *
     const size_t together = rows_together(nv);
     const exint_fused_epilogue second = has_residual ? *s->fused : (exint_fused_epilogue){0};
     EXINT_UNROLLED (group, (rows + together - 1) / together) {
-        if (group * together >= valid) break;
+        if (group * together >= valid) continue;
         vi32 four[4];
         EXINT_UNROLLED (i, 4) {
             size_t row = group * together + i / nv, j = i % nv;
