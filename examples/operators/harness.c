@@ -6,6 +6,11 @@
 #include <string.h>
 #include <time.h>
 
+#ifdef _WIN32
+#define WIN32_LEAN_AND_MEAN
+#include <windows.h>
+#endif
+
 typedef struct {
     int side, channels; /* of the output */
     size_t depth, input_count, weight_count, output_count;
@@ -25,7 +30,11 @@ static void stop_unless(bool holds, const char *message) {
 static void check(exint_status status) { stop_unless(status == EXINT_OK, error.message); }
 
 static void *allocate(size_t count, size_t size) {
+#ifdef _WIN32
+    void *memory = malloc(count * size); /* exint needs no more alignment than this, though it is faster with it */
+#else
     void *memory = aligned_alloc(64, (count * size + 63) / 64 * 64);
+#endif
     stop_unless(memory, "out of memory");
     return memory;
 }
@@ -151,9 +160,15 @@ static int count_codes_in_use(const data *d) {
 }
 
 static double now(void) {
+#ifdef _WIN32
+    LARGE_INTEGER ticks, rate;
+    stop_unless(QueryPerformanceCounter(&ticks) && QueryPerformanceFrequency(&rate), "no clock");
+    return (double)ticks.QuadPart / (double)rate.QuadPart;
+#else
     struct timespec t;
     stop_unless(timespec_get(&t, TIME_UTC), "no clock");
     return (double)t.tv_sec + 1e-9 * (double)t.tv_nsec;
+#endif
 }
 
 static double least_seconds(const problem *p, const data *d, operator_pair op) {

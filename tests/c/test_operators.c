@@ -1,4 +1,6 @@
 /* What only the C operators have: residuals, row scales, the product without a handle, and their use of memory. */
+#include "base/system.h"
+
 #include <exint/exint.h>
 
 #include <math.h>
@@ -28,13 +30,13 @@ static void *allocate(void *user, size_t bytes) {
     (void)user;
     if (allocations++ == failing_allocation) return NULL;
     live_blocks++;
-    return aligned_alloc(64, (bytes + 63) / 64 * 64);
+    return exint_system_allocate(bytes);
 }
 
 static void release(void *user, void *memory, size_t bytes) {
     (void)user, (void)bytes;
     live_blocks--;
-    free(memory);
+    exint_system_free(memory);
 }
 
 static uint8_t random_byte(void) {
