@@ -98,6 +98,7 @@ static void multiply_lone_row(const exint_gemm_args *g, size_t apart) {
 const exint_gemm_kernel EXINT_KERNELS(gemm_u8) = {GEMM_TILE_FIELDS, .multiply = multiply_any_depth, .speed = 8 * LANES,
                                                   .multiply_row = multiply_lone_row};
 #else
+#define LONG_BODY true
 #include "kernels/gemm_widened.h"
 
 static void prepare(const exint_gemm_rows *rows, uint8_t zero, bool split, void *prepared) {
