@@ -68,7 +68,7 @@ def plot(exact: float, rounded: float, curve: list[float], steps: int, bits: int
     axes.plot(torch.linspace(0, steps, len(curve)), curve, marker="o", label="static training, served by exint")
     axes.axhline(rounded, color="tab:red", linestyle=":", label="plain rounding")
     axes.set(title=f"A MobileNet on MNIST digits, with {bits}-bit weights", xlabel="step", ylabel=Digits.measure)
-    axes.legend(frameon=False, loc="lower right")
+    axes.legend(frameon=False, loc="center right")
     figure.savefig(path, dpi=110)
 
 
