@@ -45,6 +45,10 @@ class QuantizeReport:
     notes: list[str] = field(default_factory=list)
     scheme: str = "static"
 
+    def __setstate__(self, state: dict[str, object]) -> None:
+        """Older pickles have no notes."""
+        vars(self).update({"notes": [], **state})
+
 
 def _positive(value: object, what: str) -> float:
     """None gives 0, which the library takes as the default."""

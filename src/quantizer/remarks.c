@@ -96,24 +96,28 @@ static exint_status check_ranges(exint_calibrator *c, exint_error *error) {
     return EXINT_OK;
 }
 
-static bool has_more_matrices_than_convolutions(const exint_calibrator *c) {
+/* How many more matrix products there are than convolutions. */
+static ptrdiff_t excess_of_matrices(const exint_calibrator *c) {
     ptrdiff_t excess = 0;
     for (size_t i = 0; i < c->layer_count; i++) {
         exint_op op = exint_node_at(c->layers[i])->op;
         excess += (op == EXINT_OP_MATMUL || op == EXINT_OP_GEMM) - (op == EXINT_OP_CONV);
     }
-    return excess > 0;
+    return excess;
 }
 
 /* The step that gains most for its cost: each gives the numbers that now share a scale more scales, or more bits. */
 static const char *remedy(const exint_calibrator *c) {
     const exint_quantize_options *options = &c->options;
-    if (options->per_tensor) return "leaving out --per-tensor";
+    ptrdiff_t matrices = excess_of_matrices(c);
+    if (options->per_tensor && !(exint_has_blocks(options) && matrices > 0)) return "leaving out --per-tensor";
     if (options->no_equalization && options->scheme == EXINT_SCHEME_STATIC) return "leaving out --no-equalization";
     if (options->per_tensor_activations) return "leaving out --per-tensor-activations";
+    /* Convolutions have no blocks, and only the static scheme equalizes their channels. */
+    if (options->scheme != EXINT_SCHEME_STATIC && matrices < 0) return "--scheme static";
     if (options->scheme == EXINT_SCHEME_8BIT) return options->block_size > 16 ? "--block-size 16" : "--exclude";
     if (options->scheme != EXINT_SCHEME_STATIC) return "--scheme 8bit";
-    if (has_more_matrices_than_convolutions(c)) return "--scheme dynamic or --scheme 8bit";
+    if (matrices > 0) return "--scheme dynamic or --scheme 8bit";
     return options->activations == EXINT_INT16 ? "--exclude" : "--activations int16";
 }
 

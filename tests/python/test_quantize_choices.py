@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import pickle
 import resource
 
 import numpy as np
@@ -83,6 +84,25 @@ def test_the_option_that_a_warning_names_helps():
     with pytest.warns(UserWarning, match="SQNR is only .* try --scheme dynamic"):
         exint.quantize(model, "q.onnx", uneven_rows())
     assert exint.quantize(model, "q.onnx", uneven_rows(), scheme="dynamic").sqnr > 22
+
+
+@pytest.mark.parametrize("scheme", ["dynamic", "8bit", "4bit"])
+def test_convolutions_with_uneven_channels_are_sent_to_the_static_scheme(scheme):
+    random, sizes = np.random.default_rng(0), np.geomspace(1e-3, 1, 16).reshape(16, 1, 1)
+    first, second = random.normal(size=(2, 16, 16, 1, 1))
+    weights = {"v": np.float32(first * sizes[..., None]), "w": np.float32(second / sizes)}
+    model = parse("(float[1,16,8,8] x) => (float[1,16,8,8] y)", "a = Conv(x, v) y = Conv(a, w)", **weights)
+    samples = images(8, shape=(1, 16, 8, 8))
+    with pytest.warns(UserWarning, match="SQNR is only .* try --scheme static"):
+        exint.quantize(model.SerializeToString(), "q.onnx", samples, scheme=scheme)
+    assert exint.quantize(model.SerializeToString(), "q.onnx", samples).sqnr > 25
+
+
+def test_a_report_that_was_pickled_without_notes_opens():
+    report = exint.quantize("m.onnx", "q.onnx", images(1))
+    assert pickle.loads(pickle.dumps(report)) == report
+    del vars(report)["notes"], vars(report)["scheme"]
+    assert "notes=[], scheme='static'" in repr(pickle.loads(pickle.dumps(report)))
 
 
 def test_without_samples_the_quality_is_said_to_be_unknown(cli):
