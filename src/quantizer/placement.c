@@ -83,20 +83,6 @@ static void assign_roles(const exint_calibrator *c) {
     }
 }
 
-static exint_status exclude(const exint_calibrator *c, const char *name, exint_error *error) {
-    bool is_found = false;
-    for (const exint_node *node = c->graph.first; node; node = node->next) {
-        if (!exint_goes_by(c, node, name)) continue;
-        is_found = exint_site_of(c, node)->is_excluded = true;
-        for (size_t i = 0; i < node->output_count; i++) c->sites[node->outputs[i].value->id].role = EXINT_ROLE_FLOAT;
-    }
-    if (is_found) return EXINT_OK;
-    return exint_fail(
-        error, EXINT_INVALID,
-        "cannot exclude '%.200s': no node has that name or operator, once constants and BatchNormalization are folded",
-        name);
-}
-
 exint_precision exint_demand_of(const exint_calibrator *c, const exint_operand *input) {
     if (!is_activation(input) || c->options.scheme != EXINT_SCHEME_STATIC) return EXINT_NO_CODES;
     const exint_node *node = input->node;
@@ -226,7 +212,7 @@ exint_status exint_place(exint_calibrator *c, exint_error *error) {
     EXINT_TRY(exint_arena_take(arena, c->graph.value_count, sizeof *c->sites, (void *)&c->sites, error));
     EXINT_TRY(exint_arena_take(arena, c->graph.node_count, sizeof(exint_site *), (void *)&c->layers, error));
     assign_roles(c);
-    for (size_t i = 0; i < c->options.exclude_count; i++) EXINT_TRY(exclude(c, c->options.exclude[i], error));
+    for (size_t i = 0; i < c->options.exclude_count; i++) EXINT_TRY(exint_exclude(c, c->options.exclude[i], error));
     bool spares_gates = c->options.scheme == EXINT_SCHEME_STATIC && !c->options.uniform_bits;
     for (const exint_node *node = c->graph.first; node && spares_gates; node = node->next)
         for (size_t side = 0; side < 2 && node->op == EXINT_OP_MUL; side++) spare_gate(c, node, side);

@@ -2,8 +2,6 @@
 #include "passes/channels.h"
 #include "quantizer/quantizer.h"
 
-#include <string.h>
-
 enum { LEAST_TABLE = 1 << 16 }; /* elements; a smaller table is not worth its error */
 
 bool exint_is_plain_product(const exint_node *node) {
@@ -116,18 +114,4 @@ void exint_take_unreached_back(const exint_calibrator *c) {
         if (layer->role_if_reached) layer->role = layer->role_if_reached;
         layer->role_if_reached = EXINT_ROLE_FLOAT;
     }
-}
-
-const char *exint_operator_in_file(const exint_calibrator *c, const exint_node *node) {
-    for (size_t i = 0; i < c->former_matmul_count; i++)
-        if (c->former_matmuls[i] == node) return exint_operator_of(EXINT_OP_MATMUL)->name;
-    return exint_operator_of(node->op)->name;
-}
-
-/* A node also goes by the names of those that were folded into it. */
-bool exint_goes_by(const exint_calibrator *c, const exint_node *node, const char *name) {
-    if (strcmp(exint_operator_in_file(c, node), name) == 0) return true;
-    for (const exint_node *part = node; part; part = part->next_fused)
-        if (strcmp(part->name, name) == 0) return true;
-    return false;
 }

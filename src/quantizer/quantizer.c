@@ -38,34 +38,35 @@ static exint_status fold_into_matmuls(exint_calibrator *c, exint_pass *pass) {
         for (int axis = 0; axis < info->rank; axis++) shapes[i].dims[axis] = llabs(info->shape[axis]);
         if (info->rank < 0 || exint_shape_check(&shapes[i], NULL) != EXINT_OK) return EXINT_OK;
     }
-    EXINT_TRY(exint_arena_take(&graph->arena, graph->node_count, sizeof(exint_node *), (void *)&c->former_matmuls,
-                               pass->error));
     exint_plan *plan;
     exint_status status =
         exint_plan_create(graph, &(exint_build_options){.context = c->context}, shapes, NULL, &plan, pass->error);
     if (status != EXINT_OK) return status == EXINT_INVALID || status == EXINT_UNSUPPORTED ? EXINT_OK : status;
-    for (const exint_node *node = first; node; node = node->next) {
+    for (const exint_node *node = first; node && status == EXINT_OK; node = node->next) {
         exint_node *product = normalized_matmul(node);
         const exint_view *result = product ? plan->values[product->outputs->value->id].view : NULL;
         if (!result || result->shape.rank != 2) continue;
         product->op = EXINT_OP_GEMM;
-        c->former_matmuls[c->former_matmul_count++] = product;
+        status = exint_remember_operator(c, product, EXINT_OP_MATMUL, pass->error);
     }
     exint_plan_destroy(plan);
-    return exint_lower(pass);
+    return status == EXINT_OK ? exint_lower(pass) : status;
 }
 
-static bool is_excluded(const exint_calibrator *c, const exint_node *node) {
-    for (size_t i = 0; i < c->options.exclude_count; i++)
-        if (exint_goes_by(c, node, c->options.exclude[i])) return true;
-    return false;
+static exint_status make_plain(exint_calibrator *c, exint_pass *pass, exint_node *node) {
+    const exint_node *before = node->previous, *after = node->next;
+    EXINT_TRY(exint_make_plain(pass, node, c->options.scheme == EXINT_SCHEME_STATIC));
+    for (const exint_node *part = before ? before->next : c->graph.first; part != after; part = part->next)
+        if (part->op == EXINT_OP_MATMUL && node->op != EXINT_OP_MATMUL)
+            EXINT_TRY(exint_remember_operator(c, part, node->op, pass->error));
+    return EXINT_OK;
 }
 
-static exint_status make_products_plain(const exint_calibrator *c, exint_pass *pass) {
+static exint_status make_products_plain(exint_calibrator *c, exint_pass *pass) {
     size_t values = c->graph.value_count, nodes = c->graph.node_count;
     EXINT_TRY(exint_expose_weights(pass));
     for (exint_node *node = c->graph.first; node; node = node->next)
-        if (!is_excluded(c, node)) EXINT_TRY(exint_make_plain(pass, node, c->options.scheme == EXINT_SCHEME_STATIC));
+        if (!exint_is_named_to_exclude(c, node)) EXINT_TRY(make_plain(c, pass, node));
     return c->graph.value_count == values && c->graph.node_count == nodes ? EXINT_OK : exint_lower(pass);
 }
 

@@ -70,6 +70,13 @@ typedef struct exint_remark {
     struct exint_remark *next;
 } exint_remark;
 
+/* Of a product that has become another kind. */
+typedef struct exint_former_operator {
+    const exint_node *node;
+    exint_op op;
+    const struct exint_former_operator *earlier;
+} exint_former_operator;
+
 /* Starts as zeros but for the first four. */
 typedef struct {
     exint_context *context;
@@ -78,8 +85,7 @@ typedef struct {
     const exint_mapped_file *protected_files; /* that the model was read from */
     exint_graph graph;                        /* the float model, with its constants and BatchNormalization folded */
     exint_onnx_source source;
-    const exint_node **former_matmuls; /* Gemms since BatchNormalization was folded into them */
-    size_t former_matmul_count;
+    const exint_former_operator *former_operators;
     exint_site *sites; /* by id */
     exint_site **layers;
     size_t layer_count;
@@ -128,8 +134,14 @@ static inline bool exint_has_codes(const exint_site *site) { return site->demand
 /* The name by which the user knows a node's operator. */
 const char *exint_operator_in_file(const exint_calibrator *c, const exint_node *node);
 
-/* Whether `exclude` means this node by that name. */
-bool exint_goes_by(const exint_calibrator *c, const exint_node *node, const char *name);
+/* Notes that the node has come from one of that operator. */
+exint_status exint_remember_operator(exint_calibrator *c, const exint_node *node, exint_op op, exint_error *error);
+
+/* Whether the option `exclude` names the node, its operator, or a call that it lies in. */
+bool exint_is_named_to_exclude(const exint_calibrator *c, const exint_node *node);
+
+/* Takes the roles from the nodes that one of those names means, and from all that lies inside them. */
+exint_status exint_exclude(exint_calibrator *c, const char *name, exint_error *error);
 
 bool exint_is_recurrent(const exint_node *node);
 

@@ -291,3 +291,52 @@ def test_calibration_sees_every_turn(tmp_path):
 def test_why_there_is_nothing_to_quantize(tmp_path, signature, nodes, words):
     with pytest.raises(exint.Error, match=f"nothing to quantize: .*{words}"):
         exint.quantize(model_of(signature, nodes).SerializeToString(), tmp_path / "q.onnx", scheme="dynamic")
+
+
+NESTED = """
+<ir_version: 10, opset_import: ["": 20, "local": 1]>
+main (float[4,16] x, bool flag) => (float[4,16] y) {
+    [conv1] a = MatMul(x, w0)
+    ["conv1/dw"] b = Gemm<transB=1>(w1, a)
+    t = Transpose(b)
+    [call] c = local.Layer(t, w2)
+    [choice] d = If(flag) <
+        then_branch = taken () => (float[4,16] p) { p = MatMul(c, w3) },
+        else_branch = other () => (float[4,16] q) {
+            [inner] r = Loop(turns, flag_on, c) <
+                body = once (int64 i, bool on, float[4,16] s) => (bool go, float[4,16] u) {
+                    go = Identity(on) u = MatMul(s, w4)
+                }>
+            q = MatMul(r, w5)
+        }>
+    ["/head/fc"] y = Einsum<equation="ab,bc->ac">(d, w6)
+}
+<domain: "local", opset_import: ["": 20]>
+Layer (x, w) => (y) { [fc] a = MatMul(x, w) y = Relu(a) }
+"""
+
+
+@pytest.mark.parametrize("scheme", ["static", "dynamic"])
+@pytest.mark.parametrize(
+    ("name", "floats"),
+    [
+        ("conv1", {0}),
+        ("call", {2}),
+        ("call/fc", {2}),
+        ("choice", {3, 4, 5}),
+        ("If", {3, 4, 5}),
+        ("inner", {4}),
+        ("/head", {6}),
+        ("MatMul", {0, 2, 3, 4, 5}),
+        ("Gemm", {1}),
+        ("Einsum", {6}),
+    ],
+)
+def test_exclude_means_the_nodes_of_the_file(tmp_path, scheme, name, floats):
+    model, weights = onnx.parser.parse_model(NESTED), np.float32(np.random.default_rng(0).normal(size=(7, 16, 16)) / 4)
+    constants = {f"w{i}": w for i, w in enumerate(weights)} | {"turns": np.int64(2), "flag_on": np.array(True)}
+    model.graph.initializer.extend(onnx.numpy_helper.from_array(value, key) for key, value in constants.items())
+    feeds = [feed | {"flag": np.array(i % 2 == 0)} for i, feed in enumerate(images(4, shape=(4, 16)))]
+    exint.quantize(model.SerializeToString(), tmp_path / "q.onnx", feeds, scheme=scheme, exclude=[name])
+    stored = (tmp_path / "q.onnx").read_bytes()
+    assert {i for i, w in enumerate(weights) if w.tobytes() in stored or w.T.tobytes() in stored} == floats
