@@ -1,11 +1,13 @@
 #include "ops/scan.h"
 
+#include "kernels/scan.h"
 #include "ops/ranges.h"
 
 #include <assert.h>
 #include <string.h>
 
 typedef struct {
+    const exint_context *context;
     const exint_scan *scan;
     const char *x;
     char *y;
@@ -53,8 +55,26 @@ static void scan_blocks(const void *job, size_t first, size_t count) {
     }
 }
 
+/* A line is the elements along the axis, at one place of the other two. */
+static void log_sum_exp_lines(const void *job, size_t first, size_t count) {
+    const scan_job *j = job;
+    const exint_scan *s = j->scan;
+    const exint_scan_kernels *kernels = exint_scan_kernels_for(j->context->isa);
+    for (size_t line = first; line < first + count; line++) {
+        size_t at = line / s->inner * s->length * s->inner + line % s->inner;
+        kernels->log_sum_exp(s->length, s->inner, (const double *)j->x + at, (double *)j->y + at);
+    }
+}
+
 void exint_cumulate(const exint_context *context, const exint_scan *scan, const void *x, void *y) {
     assert(scan->length && x != y);
-    scan_job job = {.scan = scan, .x = x, .y = y};
+    scan_job job = {.context = context, .scan = scan, .x = x, .y = y};
+    if (scan->add.function == EXINT_FN_LOG_ADD_EXP && scan->length > 2) { /* one join is quicker than a kernel's call */
+        enum { PASSES = 8 };
+        assert(scan->add.type == EXINT_FLOAT64 && !scan->exclusive && !scan->reverse);
+        exint_for_ranges(context, log_sum_exp_lines, &job, scan->outer * scan->inner,
+                         PASSES * scan->length * sizeof(double));
+        return;
+    }
     exint_for_ranges(context, scan_blocks, &job, scan->outer, scan->length * scan->inner * scan->element_size);
 }

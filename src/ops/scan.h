@@ -12,7 +12,7 @@ typedef struct {
     size_t element_size;
     bool exclusive;   /* a sum leaves out the element at its own place */
     bool reverse;     /* from the axis's end */
-    exint_joiner add; /* or another function, such as a product */
+    exint_joiner add; /* or another function, such as a product; LOG_ADD_EXP only goes forward, on float64 */
     char neutral[8];  /* the element that an exclusive sum starts from */
 } exint_scan;
 

@@ -51,6 +51,19 @@ def test_against_the_reference(nodes, constants):
     check(nodes, X, constants, 1e-5, run_reference, opset=29)
 
 
+@pytest.mark.parametrize("axis", [0, 1, 2])
+def test_log_cum_sum_exp_rounds_once(axis):
+    x = sample((2, 300, 3)) * 9
+    want = np.logaddexp.accumulate(x.astype(np.float64), axis).astype(np.float32)
+    assert_same(run(build(f"y = LogCumSumExp<axis={axis}>(x)", {"x": x}, opset=29), {"x": x}), [want])
+
+
+def test_log_cum_sum_exp_keeps_small_terms():
+    x = np.float64([[0, -50, -51], [-300, -np.inf, 0], [0, -720, -800], [-np.inf, -np.inf, 1e300]])
+    (got,) = run(build("y = LogCumSumExp<axis=1>(x)", {"x": x}, opset=29), {"x": x})
+    np.testing.assert_allclose(got, np.logaddexp.accumulate(x, 1), rtol=1e-15, atol=1e-323)
+
+
 @pytest.mark.parametrize("dtype", [np.int8, np.uint8, np.int32, np.int64, np.uint64])
 def test_shifts_of_every_count(dtype):
     inputs = {"x": sample((40, 1), dtype), "n": np.arange(-2, 67).astype(dtype)}
