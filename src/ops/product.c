@@ -1,5 +1,5 @@
 /* The right side of each product is surveyed and packed as weights are, but on every run. Floats that only a row or
- * two will meet are read where they lie. */
+ * two will meet, and small matrices of them, are read where they lie. */
 #include "ops/product.h"
 
 #include "kernels/row_product.h"
@@ -7,6 +7,7 @@
 #include "ops/gemm/glance.h"
 #include "ops/gemm/matrix.h"
 #include "ops/gemm/planes.h"
+#include "ops/ranges.h"
 
 /* What one product at a time needs. With products enough for all threads, each thread has a workspace of its own; else
  * they share one, and work on each product together. */
@@ -181,11 +182,22 @@ void exint_product_multiply(exint_product *product, const exint_product_io *io, 
         multiply(&one, a, p->a_pitch * exint_type_size(p->a_type), &result);
 }
 
-static bool is_worth_packing(const exint_product_problem *p) {
-    enum { FEW_ROWS = 2, NARROW = 16 };
-    return p->rows > FEW_ROWS || p->b.type != EXINT_FLOAT32 || p->b.half || p->b.output_stride != 1 ||
-           p->b.outputs < NARROW || p->b.inputs == 0;
+static bool can_read_in_place(const exint_weights *b) {
+    return b->type == EXINT_FLOAT32 && !b->half && (b->output_stride == 1 || b->outputs == 1) && b->inputs > 0;
 }
+
+enum { FEW_ROWS = 2, MOST_SMALL_ROWS = 16 };
+
+/* Packing pays sooner where the columns take several passes. */
+static bool is_small(const exint_product *product) {
+    enum { FEW_ELEMENTS = 128 };
+    const exint_product_problem *p = &product->problem;
+    if (!can_read_in_place(&p->b) || p->rows > MOST_SMALL_ROWS || p->b.outputs > EXINT_NARROW) return false;
+    return p->b.outputs <= exint_row_product_kernels_for(product->context->isa)->lanes ||
+           p->rows * p->b.inputs <= FEW_ELEMENTS;
+}
+
+static bool is_worth_packing(const exint_product_problem *p) { return p->rows > FEW_ROWS || !can_read_in_place(&p->b); }
 
 typedef struct {
     const exint_product *product;
@@ -248,9 +260,41 @@ static void run_product(const void *argument, size_t index, size_t thread) {
                            (char *)io.c + at.c * (ptrdiff_t)exint_type_size(io.epilogue->output_type));
 }
 
+static void run_small_products(const void *argument, size_t first, size_t count) {
+    const batch_job *job = argument;
+    const exint_product_problem *p = &job->product->problem;
+    const exint_product_io *io = job->io;
+    const exint_row_product_kernels *kernels = exint_row_product_kernels_for(job->product->context->isa);
+    const size_t size = exint_type_size(io->epilogue->output_type);
+    _Alignas(EXINT_CACHE_LINE) float sums[MOST_SMALL_ROWS][EXINT_NARROW];
+    const exint_gemm_tile tile = {.rows = p->rows, .columns = p->b.outputs, .sums = sums, .pitch = sizeof *sums};
+    exint_result result = {.epilogue = &job->product->workspaces->epilogue, .pitch = p->c_pitch * size};
+    for (size_t i = first; i < first + count; i++) {
+        const exint_product_offsets at = io->offsets[i];
+        kernels->multiply_narrow(p->rows, p->b.inputs, p->b.outputs, (const float *)io->a + at.a, p->a_pitch,
+                                 (const float *)io->b + at.b, p->b.input_stride, sums);
+        result.data = (char *)io->c + at.c * (ptrdiff_t)size;
+        result.row_scales = io->row_scales ? io->row_scales + i * p->rows : NULL;
+        exint_apply_epilogue(&result, &tile);
+    }
+}
+
+/* The epilogue of floats does not depend on the right side, so all the products share one. */
+static void multiply_small(exint_product *product, const exint_product_io *io) {
+    const exint_product_problem *p = &product->problem;
+    workspace *w = product->workspaces;
+    exint_pack_epilogue(&w->epilogue, w->filter, (exint_sums_kind){.are_floats = true}, EXINT_FLOAT32, io->epilogue);
+    exint_for_ranges(product->context, run_small_products, &(batch_job){.product = product, .io = io}, p->count,
+                     (p->rows + EXINT_NARROW) * (p->b.inputs + EXINT_NARROW) * sizeof(float));
+}
+
 void exint_product_run(exint_product *product, const exint_product_io *io) {
     assert(!io->epilogue->has_residual);
     if (product->problem.rows == 0) return;
+    if (is_small(product)) {
+        multiply_small(product, io);
+        return;
+    }
     exint_run_tasks(product->workspace_count > 1 ? product->context->pool : NULL, run_product,
                     &(batch_job){.product = product, .io = io}, product->problem.count);
 }

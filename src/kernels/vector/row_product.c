@@ -27,4 +27,24 @@ static void multiply(size_t depth, size_t columns, const float *a, const float *
     for (; k < depth; k++) add_rows(1, columns, a + k, b + (ptrdiff_t)k * pitch, pitch, sums);
 }
 
-const exint_row_product_kernels EXINT_KERNELS(row_product) = {.multiply = multiply};
+/* A missing row repeats the last one. */
+static void multiply_narrow(size_t rows, size_t depth, size_t columns, const float *a, size_t a_pitch, const float *b,
+                            ptrdiff_t pitch, float (*sums)[EXINT_NARROW]) {
+    enum { ROWS = 4 };
+    assert(columns <= EXINT_NARROW);
+    for (size_t first = 0; first < rows; first += ROWS) {
+        size_t row[ROWS];
+        EXINT_UNROLLED (r, ROWS) row[r] = first + r < rows ? first + r : rows - 1;
+        for (size_t c = 0; c < columns; c += LANES) {
+            vf32 tile[ROWS] = {0};
+            for (size_t k = 0; k < depth; k++) {
+                vf32 line = f32_load_part(b + (ptrdiff_t)k * pitch + c, vec_left(c, columns, LANES));
+                EXINT_UNROLLED (r, ROWS) tile[r] = f32_fma(f32_splat(a[row[r] * a_pitch + k]), line, tile[r]);
+            }
+            EXINT_UNROLLED (r, ROWS) f32_store(sums[row[r]] + c, tile[r]);
+        }
+    }
+}
+
+const exint_row_product_kernels EXINT_KERNELS(row_product) = {
+    .multiply = multiply, .multiply_narrow = multiply_narrow, .lanes = LANES};

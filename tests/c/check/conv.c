@@ -306,7 +306,8 @@ CHECK(products_of_activations, 120) {
     bool is_large = check_one_in(8), is_too_deep = t->index % 30 == 7; /* for threads; for sums of 32 bits */
     size_t count = check_size(1, MOST), rows = check_size(1, is_too_deep ? 2 : is_large ? 150 : 20);
     size_t inputs = is_too_deep ? check_size(33100, 34000) : check_size(0, is_large ? 200 : 50);
-    conv_case c = matrix_case(random_input_type(), rows, inputs, check_size(1, is_too_deep ? 3 : 80));
+    size_t most_outputs = t->index % 3 ? 80 : 17; /* small matrices of floats are not packed */
+    conv_case c = matrix_case(random_input_type(), rows, inputs, check_size(1, is_too_deep ? 3 : most_outputs));
     fill_conv_case(&c, CHECK_RANDOM, CHECK_RANDOM);
     c.epilogue.has_residual = false;
     const exint_window *w = &c.problem.window;
