@@ -3,6 +3,7 @@
  * in two thousand, and whatever an estimate gives up on by returning NaN. */
 #include "kernels/wide.h"
 
+#include "kernels/lanes_simd.h"
 #include "kernels/wide_simd.h"
 #include "numerics/arctangent.h"
 #include "numerics/hyperbolic.h"
@@ -145,41 +146,50 @@ INLINE vf64 hyperbolic_cosine(vf64 x) {
     return 0.5 * (e + 1 / e);
 }
 
-enum { TOGETHER = 2 };
-
 typedef vf64 estimate_fn(vf64 a, vf64 b);
 typedef double exact_fn(float a, float b);
 
-static __attribute__((noinline, cold)) void settle(exact_fn *exact, size_t n, const float *a, const float *b,
-                                                   float *y) {
-    for (size_t i = 0; i < n; i++) y[i] = (float)exact(a[i], b[i]);
-}
-
-/* `vectors` of n lanes each. The lanes past n hold zeros; if those are in doubt, that only costs time. */
-INLINE void apply_to_lanes(estimate_fn *estimate, exact_fn *exact, size_t vectors, size_t n, const float *a,
-                           const float *b, float *y) {
-    vf64 low[TOGETHER];
-    vi32_half in_doubt = {0};
-    EXINT_UNROLLED (v, vectors) {
-        vf64 near = estimate(f64_load_floats(a + v * n, n), f64_load_floats(b + v * n, n));
-        low[v] = near * (1 - DOUBT);
-        in_doubt |= f64_narrow(low[v]) != f64_narrow(near * (1 + DOUBT));
+static __attribute__((noinline)) void settle(exact_fn *exact, size_t n, const double *estimates, const float *a,
+                                             const float *b, float *y) {
+    for (size_t i = 0; i < n; i++) {
+        float low = (float)(estimates[i] * (1 - DOUBT)), high = (float)(estimates[i] * (1 + DOUBT));
+        y[i] = low == high ? low : (float)exact(a[i], b[i]);
     }
-    uint64_t words[VEC_BYTES / 16], any = 0;
-    memcpy(words, &in_doubt, sizeof words);
-    EXINT_UNROLLED (i, VEC_BYTES / 16) any |= words[i];
-    if (any)
-        settle(exact, vectors * n, a, b, y);
-    else
-        EXINT_UNROLLED (v, vectors) f64_store_floats(y + v * n, low[v], n);
 }
 
-INLINE void apply(estimate_fn *estimate, exact_fn *exact, size_t count, const float *a, const float *b, float *y) {
+INLINE vf32 narrow_both(const double *x, double factor) {
+    vf32_half first = f64_narrow((vf64)vec_load(x) * factor),
+              second = f64_narrow((vf64)vec_load(x + WIDE_LANES) * factor);
+    return __builtin_shufflevector(first, second, ALL_LANES(ITSELF, 0));
+}
+
+static __attribute__((noinline)) void round_estimates(exact_fn *exact, size_t count, const double *estimates,
+                                                      const float *a, const float *b, float *y) {
     size_t i = 0;
-    for (; count - i >= TOGETHER * WIDE_LANES; i += TOGETHER * WIDE_LANES)
-        apply_to_lanes(estimate, exact, TOGETHER, WIDE_LANES, a + i, b + i, y + i);
-    for (; i < count; i += WIDE_LANES)
-        apply_to_lanes(estimate, exact, 1, vec_left(i, count, WIDE_LANES), a + i, b + i, y + i);
+    for (; count - i >= LANES; i += LANES) {
+        vf32 low = narrow_both(estimates + i, 1 - DOUBT);
+        if (__builtin_expect(holds_in_all_lanes(low == narrow_both(estimates + i, 1 + DOUBT)), true))
+            f32_store(y + i, low);
+        else
+            settle(exact, LANES, estimates + i, a + i, b + i, y + i);
+    }
+    if (i < count) settle(exact, count - i, estimates + i, a + i, b + i, y + i);
+}
+
+/* Estimating and rounding are two loops, as processors overlap short chains of steps better than long ones. */
+INLINE void apply(estimate_fn *estimate, exact_fn *exact, size_t count, const float *a, const float *b, float *y) {
+    enum { PIECE = 256 };
+    _Alignas(VEC_BYTES) double estimates[PIECE];
+    for (size_t done = 0; done < count; done += PIECE) {
+        size_t n = vec_left(done, count, PIECE), i = 0;
+        for (; n - i >= WIDE_LANES; i += WIDE_LANES)
+            vec_store(estimates + i, (vi32)estimate(f64_load_floats(a + done + i, WIDE_LANES),
+                                                    f64_load_floats(b + done + i, WIDE_LANES)));
+        if (i < n)
+            vec_store(estimates + i,
+                      (vi32)estimate(f64_load_floats(a + done + i, n - i), f64_load_floats(b + done + i, n - i)));
+        round_estimates(exact, n, estimates, a + done, b + done, y + done);
+    }
 }
 
 #define ROW(name, inputs, estimate, exact)                                                                             \
