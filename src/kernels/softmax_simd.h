@@ -5,6 +5,17 @@
 #include "kernels/exp_simd.h"
 #include "kernels/lanes_simd.h"
 
+/* In every lane. It may pass over a NaN, whose exponential spoils the sum anyway. */
+INLINE vf32 f32_largest(size_t count, const float *x) {
+    vf32 most = f32_splat(-INFINITY);
+    size_t i = 0;
+    for (; count - i >= 2 * LANES; i += 2 * LANES)
+        most = f32_max(f32_max(f32_load(x + i), f32_load(x + i + LANES)), most);
+    for (; count - i >= LANES; i += LANES) most = f32_max(f32_load(x + i), most);
+    if (i < count) most = f32_max(f32_select(first_lanes(count - i), f32_load_part(x + i, count - i), most), most);
+    return f32_max_of_lanes(most);
+}
+
 typedef struct {
     const float *x;
     float *y;

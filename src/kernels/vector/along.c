@@ -136,16 +136,6 @@ typedef struct {
     vf32 by;
 } softening;
 
-INLINE vf32 largest(size_t count, const float *x) {
-    vf32 most = f32_splat(-INFINITY);
-    size_t i = 0;
-    for (; count - i >= 2 * LANES; i += 2 * LANES)
-        most = f32_max(f32_max(f32_load(x + i), f32_load(x + i + LANES)), most);
-    for (; count - i >= LANES; i += LANES) most = f32_max(f32_load(x + i), most);
-    if (i < count) most = f32_max(f32_select(first_lanes(count - i), f32_load_part(x + i, count - i), most), most);
-    return f32_max_of_lanes(most);
-}
-
 INLINE vf32 share(const void *context, size_t i, size_t n) {
     const softening *row = context;
     return f32_load_part(row->y + i, n) / row->by;
@@ -159,7 +149,7 @@ static void softmax(size_t rows, size_t count, size_t pitch, const float *x, flo
     for (size_t first = 0; first < rows; first += most, x += most * pitch, y += most * pitch) {
         size_t together = vec_left(first, rows, most);
         vf32 by[TOGETHER];
-        for (size_t r = 0; r < together; r++) by[r] = largest(count, x + r * pitch);
+        for (size_t r = 0; r < together; r++) by[r] = f32_largest(count, x + r * pitch);
         for (size_t r = 0; r < together; r++) by[r] = f32_exponentiate(x + r * pitch, by[r], count, y + r * pitch);
         for (size_t r = 0; r < together; r++)
             f32_store_terms(share, &(softening){.y = y + r * pitch, .by = by[r]}, count, y + r * pitch);

@@ -1,7 +1,6 @@
 #include "kernels/reduction.h"
 
-#include "kernels/exp_simd.h"
-#include "kernels/lanes_simd.h"
+#include "kernels/softmax_simd.h"
 
 _Static_assert((int)EXINT_SUM_LANES == (int)VIRTUAL_LANES, "there is one order of sums");
 
@@ -176,6 +175,22 @@ INLINE vf32 rest_term(const void *context, size_t i, size_t n) {
     return without_ones(exp_of_negative(x - row->most), row->ones);
 }
 
+INLINE float rest_of_row(size_t count, const float *x, vf32 most) {
+    vf32 sums[VIRTUAL_VECTORS], e[EXPS_TOGETHER];
+    vi32 ones = {0};
+    EXINT_UNROLLED (j, VIRTUAL_VECTORS) sums[j] = f32_splat(-0.0F);
+    size_t i = 0;
+    for (; count - i >= EXPS_TOGETHER * LANES; i += EXPS_TOGETHER * LANES) {
+        EXINT_UNROLLED (j, EXPS_TOGETHER) e[j] = f32_load(x + i + j * LANES) - most;
+        f32_exps_of_negatives(EXPS_TOGETHER, e);
+        EXINT_UNROLLED (j, EXPS_TOGETHER) sums[j % VIRTUAL_VECTORS] += without_ones(e[j], &ones);
+    }
+    float rest = f32_sum_on_from(sums, i, rest_term, &(resting){x, most, &ones}, count)[0];
+    int64_t others = -1;
+    EXINT_UNROLLED (lane, LANES) others += ones[lane];
+    return rest + (float)others;
+}
+
 static void softmax_rest(size_t rows, size_t columns, const float *x, float *maxima, float *rests) {
     assert(columns > 0);
     for (size_t r = 0; r < rows && columns < VIRTUAL_LANES; r += LANES) {
@@ -187,14 +202,8 @@ static void softmax_rest(size_t rows, size_t columns, const float *x, float *max
         f32_store_part(rests + r, short_sum(columns, terms) + f32_from_i32(ones - 1), n);
     }
     if (columns < VIRTUAL_LANES) return;
-    rows_max(rows, columns, x, maxima);
-    for (size_t r = 0; r < rows; r++) {
-        vi32 ones = {0};
-        float rest = f32_sum_in_order(rest_term, &(resting){x + r * columns, f32_splat(maxima[r]), &ones}, columns)[0];
-        int64_t others = -1;
-        EXINT_UNROLLED (i, LANES) others += ones[i];
-        rests[r] = rest + (float)others;
-    }
+    for (size_t r = 0; r < rows; r++) maxima[r] = f32_largest(columns, x + r * columns)[0];
+    for (size_t r = 0; r < rows; r++) rests[r] = rest_of_row(columns, x + r * columns, f32_splat(maxima[r]));
 }
 
 static void take_off(size_t rows, size_t columns, const float *x, const float *first, const float *second, float *y) {

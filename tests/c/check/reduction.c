@@ -26,7 +26,7 @@ static exint_axis_split random_split(void) {
 
 static void join_lanes(exint_function function, const float *x, size_t length, size_t stride, float lanes[16]) {
     if (length > 1024) {
-        float others[16];
+        float others[16] = {0};
         size_t half = exint_round_up(length / 2, 16);
         join_lanes(function, x, half, stride, lanes);
         join_lanes(function, x + half * stride, length - half, stride, others);
@@ -85,8 +85,9 @@ CHECK(extremes, 200) {
 }
 
 CHECK(softmax_rows, 100) {
-    enum { LONGEST = 50 };
-    size_t rows = check_size(1, 40), columns = t->index % LONGEST + 1, count = rows * columns;
+    enum { LONGEST = 200 };
+    size_t rows = check_size(1, 40), columns = t->index < 50 ? t->index + 1 : check_size(1, LONGEST),
+           count = rows * columns;
     float *x = awkward_floats(count), *shares = check_buffer(count * sizeof *x),
           *logs = check_buffer(count * sizeof *x);
     for (size_t at = 0; at < count; at += columns) {
