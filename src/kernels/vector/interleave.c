@@ -2,6 +2,7 @@
 
 #include "kernels/lanes_simd.h"
 #include "kernels/loops_simd.h"
+#include "kernels/stream_simd.h"
 
 typedef uint32_t word __attribute__((aligned(1), may_alias));
 
@@ -47,19 +48,11 @@ INTERLEAVER(4, 2)
 INTERLEAVER(4, 3)
 INTERLEAVER(4, 4)
 
-typedef int32_t four_words __attribute__((vector_size(16), aligned(1), may_alias));
-
-#define WORD_OF_BLOCKS(i, blocks) (blocks)[(i) / 4][(i) % 4]
-
 /* Four words from each of the rows that are `pitch` apart, a row to a block. */
 INLINE vi32 load_blocks(const char *from, ptrdiff_t pitch) {
-    four_words blocks[LANES / 4];
-    EXINT_UNROLLED (b, LANES / 4) blocks[b] = *(const four_words *)(from + (ptrdiff_t)b * pitch);
-#if VEC_BYTES == 32
-    return __builtin_shufflevector(blocks[0], blocks[1], ALL_LANES(ITSELF, 0));
-#else
-    return (vi32){ALL_LANES(WORD_OF_BLOCKS, blocks)};
-#endif
+    const void *blocks[LANES / 4];
+    EXINT_UNROLLED (b, LANES / 4) blocks[b] = from + (ptrdiff_t)b * pitch;
+    return vec_load_blocks(blocks);
 }
 
 /* The loads do the crossing of blocks, which leaves only zips within them. */
