@@ -17,6 +17,7 @@ function(add_c_test name)
   target_link_libraries(${name} PRIVATE $<TARGET_NAME_IF_EXISTS:test_support> exint_static Threads::Threads m)
   set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY tests)
   target_link_options(${name} PRIVATE $<$<PLATFORM_ID:Windows>:-static>)
+  target_compile_definitions(${name} PRIVATE $<$<PLATFORM_ID:Windows>:fmaf=exint_fmaf>) # as in the library
   add_dependencies(c_tests ${name})
   add_test(NAME ${name} COMMAND ${name} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
   set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77)

@@ -79,7 +79,7 @@ def test_real_models_give_the_bits_of_linux(cli, models, tmp_path, name):
     operands = models / name, save(tmp_path / "x.npy", x), "--threads", 2, "-o"
     cli("run", *operands, tmp_path / "linux")
     want = contents(tmp_path / "linux")
-    assert any(np.ptp(np.load(tmp_path / "linux" / file)) > 0 for file in want)
+    assert any(np.unique(np.load(tmp_path / "linux" / file)).size > 1 for file in want)
     for isa in "portable", "avx2", "avx512vnni":
         exint("run", *operands, tmp_path / isa, EXINT_ISA=isa)
         assert contents(tmp_path / isa) == want, isa
@@ -92,7 +92,7 @@ def test_the_quantizer_writes_the_file_that_it_does_on_linux(cli, models, tmp_pa
     for name in "b", FOREIGN, "A":
         np.save(samples / f"{name}.npy", random.random((1, 1, 28, 28), np.float32))
     for front, name in (cli, "linux.onnx"), (exint, "windows.onnx"):
-        front("quantize", models / "float/mnist-8.onnx", samples.parent, "--scheme", scheme, "-o", tmp_path / name)
+        front("quantize", models / "float/mnist-8.onnx", "--calibration", samples.parent, "--scheme", scheme, "-o", tmp_path / name)
     assert (tmp_path / "windows.onnx").read_bytes() == (tmp_path / "linux.onnx").read_bytes()
 
 
@@ -100,7 +100,8 @@ def test_the_quantizer_writes_the_file_that_it_does_on_linux(cli, models, tmp_pa
 def test_paths(cli, tmp_path, folder):
     (home := tmp_path / folder).mkdir(parents=True)
     model = home / f"{FOREIGN}.onnx"
-    onnx.save(onnx.load(MODEL), model, save_as_external_data=True, location=f"{FOREIGN}.data", size_threshold=0)
+    has_data = folder == FOREIGN  # Wine cannot follow the links of a long path, which external data needs
+    onnx.save(onnx.load(MODEL), model, save_as_external_data=has_data, location=f"{FOREIGN}.data", size_threshold=0)
     cli("run", MODEL, SEVEN, "-o", tmp_path / "linux")
     for _ in range(2):  # the second replaces the first
         exint("run", model, SEVEN, "-o", home / "new" / FOREIGN)
@@ -178,7 +179,7 @@ def test_a_program_with_the_abi_of_msvc(cli, tmp_path, language):
     shutil.copy(MODEL, tmp_path)
     flags = "/c", language, "/W4", "/WX", "/GS-", "/Zl", "/clang:-ffreestanding", f"/I{ROOT / 'include'}"
     source = Path(__file__).with_name("msvc_program.c")
-    subprocess.run(["clang", "--driver-mode=cl", *flags, "/Fo:program.obj", "--", source], check=True, cwd=tmp_path)
+    subprocess.run(["clang", "--driver-mode=cl", *flags, "/Foprogram.obj", "--", source], check=True, cwd=tmp_path)
     kernel32 = "/usr/x86_64-w64-mingw32/lib/libkernel32.a"
     link = "lld-link", "/entry:start", "/subsystem:console", "program.obj", BUILD / "exint.lib", kernel32
     subprocess.run(link, check=True, cwd=tmp_path)
