@@ -65,9 +65,11 @@ def _compare(settings: Settings, case: Case, **labels: int | str) -> Iterator[Ro
 
 
 def _load_all(specs: Sequence[str], case: Case, threads: int) -> Iterator[tuple[str, Run]]:
-    """Leaves out a peer that refuses the file."""
+    """Leaves out a peer that refuses the file. OpenVINO crashes on some, so it first tries in a process of its own."""
     for spec in specs:
         try:
+            if engines.engine_of(spec).package == "openvino":
+                measure.in_fresh_process(measure.footprint, spec, replace(case, traffic=()), threads)
             yield spec, engines.load(spec, case, threads)
         except Exception as error:
             if spec == specs[0] or engines.engine_of(spec).package == "exint":
