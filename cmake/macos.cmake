@@ -12,7 +12,7 @@ find_program(CMAKE_INSTALL_NAME_TOOL NAMES llvm-install-name-tool llvm-install-n
 # As much of an SDK as exint needs. On macOS, libm, libpthread and libdl are other names for libSystem.
 set(sdk ${CMAKE_BINARY_DIR}/sdk)
 file(MAKE_DIRECTORY ${sdk}/usr/lib)
-file(CREATE_LINK ${EXINT_ZIG}/lib/libc/include/any-darwin-any ${sdk}/usr/include SYMBOLIC)
+file(CREATE_LINK ${EXINT_ZIG}/lib/libc/include/any-macos-any ${sdk}/usr/include SYMBOLIC)
 foreach(name System m pthread dl)
   file(CREATE_LINK ${EXINT_ZIG}/lib/libc/darwin/libSystem.tbd ${sdk}/usr/lib/lib${name}.tbd SYMBOLIC)
 endforeach()
