@@ -178,9 +178,15 @@ def _run(product: _Product, fwd: DotGeneralRaw, operands: Sequence[jax.Array], k
 
 @also_takes(cfg="config")
 def dot_general(
-    config: DotGeneral, key: jax.Array | None = None, *, threads: int | None = None
+    config: DotGeneral | None, key: jax.Array | None = None, *, threads: int | None = None
 ) -> Callable[..., jax.Array]:
-    """A quantized stand-in for `jax.lax.dot_general`, as for Flax's `dot_general=`. `key` seeds the noise."""
+    """A quantized stand-in for `jax.lax.dot_general`, as for Flax's `dot_general=`. `key` seeds the noise.
+
+    As in AQT, None gives the float product itself.
+    """
+    if config is None:
+        plain: Callable[..., jax.Array] = jax.lax.dot_general
+        return plain
     expect(config, "config", DotGeneral)
     config.__post_init__()
 
@@ -242,6 +248,7 @@ def conv_general_dilated(
         images, kernel, output = numbers  # each names its batch or outputs, its channels, and then its spatial axes
         x, w = x.transpose(images[0], *images[2:], images[1]), w.transpose(*kernel[2:], kernel[1], kernel[0])
         dilations = [1 if each is None else tuple(each) for each in (lhs_dilation, rhs_dilation)]
+        padding = np.asarray(padding).tolist()
         geometry = window(
             x.shape[1:-1], w.shape[:-2], tuple(window_strides), padding, dilations[0], dilations[1], feature_group_count
         )

@@ -232,3 +232,12 @@ def test_serving_and_bad_arguments():
         dot(x, x, MATMUL)
     with pytest.raises(exint.Error, match="lhs is int32"):
         dot(np.int32(x), w, MATMUL)
+
+
+def test_no_configuration_gives_the_float_product():
+    assert exint.jax.dot_general(None) is jax.lax.dot_general
+
+
+def test_padding_may_be_an_array():
+    conv, x = exint.jax.conv_general_dilated(train.conv_general_dilated_make(1)), np.ones((1, 1, 2), np.float32)
+    assert conv(x, x, [1], np.array([[1, 2]])).tolist() == [[[1, 2, 1, 0]]]
