@@ -208,6 +208,25 @@ def test_a_layer_that_the_model_goes_round_is_reported():
     assert [layer.why_float for layer in exint.torch.report(model, torch.ones(2)).layers] == ["never called", None]
 
 
+@pytest.mark.parametrize("config", [train.config_v3(), train.grouped(4, 16)])
+def test_a_tied_table_serves_its_heads_stored_codes(config):
+    model, ids = nn.Sequential(nn.Embedding(11, 24), nn.Linear(24, 11)), torch.randint(11, (2, 5))
+    model[1].weight = model[0].weight
+    exint.torch.set_mode(exint.torch.convert(model, config, "1"), "convert")
+    expected = model(ids)
+    exint.torch.set_mode(model, "serve")
+    model[0].weight.data.zero_()
+    assert torch.equal(model(ids), expected)
+
+
+def test_a_convolution_may_be_given_another_forward_product_alone():
+    plain, x = nn.Conv2d(2, 3, 2), torch.randn(2, 2, 4, 4, requires_grad=True)
+    (expected,) = torch.autograd.grad(plain(x).sum(), x)
+    layer = exint.torch.convert(plain, train.config_v3())
+    layer.config.fwd = train.DotGeneralRaw()
+    torch.testing.assert_close(torch.autograd.grad(layer(x).sum(), x)[0], expected)
+
+
 def test_converting_nothing_warns():
     for model, filter in (nn.ReLU(), None), (nn.Linear(2, 2), lambda name: False):
         with pytest.warns(UserWarning, match="no layer was converted"):

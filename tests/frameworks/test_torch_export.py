@@ -244,6 +244,29 @@ def test_an_encoder_takes_keywords_and_any_length(tmp_path):
     assert (steps.count("ScaledAttention"), steps.count("MatMulInteger"), steps.count("Softmax")) == (1, 6, 0)
 
 
+class Paired(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.rows, self.flat = nn.Linear(4, 4), nn.Linear(12, 4)
+
+    def forward(self, x, pair):
+        return {"x": self.rows(x.relu_()), "y": self.flat((pair[0] - pair[1]).flatten(1))}
+
+
+@pytest.mark.parametrize("by_keywords", [False, True])
+def test_each_tensor_of_the_example_is_an_input_with_the_sizes_that_the_model_fixes(by_keywords, tmp_path):
+    model, same = exint.torch.convert(Paired(), train.config_v3()), -torch.ones(2, 3, 4)
+    example = {"x": same, "pair": (same, same)}
+    exint.torch.export(model, example if by_keywords else list(example.values()), tmp_path / "model.onnx")
+    assert (same == -1).all()
+    session = exint.InferenceSession(tmp_path / "model.onnx")
+    assert [port.shape[1:] for port in session.get_inputs()] == [["sequence", 4], [3, 4], [3, 4]]
+    x, *pair = torch.randn(5, 7, 4), torch.randn(5, 3, 4), torch.randn(5, 3, 4)
+    found = session.run(None, {port.name: t.numpy() for port, t in zip(session.get_inputs(), [x, *pair], strict=True)})
+    for served, expected in zip(found, model(x, pair).values(), strict=True):
+        np.testing.assert_array_equal(served, expected.detach())
+
+
 def test_pruned_weights_are_current(tmp_path):
     model, x = exint.torch.convert(nn.Sequential(nn.Linear(8, 4)), train.config_v3()), torch.randn(2, 8)
     prune.l1_unstructured(model[0], "weight", 0.5)

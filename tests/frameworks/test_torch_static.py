@@ -96,6 +96,18 @@ def cosine(a, b):
     return float(F.cosine_similarity(a.flatten(), b.flatten(), 0))
 
 
+def test_a_model_may_be_given_one_tensor_twice_write_to_it_and_return_it():
+    class Difference(nn.Linear):
+        def forward(self, a, b):
+            return b, super().forward(a.mul_(2)) - b
+
+    plain, same = Difference(8, 8), torch.linspace(-1, 1, 32).view(4, 8)
+    model = prepare_static(plain, [(same, same)])
+    assert same.max() == 1
+    for found, expected in zip(model(same, -same), plain(same.clone(), -same), strict=True):
+        torch.testing.assert_close(found, expected, atol=0.1, rtol=0)
+
+
 def test_it_starts_as_the_quantizers_file(plain, model, tmp_path):
     floats = capture(plain, Signature(plain, [images(8)], {}), [images(8)], [0]).model.SerializeToString()
     samples = [x.numpy() for x in images(20).split(8)]

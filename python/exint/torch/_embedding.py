@@ -40,6 +40,11 @@ class Embedding(nn.Embedding):
         if head is None:
             return super().forward(input)
         size = head.config.group_size or width
+        hook = head.config.fwd.rhs.preprocess
+        if hook and (stored := hook(None)):
+            steps = stored.steps.reshape(-1, self.num_embeddings).T[input].repeat_interleave(size, -1)[..., :width]
+            served: Tensor = (stored.codes[input].float() + stored.fraction) * steps
+            return served.to(self.weight.dtype)
         rows = nn.functional.pad(super().forward(input), [0, -width % size])
         rounded: Tensor = _operator(rows.reshape(-1, size), Format(head.config._flat(), 1).by_rows())
         return rounded.view(rows.shape)[..., :width].contiguous()

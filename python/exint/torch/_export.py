@@ -10,13 +10,14 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.utils import _pytree as pytree
 
 from ..errors import InvalidError, WrongTypeError
 from ._convert import quantized_layers
 from ._embedding import Embedding
 from ._named import PAST, NamedModel, cache_name
 from ._static import StaticModel
-from ._trial import Example, arguments_of, evaluating
+from ._trial import Example, arguments_of, evaluating, with_own_tensors
 
 _DOMAIN = "exint.placeholder"
 _OPSET = 18
@@ -39,7 +40,7 @@ def _standing_in(layers: dict[str, Any]) -> Iterator[None]:
 
 
 def _open_axes(name: str, x: Any) -> dict[int, Any] | None:
-    """The batch, and what may be a length. The exporter fixes those of them that the model does."""
+    """The batch, and what may be a length. Those that the model turns out to fix are closed afterwards."""
     if not isinstance(x, Tensor) or x.ndim == 0:
         return None
     axes = [0, 2] if name.startswith(f"{PAST}.") else range(x.ndim) if x.ndim <= 3 else [0]
@@ -49,13 +50,13 @@ def _open_axes(name: str, x: Any) -> dict[int, Any] | None:
 def _by_name(dynamic_shapes: Any, names: Sequence[str], inputs: dict[str, Tensor]) -> list[Any]:
     """A cache's axes are open unless they are given too."""
     given = dict(dynamic_shapes if isinstance(dynamic_shapes, Mapping) else zip(names, dynamic_shapes, strict=False))
-    if unknown := given.keys() - {*names, *inputs}:
-        raise InvalidError(f"dynamic_shapes names {', '.join(sorted(unknown))}, which the example does not have")
+    if unknown := [name for name, axes in given.items() if name not in inputs and (axes or name not in names)]:
+        raise InvalidError(f"dynamic_shapes names {', '.join(unknown)}, but the inputs are {', '.join(inputs)}")
     return [given.get(name, None if name in names else _open_axes(name, x)) for name, x in inputs.items()]
 
 
 def _trace(model: nn.Module, example: Example, layers: dict[str, Any], options: dict[str, Any]) -> Any:
-    arguments, keywords = arguments_of(example)
+    arguments, keywords = with_own_tensors(arguments_of(example))
     with torch.no_grad():  # this also lets hooks, such as pruning's, compute the weights
         output = model(*arguments, **keywords)
     shapes = options.pop("dynamic_shapes")
@@ -65,18 +66,18 @@ def _trace(model: nn.Module, example: Example, layers: dict[str, Any], options: 
         arguments = (list(named.inputs.values()),)
         every = [_open_axes(name, x) for name, x in named.inputs.items()]
         shapes = (every if shapes is None else _by_name(shapes, list(keywords), named.inputs),)
-        for option, own in ("input_names", list(named.inputs)), ("output_names", named.output_names or []):
+        for option, own in ("input_names", list(named.inputs)), ("output_names", named.output_names):
             given = list(options[option] or [])
             options[option] = given + own[len(given) :] or None
     elif shapes is None:
-        shapes = tuple(_open_axes("", x) for x in arguments)
+        shapes = pytree.tree_map(lambda x: _open_axes("", x), arguments)
     # The exporter traces twice, and fails if attention then has two kernels with different layouts, as T5's would.
     with _standing_in(layers), sdpa_kernel(SDPBackend.MATH):
         program = torch.onnx.export(
             model, arguments, opset_version=_OPSET, dynamic_shapes=shapes, dynamo=True, verbose=False, **options
         )
     assert program is not None
-    return program.model_proto
+    return program
 
 
 def export(
@@ -109,8 +110,10 @@ def export(
     layers |= {name: m for name, m in model.named_modules() if isinstance(m, Embedding) and m.head is not None}
     options = {"input_names": input_names, "output_names": output_names, "dynamic_shapes": dynamic_shapes}
     with evaluating(model):
-        written = _onnx.spell_out(_trace(model, example, layers, options), _DOMAIN, layers)
+        program = _trace(model, example, layers, options)
+        written = _onnx.spell_out(program.model_proto, _DOMAIN, layers)
     _onnx.round_normalization_as_pytorch(written.graph)
     if dynamic_shapes is None:
+        _onnx.close_fixed_axes(written.graph, program.exported_program)
         _onnx.name_batch_axis(written.graph)
     _onnx.save(written, os.fspath(path))

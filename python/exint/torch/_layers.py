@@ -69,10 +69,13 @@ class _Convolution(nn.modules.conv._ConvNd):
         self._configure(config)
 
     def _flat(self) -> list[float]:
-        """A depthwise layer's sums are too thin to gain from integers, and backward products take no shared axes."""
+        """A depthwise layer's sums are too thin to gain from integers. Nor can the backward products serve a `fwd` with
+        shared axes, or one that was assigned and quantizes other operands than they expect."""
         fwd, is_depthwise = self.config.fwd, self.groups == self.in_channels > 1
         has_shared_axes = fwd.lhs.calib_shared_axes is not None or fwd.rhs.calib_shared_axes is not None
-        flat: list[float] = (fwd if is_depthwise or has_shared_axes else self.config)._flat()
+        saved = (fwd.lhs, self.config.drhs.rhs), (fwd.rhs, self.config.dlhs.rhs)
+        fits = all((own.bits is None) == (later.use_fwd_quant is None) for own, later in saved)
+        flat: list[float] = (fwd if is_depthwise or has_shared_axes or not fits else self.config)._flat()
         return flat
 
     def _each(self, value: Any) -> list[int]:

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-import torch
 from torch import Tensor, nn
+from torch.utils import _pytree as pytree
 
 from ..errors import UnsupportedError
 
@@ -27,23 +27,33 @@ def _tensors_of(cache: Any, prefix: str) -> dict[str, Tensor]:
     return tensors
 
 
+def _leaves(name: str, value: Any) -> dict[str, Tensor]:
+    """A tensor by that name, or those within a nested value as NAME.0, NAME.1 and so on."""
+    if isinstance(value, Tensor):
+        return {name: value}
+    return {f"{name}.{i}": leaf for i, leaf in enumerate(pytree.tree_leaves(value)) if isinstance(leaf, Tensor)}
+
+
 class NamedModel(nn.Module):
-    """`inputs` has the example's tensors. `output_names` is None unless the model names its outputs."""
+    """`inputs` has the example's tensors. `output_names` is empty unless the model names its outputs."""
 
     def __init__(self, model: nn.Module, keywords: dict[str, Any], output: Any) -> None:
         """`output` is the model's for those keywords. If it has a cache, that becomes the example's past."""
         super().__init__()
         self.model = model
-        self.inputs = {name: value for name, value in keywords.items() if isinstance(value, Tensor)}
-        self.options = {name: value for name, value in keywords.items() if name not in self.inputs}
         self.cache_name = cache_name(output)
         cache = output[self.cache_name] if self.cache_name else None
         self.cache_layers = len(getattr(cache, "layers", ()))  # an encoder-decoder's cache has none of its own
         if self.cache_layers:
-            self._continue_from(cache)
+            keywords = {name: value for name, value in keywords.items() if name not in _CACHE_NAMES}
         elif cache is not None:
-            self.options["use_cache"] = False
-        self.output_names = list(self._named(output)) if isinstance(output, Mapping) else None
+            keywords = keywords | {"use_cache": False}
+        self.keywords = keywords
+        self.inputs = {name: x for keyword, value in keywords.items() for name, x in _leaves(keyword, value).items()}
+        if self.cache_layers:
+            self._continue_from(cache)
+        names = self._named(output) if isinstance(output, Mapping) else ()
+        self.output_names = [f"{name}_output" if name in self.inputs else name for name in names]
 
     def _continue_from(self, cache: Any) -> None:
         """The past is longer than the new positions, or the exporter would take the two lengths for one."""
@@ -51,7 +61,6 @@ class NamedModel(nn.Module):
         if new is None:
             raise UnsupportedError("a cache needs input_ids or inputs_embeds; pass one, or use_cache=False")
         length = new.shape[1] + 1
-        self.options = {name: value for name, value in self.options.items() if name not in _CACHE_NAMES}
         if "attention_mask" in self.inputs:
             self.inputs["attention_mask"] = self.inputs["attention_mask"].new_ones(len(new), length + new.shape[1])
         for name, x in _tensors_of(cache, PAST).items():
@@ -60,22 +69,20 @@ class NamedModel(nn.Module):
     def _named(self, output: Mapping[str, Any]) -> dict[str, Tensor]:
         named: dict[str, Tensor] = {}
         for name, value in output.items():
-            if isinstance(value, Tensor):
-                named[name] = value
-            elif name == self.cache_name:
+            if name == self.cache_name and not isinstance(value, Tensor):
                 named |= _tensors_of(value, "present") if self.cache_layers else {}
             else:
-                leaves = enumerate(torch.utils._pytree.tree_leaves(value))
-                named |= {f"{name}.{i}": leaf for i, leaf in leaves if isinstance(leaf, Tensor)}
+                named |= _leaves(name, value)
         return named
 
     def forward(self, tensors: list[Tensor]) -> Any:
-        keywords = dict(zip(self.inputs, tensors, strict=True)) | self.options
+        rest = iter(tensors)
+        keywords = pytree.tree_map_only(Tensor, lambda _: next(rest), self.keywords)
         if self.cache_name and self.cache_layers:
             from transformers import DynamicCache
 
             keywords[self.cache_name] = cache = DynamicCache()
             for index in range(self.cache_layers):
-                cache.update(keywords.pop(f"{PAST}.{index}.key"), keywords.pop(f"{PAST}.{index}.value"), index)
+                cache.update(next(rest), next(rest), index)
         output = self.model(**keywords)
         return tuple(self._named(output).values()) if isinstance(output, Mapping) else output

@@ -1,6 +1,7 @@
 """From the file that PyTorch's exporter writes to the one that is served."""
 
 import collections
+import operator
 import os
 import re
 import uuid
@@ -93,6 +94,25 @@ def round_normalization_as_pytorch(graph: onnx.GraphProto) -> None:
 def _names_read(graph: onnx.GraphProto) -> set[str]:
     inner = (_names_read(each.g) for node in graph.node for each in node.attribute if each.HasField("g"))
     return {value.name for value in graph.output}.union(*(node.input for node in graph.node), *inner)
+
+
+def close_fixed_axes(graph: onnx.GraphProto, program: torch.export.ExportedProgram) -> None:
+    """Gives its size to each axis, other than a batch's, that the model fixes. The exporter leaves those open, and
+    drops its own assertions of them."""
+    fixed = {str(symbol) for symbol, bounds in program.range_constraints.items() if bounds.lower == bounds.upper}
+    for node in program.graph.nodes:  # as after Flatten, where only a product of sizes is asserted
+        if node.target is operator.eq and not node.users and isinstance(node.meta.get("val"), torch.SymBool):
+            claim, holds = node.meta["val"].node.expr, node.meta["val"].node.hint
+            is_about_a_size = claim.is_Equality and claim.rhs.is_Integer and claim.lhs.is_polynomial()
+            if holds and is_about_a_size and claim.rhs > 1:  # PyTorch compares with 0 and 1 for its own ends
+                fixed.update(map(str, claim.free_symbols))
+    shapes = [x.shape for node in program.graph.find_nodes(op="placeholder") if torch.is_tensor(x := node.meta["val"])]
+    fixed -= {str(shape[0]) for shape in shapes if shape}
+    sizes = {str(size): size.node.hint for shape in shapes for size in shape if str(size) in fixed}
+    for value in (*graph.input, *graph.output, *graph.value_info):
+        for dim in value.type.tensor_type.shape.dim:
+            if dim.dim_param in sizes:
+                dim.dim_value = sizes[dim.dim_param]
 
 
 def name_batch_axis(graph: onnx.GraphProto) -> None:

@@ -12,7 +12,7 @@ from torch import nn
 
 from ..train._config import expect
 from ._sites import TIED, Site, sites_of
-from ._trial import Example, arguments_of, evaluating
+from ._trial import Example, arguments_of, evaluating, with_own_tensors
 
 
 @dataclass(frozen=True)
@@ -87,7 +87,7 @@ def _count_positions(model: nn.Module, sites: dict[str, Site], example: Example)
         )
         for name, site in sites.items()
     ]
-    arguments, keywords = arguments_of(example)
+    arguments, keywords = with_own_tensors(arguments_of(example))
     try:
         with evaluating(model), torch.no_grad():
             model(*arguments, **keywords)

@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 
 import torch
 from torch import Tensor, nn
+from torch.utils import _pytree as pytree
 
 from .._arguments import items
 
@@ -17,6 +18,11 @@ def arguments_of(example: Example) -> tuple[tuple[Any, ...], dict[str, Any]]:
     if isinstance(example, Mapping):
         return (), dict(example)
     return (example,) if isinstance(example, Tensor) else tuple(items(example, "example")), {}
+
+
+def with_own_tensors(nest: Any) -> Any:
+    """A model may write to its inputs, and the exporter takes a tensor that is passed twice for one input."""
+    return pytree.tree_map_only(Tensor, lambda x: x.detach().clone(), nest)
 
 
 @contextlib.contextmanager

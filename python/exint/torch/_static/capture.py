@@ -10,7 +10,8 @@ import torch
 from torch import Tensor, nn
 
 from ...errors import InvalidError, UnsupportedError
-from .._trial import evaluating
+from .._onnx import close_fixed_axes
+from .._trial import evaluating, with_own_tensors
 from .signature import Nest, Signature
 
 PRODUCTS = ("Conv", "ConvTranspose", "Gemm", "MatMul", "Einsum")
@@ -132,7 +133,7 @@ def capture(model: nn.Module, signature: Signature, inputs: Sequence[Tensor], ax
         try:
             program = torch.onnx.export(
                 flat,
-                tuple(example),
+                with_own_tensors(tuple(example)),
                 input_names=signature.input_names(),
                 output_names=results.names("output"),
                 opset_version=21,  # the first with 4-bit types
@@ -147,6 +148,7 @@ def capture(model: nn.Module, signature: Signature, inputs: Sequence[Tensor], ax
     parameters = dict(flat.named_parameters(remove_duplicate=False))
     _optimize(program.model, parameters)
     written = program.model_proto
+    close_fixed_axes(written.graph, program.exported_program)
     _respell_global_pools(written.graph)
     origins = _find_origins(written.graph, parameters)
     return Capture(written, results, origins, _name_layers(written.graph, origins))

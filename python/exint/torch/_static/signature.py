@@ -74,7 +74,8 @@ class Signature:
         return tensors
 
     def call(self, model: nn.Module, tensors: Sequence[Tensor]) -> Any:
-        values, rest = {}, list(tensors)
+        """On copies, as the model may write to its arguments, or return one."""
+        values, rest = {}, [x.clone() for x in tensors]
         for name, nest in self.arguments.items():
             values[name], rest = nest.join(rest), rest[nest.leaves.count(Tensor) :]
         return model(*[values.pop(name) for name in self.positions[: self.positional_count]], **values)
