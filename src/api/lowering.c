@@ -2,7 +2,10 @@
 #include "api/model.h"
 
 #include "base/float_mode.h"
+#include "onnx/metadata.h"
 #include "onnx/write.h"
+
+#include <string.h>
 
 exint_status exint_lowering_check(const exint_model_options *options, exint_error *error) {
     exint_type type = options->all_integer;
@@ -18,6 +21,51 @@ static exint_status lower(const exint_lowering *lowering, exint_pass *pass) {
     pass->all_integer = lowering->all_integer;
     EXINT_TRY(exint_lower(pass));
     return lowering->integer_io ? exint_make_ports_integer(pass) : EXINT_OK;
+}
+
+/* An entry that names no product, or several, spares none. */
+static exint_status find_spared(exint_model *model, exint_error *error) {
+    exint_map record = {.arena = &model->graph.arena}, *products = &model->lowering.products;
+    *products = record;
+    for (size_t i = 0; i < model->metadata.entry_count; i++) {
+        const char *name = model->metadata.entries[i].key;
+        if (strncmp(name, EXINT_SPARED_KEY, strlen(EXINT_SPARED_KEY)) != 0) continue;
+        name += strlen(EXINT_SPARED_KEY);
+        if (!exint_map_find(&record, name, strlen(name)))
+            EXINT_TRY(exint_map_add(&record, name, strlen(name), &record, error));
+    }
+    for (const exint_node *node = model->graph.first; node && record.count; node = node->next) {
+        if (!exint_op_is(node->op, EXINT_TRAIT_PRODUCT)) continue;
+        size_t length = strlen(node->name);
+        bool *is_spared = exint_map_find(products, node->name, length);
+        if (is_spared) {
+            *is_spared = false;
+            continue;
+        }
+        EXINT_TRY(exint_arena_take(record.arena, 1, sizeof *is_spared, (void *)&is_spared, error));
+        *is_spared = exint_map_find(&record, node->name, length) != NULL;
+        EXINT_TRY(exint_map_add(products, node->name, length, is_spared, error));
+    }
+    return EXINT_OK;
+}
+
+static const bool *find_product(const exint_lowering *lowering, const char *name) {
+    return exint_map_find(&lowering->products, name, strlen(name));
+}
+
+static bool is_node_spared(const void *lowering, const exint_node *product) {
+    const bool *is_spared = find_product(lowering, product->name);
+    return is_spared && *is_spared;
+}
+
+/* A step of attention stands for two products. */
+static bool is_step_spared(const exint_lowering *lowering, const exint_step_info *step) {
+    for (size_t i = 0; i < step->fused_count; i++) {
+        const bool *is_spared = find_product(lowering, step->fused[i]);
+        if (is_spared && !*is_spared) return false;
+    }
+    const bool *is_spared = find_product(lowering, step->name);
+    return is_spared && *is_spared;
 }
 
 exint_status exint_model_lower(exint_model *model, const exint_onnx_source *source, const exint_model_options *options,
@@ -37,6 +85,7 @@ exint_status exint_model_lower(exint_model *model, const exint_onnx_source *sour
     EXINT_TRY(exint_arena_take(&graph->arena, extras, sizeof *names, (void *)&names, error));
     for (size_t i = 0; i < extras; i++) names[i] = graph->outputs[graph->output_count - extras + i].info.name;
     lowering->source.extra_outputs = names;
+    EXINT_TRY(find_spared(model, error));
     return lower(lowering, &(exint_pass){model->build.context, graph, error, .changes = &lowering->changes});
 }
 
@@ -50,7 +99,7 @@ exint_status exint_model_check_plan(const exint_model *model, exint_plan *plan, 
     EXINT_TRY(exint_plan_describe(plan, error));
     for (size_t i = 0; i < exint_plan_info_count(plan); i++) {
         const exint_step_info *step = exint_plan_info(plan, i);
-        if (step->is_product && !step->is_integer)
+        if (step->is_product && !step->is_integer && !is_step_spared(&model->lowering, step))
             return exint_fail(error, EXINT_UNSUPPORTED, "%s '%s': strict lowering forbids a product in float%s%s",
                               step->op, step->name, step->why_float ? ": " : "",
                               step->why_float ? step->why_float : "");
@@ -76,8 +125,11 @@ static exint_status save(const exint_model *model, exint_graph *graph, const cha
     exint_changes changes = {0};
     EXINT_TRY(exint_onnx_read(context, &model->lowering.source, graph, error));
     EXINT_TRY(lower(&model->lowering, &(exint_pass){context, graph, error, .for_file = true, .changes = &changes}));
-    exint_write_options options = {
-        .integer_operators = true, .source = model->lowering.source.bytes, .protected_files = model->graph.files};
+    exint_write_options options = {.integer_operators = true,
+                                   .source = model->lowering.source.bytes,
+                                   .protected_files = model->graph.files,
+                                   .is_spared = is_node_spared,
+                                   .user = &model->lowering};
     return exint_onnx_write(context, graph, &options, path, error);
 }
 

@@ -1,6 +1,7 @@
 /* ModelProto, and the inputs and outputs of its graph. */
 #include "base/text.h"
 #include "onnx/fields.h"
+#include "onnx/metadata.h"
 #include "onnx/writer.h"
 
 #include <stdlib.h>
@@ -111,6 +112,11 @@ static void put_opset(exint_encoder *encoder, exint_message *model, const char *
     exint_put_message(encoder, model, MODEL_OPSET, opset);
 }
 
+static bool records_spared(exint_bytes entry) {
+    exint_bytes key = exint_wire_bytes(entry, ENTRY_KEY);
+    return key.count >= strlen(EXINT_SPARED_KEY) && memcmp(key.data, EXINT_SPARED_KEY, strlen(EXINT_SPARED_KEY)) == 0;
+}
+
 static exint_message encode_model(exint_encoder *encoder, const exint_graph *graph, const exint_write_options *options,
                                   exint_data_file *data_file) {
     exint_message model = {0}, main_graph = {0};
@@ -134,8 +140,10 @@ static exint_message encode_model(exint_encoder *encoder, const exint_graph *gra
     put_opset(encoder, &model, "", writer.opset);
     if (writer.uses_microsoft) put_opset(encoder, &model, "com.microsoft", 1);
     for (exint_wire wire = {.rest = options->source}; exint_wire_next(&wire);)
-        if (wire.type == EXINT_WIRE_BYTES && (wire.field == MODEL_DOC || wire.field == MODEL_METADATA))
+        if (wire.type == EXINT_WIRE_BYTES &&
+            (wire.field == MODEL_DOC || (wire.field == MODEL_METADATA && !records_spared(wire.bytes))))
             exint_put_bytes(encoder, &model, (unsigned)wire.field, wire.bytes);
+    exint_put_fields(&model, writer.metadata);
     return model;
 }
 

@@ -17,6 +17,10 @@ typedef struct {
     const exint_mapped_file *protected_files; /* that the data file must not replace */
     uint64_t *written_bytes;                  /* NULL, or where to put the size of both files */
     const exint_tensor_note *notes;
+
+    /* NULL, or whether a product gets an entry of EXINT_SPARED_KEY. The source's own never carry over. */
+    bool (*is_spared)(const void *user, const exint_node *product);
+    const void *user;
 } exint_write_options;
 
 /* Writes any operator of the table but the internal ones, Convert aside, in opset 20, or a later one if the graph

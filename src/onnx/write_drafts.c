@@ -29,7 +29,7 @@ void exint_put_int_attribute(exint_writer *writer, exint_message *node, const ch
     exint_put_attribute(writer, node, &(exint_attribute){.name = name, .kind = 'i', .count = 1, .ints = &value});
 }
 
-void exint_write_draft(exint_writer *writer, exint_draft draft) {
+const char *exint_write_draft(exint_writer *writer, exint_draft draft) {
     exint_encoder *encoder = writer->encoder;
     exint_message *node = &draft.fields;
     while (draft.input_count && !*draft.inputs[draft.input_count - 1]) draft.input_count--;
@@ -39,6 +39,7 @@ void exint_write_draft(exint_writer *writer, exint_draft draft) {
     exint_put_text(encoder, node, NODE_NAME, name);
     exint_put_text(encoder, node, NODE_OP, draft.op);
     exint_put_message(encoder, writer->nodes, GRAPH_NODE, *node);
+    return name;
 }
 
 const char *exint_write_simple(exint_writer *writer, const char *op, const char *const *inputs, size_t count,

@@ -1,5 +1,7 @@
 /* Any node of the table: DequantizeLinear on its inputs, the operator, QuantizeLinear on its outputs. */
+#include "base/text.h"
 #include "onnx/fields.h"
+#include "onnx/metadata.h"
 #include "onnx/writer.h"
 
 #include <string.h>
@@ -74,6 +76,18 @@ static int64_t first_opset(exint_op op) {
     }
 }
 
+/* `name` is the node's in the file, where no two are alike. */
+static void record_if_spared(exint_writer *writer, const exint_node *node, const char *name) {
+    const exint_write_options *options = writer->options;
+    if (!exint_op_is(node->op, EXINT_TRAIT_PRODUCT) || !options->is_spared || !options->is_spared(options->user, node))
+        return;
+    size_t size = sizeof EXINT_SPARED_KEY + strlen(name);
+    char *key = exint_encoder_take(writer->encoder, size, 1);
+    if (!key) return;
+    exint_append(key, size, EXINT_SPARED_KEY "%s", name);
+    exint_put_entry(writer->encoder, &writer->metadata, MODEL_METADATA, key, exint_operator_of(node->op)->name);
+}
+
 static void write_operator(exint_writer *writer, const exint_node *node, const char **inputs, const char **outputs) {
     const char *op = exint_operator_of(node->op)->name;
     exint_need_opset(writer, first_opset(node->op));
@@ -100,10 +114,10 @@ static void write_operator(exint_writer *writer, const exint_node *node, const c
         const char *terms[] = {exint_unique_name(writer, &writer->tensors, op), inputs[2]};
         draft.input_count = 2;
         draft.outputs = terms;
-        exint_write_draft(writer, draft);
+        record_if_spared(writer, node, exint_write_draft(writer, draft));
         exint_write_simple(writer, "Add", terms, 2, (exint_message){0}, outputs[0]);
     } else {
-        exint_write_draft(writer, draft);
+        record_if_spared(writer, node, exint_write_draft(writer, draft));
     }
 }
 

@@ -15,7 +15,7 @@ void *exint_encoder_take(exint_encoder *encoder, size_t count, size_t size) {
     return encoder->status == EXINT_OK ? memory : NULL;
 }
 
-static void join(exint_message *message, exint_message tail) {
+void exint_put_fields(exint_message *message, exint_message tail) {
     if (!tail.first) return;
     *(message->last ? &message->last->next : &message->first) = tail.first;
     message->last = tail.last;
@@ -29,7 +29,7 @@ static void put_header(exint_encoder *encoder, exint_message *message, unsigned 
     uint8_t *end = exint_wire_put(made->header, field, type, type == EXINT_WIRE_32 ? 0 : number);
     if (type == EXINT_WIRE_32) end = (uint8_t *)memcpy(end - 1, &number, 4) + 4; /* in place of the varint 0 */
     made->bytes = (exint_bytes){made->header, (size_t)(end - made->header)};
-    join(message, (exint_message){.first = made, .last = made, .bytes = made->bytes.count});
+    exint_put_fields(message, (exint_message){.first = made, .last = made, .bytes = made->bytes.count});
 }
 
 void exint_put_int(exint_encoder *encoder, exint_message *message, unsigned field, int64_t number) {
@@ -44,14 +44,14 @@ void exint_put_float(exint_encoder *encoder, exint_message *message, unsigned fi
 
 void exint_put_message(exint_encoder *encoder, exint_message *message, unsigned field, exint_message inner) {
     put_header(encoder, message, field, EXINT_WIRE_BYTES, inner.bytes);
-    join(message, inner);
+    exint_put_fields(message, inner);
 }
 
 void exint_put_raw(exint_encoder *encoder, exint_message *message, exint_bytes bytes) {
     piece *made = exint_encoder_take(encoder, 1, sizeof *made);
     if (!made) return;
     made->bytes = bytes;
-    join(message, (exint_message){.first = made, .last = made, .bytes = bytes.count});
+    exint_put_fields(message, (exint_message){.first = made, .last = made, .bytes = bytes.count});
 }
 
 void exint_put_bytes(exint_encoder *encoder, exint_message *message, unsigned field, exint_bytes bytes) {

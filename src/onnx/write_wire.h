@@ -27,6 +27,9 @@ void exint_put_bytes(exint_encoder *encoder, exint_message *message, unsigned fi
 void exint_put_text(exint_encoder *encoder, exint_message *message, unsigned field, const char *text);
 void exint_put_message(exint_encoder *encoder, exint_message *message, unsigned field, exint_message inner);
 
+/* Appends the fields of another message, which is used up. */
+void exint_put_fields(exint_message *message, exint_message tail);
+
 /* Appends bytes that are no field. */
 void exint_put_raw(exint_encoder *encoder, exint_message *message, exint_bytes bytes);
 

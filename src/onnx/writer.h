@@ -20,6 +20,7 @@ typedef struct {
     const char **names;            /* by value id; NULL until a value is first met */
     exint_map tensors, node_names; /* the names that are taken */
     exint_map parameters;          /* quant -> exint_parameter_names */
+    exint_message metadata;        /* new entries of the ModelProto */
     size_t serial;                 /* makes names unique */
     int64_t opset;                 /* the least that has all operators so far */
     bool uses_microsoft;
@@ -76,7 +77,9 @@ exint_parameter_names exint_write_parameters(exint_writer *writer, const exint_q
 
 void exint_put_attribute(exint_writer *writer, exint_message *node, const exint_attribute *attribute);
 void exint_put_int_attribute(exint_writer *writer, exint_message *node, const char *name, int64_t value);
-void exint_write_draft(exint_writer *writer, exint_draft draft);
+
+/* Gives the name that the node has got. */
+const char *exint_write_draft(exint_writer *writer, exint_draft draft);
 
 /* A node with one output, whose name comes back. A NULL `output` asks for a new one, here and below. */
 const char *exint_write_simple(exint_writer *writer, const char *op, const char *const *inputs, size_t count,

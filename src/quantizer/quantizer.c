@@ -91,6 +91,16 @@ void exint_calibrator_close(exint_calibrator *c) {
     exint_graph_free(&c->graph);
 }
 
+/* Whether a product of the quantized copy is in float by one of the static scheme's own choices. */
+static bool is_spared(const void *calibrator, const exint_node *product) {
+    const exint_calibrator *c = calibrator;
+    if (product->outputs->value->id >= c->graph.value_count) return false;
+    const exint_site *site = exint_site_of(c, product);
+    exint_shortfall shortfall = exint_shortfall_of(c, exint_node_at(site));
+    bool is_weak = site->role == EXINT_ROLE_PRODUCT && !site->precision && c->options.min_sqnr == 0;
+    return is_weak || shortfall == EXINT_IS_LONG_ATTENTION || shortfall == EXINT_IS_IN_GATE;
+}
+
 static exint_status measure_and_write(exint_calibrator *c, const exint_probe *quantized, const char *path,
                                       exint_error *error) {
     const exint_graph *graph = &quantized->graph;
@@ -112,7 +122,9 @@ static exint_status measure_and_write(exint_calibrator *c, const exint_probe *qu
     exint_write_options options = {.source = c->source.bytes,
                                    .protected_files = c->protected_files,
                                    .written_bytes = &report->quantized_bytes,
-                                   .notes = quantized->notes};
+                                   .notes = quantized->notes,
+                                   .is_spared = is_spared,
+                                   .user = c};
     exint_status status = exint_onnx_write(c->context, graph, &options, path, error);
     return status == EXINT_OK ? status : exint_fail_in(error, status, "%s", path);
 }

@@ -215,3 +215,74 @@ def test_squeeze_and_excitation_computes_in_float(quantize, pooling):
     assert quality(model, quantized, feeds) > 30 and any("gate" in note for note in report.notes)
     assert sqnr(run_peer(model, feeds[0])[0], run_peer(quantized, feeds[0])[0]) > 30
     assert parameters(quantize(model, feeds, uniform_bits=True)[0], "excite", 0) is not None
+
+
+RECORD = "exint.float_product:"
+
+
+def gated():
+    nodes = "b = GlobalAveragePool(a) [excite] c = Conv(b, mixing) d = Sigmoid(c) e = Mul(a, d) y = Conv(e, undoing)"
+    return network(nodes), images(4, shape=SHAPE)
+
+
+def attentive():
+    nodes = "q = MatMul(x, w) k = Transpose(x) [score] s = MatMul(q, k) p = Softmax(s) [attend] y = MatMul(p, x)"
+    return parse("(float[n,8] x) => (float[n,8] y)", nodes, w=(8, 8)), images(2, shape=(100, 8))
+
+
+def recorded(model):
+    return {entry.key.removeprefix(RECORD) for entry in model.metadata_props if entry.key.startswith(RECORD)}
+
+
+def run_strictly(model, feed):
+    session = exint.InferenceSession(model.SerializeToString(), threads=1, strict=True)
+    session.run(None, feed)
+    return session
+
+
+@pytest.mark.parametrize(("make", "name"), [(gated, "excite"), (attentive, "attend"), (spiky, "layer5")])
+def test_strict_passes_the_products_that_the_defaults_left_in_float(quantize, tmp_path, make, name):
+    model, feeds = make()
+    quantized, _ = quantize(model, feeds)
+    assert recorded(quantized) - {"score"} == {name}
+    session = run_strictly(quantized, feeds[0])
+    assert name in [step.name for step in session.steps(feeds[0]) if step.is_product and not step.is_integer]
+
+    session.save(tmp_path / "lowered.onnx")
+    lowered = onnx.load(tmp_path / "lowered.onnx")
+    onnx.checker.check_model(lowered)
+    assert recorded(lowered) == recorded(quantized)
+    run_strictly(lowered, feeds[0])
+
+    for keys in [], [RECORD, RECORD + name[:-1], RECORD + name + "x", RECORD + name + "x", name]:
+        del quantized.metadata_props[:]
+        quantized.metadata_props.extend(onnx.StringStringEntryProto(key=key) for key in keys)
+        with pytest.raises(exint.Error, match="strict lowering forbids"):
+            run_strictly(quantized, feeds[0])
+
+
+@pytest.mark.parametrize(
+    ("make", "options", "name"),
+    [
+        (gated, {"exclude": ["first"]}, "first"),
+        (gated, {"exclude": ["excite"]}, "excite"),
+        (attentive, {"exclude": ["score"]}, "attend"),  # one step does both
+        (spiky, {"min_sqnr": 60}, r"layer\d+"),
+    ],
+)
+def test_strict_refuses_the_products_that_an_option_left_in_float(quantize, make, options, name):
+    model, feeds = make()
+    model.metadata_props.add(key=RECORD + name)  # the source's record does not carry over
+    with pytest.raises(exint.Error, match=f"'{name}': strict lowering forbids"):
+        run_strictly(quantize(model, feeds, **options)[0], feeds[0])
+
+
+def test_the_record_tells_products_of_one_name_apart(quantize):
+    model, feeds = gated()
+    node(model, "excite").name = "first"
+    quantized, _ = quantize(model, feeds)
+    run_strictly(quantized, feeds[0])
+    (name,) = recorded(quantized)
+    node(quantized, "first").name = name
+    with pytest.raises(exint.Error, match="strict lowering forbids"):
+        run_strictly(quantized, feeds[0])
