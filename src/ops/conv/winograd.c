@@ -59,6 +59,16 @@ static double elements_multiplied(const exint_tile_axis *axis) {
                     (axis->tiles - axis->whole) * (size_t)__builtin_popcount(axis->cut_elements));
 }
 
+/* Fitted, as in blocking.h. Where one instruction multiplies four bytes, the direct algorithm is so quick that what
+ * Winograd spends beside its products counts for more: most with few outputs, and in one dimension. */
+static double handicap(const exint_filter *filter, const exint_conv_problem *problem, double outputs) {
+    const exint_isa isa = filter->context->isa;
+    const exint_gemm_kernel *on_words = exint_gemm_i16_kernels_for(isa);
+    if (is_float(filter) || exint_gemm_u8_kernels_for(isa)->speed < 2 * on_words->speed) return 1;
+    return (1 + 0.6 * (double)on_words->lanes / outputs) *
+           (problem->choice.algorithm == EXINT_CONV_WINOGRAD1D ? 1.12 : 1);
+}
+
 static double cost(const exint_filter *filter, const exint_conv_problem *problem) {
     const exint_window *w = &problem->window;
     const exint_winograd_scheme scheme = scheme_of(filter, problem);
@@ -81,7 +91,8 @@ static double cost(const exint_filter *filter, const exint_conv_problem *problem
     double transforms = tiles * elements * (to_prepare + vectors * (is_float(filter) ? (double)scheme.x.side : 2));
     double bytes = elements * (double)(inputs * size + (is_crossed ? sizeof(int32_t) : 0)) * outputs;
     if (problem->runs_once) transforms += bytes; /* of the weights, at about a byte a cycle */
-    return exint_cycles_with_fetching(filter->context, products, bytes, problem->model_bytes) + transforms;
+    return handicap(filter, problem, outputs) *
+           (exint_cycles_with_fetching(filter->context, products, bytes, problem->model_bytes) + transforms);
 }
 
 /* A block's V and M share the cache with the weights if those fit; if not, large blocks fetch them fewer times. */
