@@ -1,8 +1,11 @@
-/* What the two bodies of dot/sparse.c share. Each defines
- *   enum { COLUMNS, TEAM, RUN_CODES, LEAST_CODES, MOST_SUM }, as in sparse.h, and WEIGHT_BIAS, which slabs add to
- * weights; the type `run`; INLINE run *list_team(const uint8_t *const *codes, size_t depth, uint8_t zero, run *next),
- * which returns the end; INLINE void add_list(const run *r, const run *end, uintptr_t to_next, const uint8_t *slab,
- * vi32 *sums), whose sums lie pixel by pixel, and which fetches the memory that lies `to_next` bytes after each run. */
+/* What the two bodies of dot/sparse.c share. Each defines:
+ *
+ *   enum { COLUMNS, TEAM, RUN_CODES, LEAST_CODES, MOST_SUM }, as in sparse.h;
+ *   enum { WEIGHT_BIAS }, which slabs add to the weights;
+ *   the type `run`;
+ *   run *list_team(const uint8_t *const *codes, size_t depth, uint8_t zero, run *next), which returns the list's end;
+ *   void add_list(const run *r, const run *end, uintptr_t to_next, const uint8_t *slab, vi32 *sums), whose sums lie
+ *     pixel by pixel, and which fetches the memory that lies `to_next` bytes after each run. */
 #ifndef EXINT_KERNELS_SPARSE_SIMD_H
 #define EXINT_KERNELS_SPARSE_SIMD_H
 
