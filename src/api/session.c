@@ -192,7 +192,7 @@ static exint_status run_staged(exint_session *session, exint_error *error) {
 }
 
 /* Under a memory cap, what earlier calls left gives way before this one fails, and a failure leaves nothing behind. The
- * work can be done twice: no output that overlaps an input is written before the last step has run, but for rows that
+ * work can be done again: no output that overlaps an input is written before the last step has run, but for rows that
  * are appended to a past, where they count for nothing. */
 static exint_status making_room(exint_status (*work)(exint_session *, exint_error *), exint_session *session,
                                 exint_error *error) {
@@ -200,7 +200,12 @@ static exint_status making_room(exint_status (*work)(exint_session *, exint_erro
     exint_status status = work(session, error);
     if (!exint_may_have_met_cap(session, status)) return status;
     if (exint_session_give_way(session) || had_plans) status = work(session, error);
-    if (exint_may_have_met_cap(session, status)) exint_session_give_way(session);
+    if (!exint_may_have_met_cap(session, status)) return status;
+    exint_session_give_way(session);
+    if (exint_store_drop_winograd(session->build.store)) status = work(session, error);
+    if (!exint_may_have_met_cap(session, status)) return status;
+    exint_session_give_way(session);
+    exint_store_reopen(session->build.store); /* saving has not helped, so it must not slow the calls that do fit */
     return status;
 }
 

@@ -29,7 +29,7 @@ exint_status exint_filter_create(exint_context *context, const exint_weights *we
 void exint_filter_destroy(exint_filter *filter);
 
 /* The packings that a model's filters have beside their smallest. No more are made once they are closed, or have
- * reached EXINT_MAX_SPARE_PACKING_BYTES. */
+ * reached EXINT_MAX_SPARE_PACKING_BYTES. While they are closed, integers get no first packing for Winograd either. */
 typedef struct {
     atomic_size_t bytes;
     atomic_bool are_closed;
@@ -39,5 +39,12 @@ void exint_filter_count_spares(exint_filter *filter, exint_spare_packings *spare
 
 /* Frees the packings that no convolution uses, but for the smallest if none is used. False if that frees none. */
 bool exint_filter_trim(exint_filter *filter);
+
+/* Frees the packings of integers for Winograd that no convolution uses, even the only one: they are several times the
+ * size of the weights, and another algorithm gives the same bits. False if that frees none. */
+bool exint_filter_drop_winograd(exint_filter *filter);
+
+/* Frees all the packings that no convolution uses. False if that frees none. */
+bool exint_filter_drop_unused(exint_filter *filter);
 
 #endif

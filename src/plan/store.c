@@ -46,14 +46,24 @@ void exint_store_destroy(exint_store *store) {
     exint_free(heap, store);
 }
 
-bool exint_store_trim(exint_store *store) {
+static bool free_packings(exint_store *store, bool (*free_some)(exint_filter *filter)) {
     bool has_freed = false;
     exint_lock(&store->lock);
     for (entry *at = store->entries; at; at = at->next)
-        if (at->filter) has_freed |= exint_filter_trim(at->filter);
+        if (at->filter) has_freed |= free_some(at->filter);
     exint_unlock(&store->lock);
     if (has_freed) store->spares.are_closed = true;
     return has_freed;
+}
+
+bool exint_store_trim(exint_store *store) { return free_packings(store, exint_filter_trim); }
+
+bool exint_store_drop_winograd(exint_store *store) { return free_packings(store, exint_filter_drop_winograd); }
+
+void exint_store_reopen(exint_store *store) {
+    if (!store->spares.are_closed) return;
+    free_packings(store, exint_filter_drop_unused);
+    store->spares.are_closed = false;
 }
 
 /* Finds a key's entry, or adds an empty one. The caller holds the lock. */

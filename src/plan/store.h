@@ -14,6 +14,12 @@ void exint_store_destroy(exint_store *store);
 /* Frees the spare packings that no plan uses, and says whether there were any. If so, no more are made. */
 bool exint_store_trim(exint_store *store);
 
+/* The same with exint_filter_drop_winograd. */
+bool exint_store_drop_winograd(exint_store *store);
+
+/* Undoes those two: if the spares are closed, it frees all unused packings, so that the next plans choose afresh. */
+void exint_store_reopen(exint_store *store);
+
 /* The one filter for these weights, whose data lasts as long as the store. */
 exint_status exint_store_filter(exint_store *store, const exint_weights *weights, exint_filter **filter,
                                 exint_error *error);

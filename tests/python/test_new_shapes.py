@@ -160,7 +160,9 @@ def packing(session, channels, side):
     return "direct" if algorithm == "split" else algorithm
 
 
-def test_weights_are_packed_again_only_for_a_clear_gain():
+def test_weights_are_packed_again_only_for_a_clear_gain(monkeypatch):
+    if "avx2" in exint.available_isas():
+        monkeypatch.setenv("EXINT_ISA", "avx2")  # with VNNI, the smaller tile never pays here
     model, sides = quantized_convolutions(1, 64), range(1, 13)
     alone = {packing(load(model, threads=1), 64, side) for side in sides}
     if len(alone) < 3:
@@ -178,6 +180,21 @@ def test_a_second_packing_gives_way_under_a_memory_cap():
     assert [packing(roomy, 256, side) for side in (1, 16)] == ["direct", "winograd4"]
     large = images(256, 90)  # its tensors fit only without the larger packing
     assert_same(roomy.run(None, large), run(model, large))
+
+
+@pytest.mark.parametrize(("side", "megabytes"), [(16, 4), (32, 7)], ids=["the packing is too large", "the tensors are"])
+def test_a_first_packing_for_winograd_gives_way_too(side, megabytes):
+    inputs, constants = images(256, side), {"w": sample((256, 256, 3, 3), np.int8) // 4, "z": np.uint8(100)}
+    model = build("y = ConvInteger<pads=[1,1,1,1]>(x, w, z)", inputs, constants)
+    assert_same(run(model, inputs, threads=1, memory_limit=megabytes << 20), run(model, inputs))
+
+
+def test_a_refused_input_does_not_slow_later_ones():
+    session = load(quantized_convolutions(1, 256), threads=1, memory_limit=9 << 20)
+    before = packing(session, 256, 16)
+    with pytest.raises(exint.errors.LimitError, match="memory cap"):
+        session.run(None, images(256, 200))
+    assert packing(session, 256, 16) == before
 
 
 @pytest.mark.parametrize("ones", ["ConstantOfShape<value=float[1] {1}>(shape)", "Expand(row, shape)"])

@@ -48,7 +48,10 @@ typedef struct {
     double gain; /* of the first over the second */
 } candidates;
 
-static candidates compare_algorithms(exint_filter *filter, exint_conv_problem problem) {
+static bool is_short_of_memory(const exint_filter *filter) { return filter->spares && filter->spares->are_closed; }
+
+/* With `saves_memory`, integers take Winograd only if the filter is packed for it already. */
+static candidates compare_algorithms(exint_filter *filter, exint_conv_problem problem, bool saves_memory) {
     candidates found = {.best = EXINT_CONV_DIRECT, .packed = EXINT_CONV_AUTO};
     double least = INFINITY, least_packed = INFINITY;
     /* Float algorithms round differently, and a result must not depend on what ran before. */
@@ -56,6 +59,8 @@ static candidates compare_algorithms(exint_filter *filter, exint_conv_problem pr
     for (exint_conv_algorithm a = EXINT_CONV_DIRECT; a < EXINT_CONV_ALGORITHM_COUNT; a++) {
         problem.choice.algorithm = a;
         if (a == EXINT_CONV_SPARSE || !exint_conv_may_choose(filter, &problem)) continue;
+        bool enlarges = algorithms[a].method == &exint_winograd_method && problem.input_type != EXINT_FLOAT32;
+        if (saves_memory && enlarges && !(packed & bit_of(a))) continue;
         double cost = algorithms[a].method->cost(filter, &problem);
         if (cost < least) found.best = a, least = cost;
         if (packed & bit_of(a) && cost < least_packed) found.packed = a, least_packed = cost;
@@ -173,8 +178,13 @@ static exint_status create_with(exint_conv_algorithm algorithm, exint_filter *fi
 
 static exint_status create_cheapest(exint_filter *filter, exint_conv_problem *problem, exint_conv **conv,
                                     exint_error *error) {
-    candidates c = compare_algorithms(filter, *problem);
-    if (c.packed == EXINT_CONV_AUTO) return create_with(c.best, filter, problem, conv, error);
+    candidates c = compare_algorithms(filter, *problem, is_short_of_memory(filter));
+    if (c.packed == EXINT_CONV_AUTO) {
+        exint_status status = create_with(c.best, filter, problem, conv, error);
+        if (status != EXINT_LIMIT) return status;
+        exint_conv_algorithm smaller = compare_algorithms(filter, *problem, true).best;
+        return smaller == c.best ? status : create_with(smaller, filter, problem, conv, error);
+    }
     if (pays_to_pack(filter, &c)) {
         exint_status status = create_with(c.best, filter, problem, conv, error);
         if (status != EXINT_LIMIT) return status;

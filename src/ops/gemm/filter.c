@@ -195,14 +195,15 @@ void exint_filter_recount(exint_filter *filter, size_t before) {
     if (filter->spares) atomic_fetch_add(&filter->spares->bytes, exint_filter_spare_bytes(filter) - before);
 }
 
-bool exint_filter_trim(exint_filter *filter) {
+/* Frees the unused packings from `first` on; with `keeps_one`, not the smallest if none is used. */
+static bool drop_packings(exint_filter *filter, size_t first, bool keeps_one) {
     bool has_freed = false;
     exint_lock(&filter->lock);
     size_t before = exint_filter_spare_bytes(filter);
-    const exint_packed_weights *kept = smallest_packing(filter);
+    const exint_packed_weights *kept = keeps_one ? smallest_packing(filter) : NULL;
     for (size_t i = 0; i < EXINT_PACKING_COUNT; i++)
         if (filter->packed[i].users) kept = &filter->packed[i];
-    for (exint_packed_weights *at = filter->packed; at < filter->packed + EXINT_PACKING_COUNT; at++) {
+    for (exint_packed_weights *at = filter->packed + first; at < filter->packed + EXINT_PACKING_COUNT; at++) {
         if (!at->data || at == kept || at->users) continue;
         has_freed = true;
         exint_free(&filter->context->heap, at->data);
@@ -213,6 +214,14 @@ bool exint_filter_trim(exint_filter *filter) {
     exint_unlock(&filter->lock);
     return has_freed;
 }
+
+bool exint_filter_trim(exint_filter *filter) { return drop_packings(filter, 0, true); }
+
+bool exint_filter_drop_winograd(exint_filter *filter) {
+    return filter->weights.type != EXINT_FLOAT32 && drop_packings(filter, EXINT_WINOGRAD_PACKINGS, false);
+}
+
+bool exint_filter_drop_unused(exint_filter *filter) { return drop_packings(filter, 0, false); }
 
 exint_panels exint_lay_out_filter(const exint_filter *filter, size_t taps_a_segment) {
     const exint_weights *w = &filter->weights;
