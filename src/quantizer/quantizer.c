@@ -65,6 +65,7 @@ static exint_status make_plain(exint_calibrator *c, exint_pass *pass, exint_node
 static exint_status make_products_plain(exint_calibrator *c, exint_pass *pass) {
     size_t values = c->graph.value_count, nodes = c->graph.node_count;
     EXINT_TRY(exint_expose_weights(pass));
+    if (c->options.scheme == EXINT_SCHEME_STATIC) EXINT_TRY(exint_respell_global_means(c, pass));
     for (exint_node *node = c->graph.first; node; node = node->next)
         if (!exint_is_named_to_exclude(c, node)) EXINT_TRY(make_plain(c, pass, node));
     return c->graph.value_count == values && c->graph.node_count == nodes ? EXINT_OK : exint_lower(pass);

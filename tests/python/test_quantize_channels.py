@@ -286,3 +286,41 @@ def test_the_record_tells_products_of_one_name_apart(quantize):
     node(quantized, "first").name = name
     with pytest.raises(exint.Error, match="strict lowering forbids"):
         run_strictly(quantized, feeds[0])
+
+
+def residual_head(pooling):
+    nodes = f"b = Conv(x, other) [sum] c = Add(a, b) d = Relu(c) {pooling} y = Gemm<transB=1>(f, rows)"
+    return network(nodes, "float[?,?] y")
+
+
+@pytest.mark.parametrize(
+    "mean",
+    [
+        "[pool] e = ReduceMean<axes=[-1,-2]>(d) f = Flatten(e)",
+        "[pool] f = ReduceMean<axes=[2,3], keepdims=0>(d)",
+    ],
+)
+def test_a_mean_over_the_spatial_axes_is_quantized_as_a_global_pool(quantize, mean):
+    model, feeds = residual_head(mean), images(8, shape=SHAPE)
+    pooled, _ = quantize(residual_head("[pool] e = GlobalAveragePool(d) f = Flatten(e)"), feeds)
+    quantized, _ = quantize(model, feeds)
+    assert node(quantized, "pool").op_type == "GlobalAveragePool"
+    assert all(parameters(quantized, *use) is not None for use in (("sum", 0), ("sum", 1), ("pool", 0)))
+    np.testing.assert_array_equal(results(quantized, feeds), results(pooled, feeds))
+    assert sqnr(run_peer(model, feeds[0])[0], run_peer(quantized, feeds[0])[0]) > 30
+    assert exint.compare(model.SerializeToString(), quantized.SerializeToString(), feeds).sqnr > 30
+    assert node(quantize(model, feeds, exclude=["ReduceMean"])[0], "pool").op_type == "ReduceMean"
+
+
+@pytest.mark.parametrize(
+    "nodes",
+    [
+        "[mean] b = ReduceMean<axes=[0,2]>(a)",
+        "[mean] b = ReduceMean<axes=[3]>(a)",
+        "[mean] m = ReduceMean<axes=[2,3]>(a) b = Sub(a, m)",
+        "u = Unsqueeze(a, two) v = Add(u, u) [mean] m = ReduceMean<axes=[2,3]>(v) b = Squeeze(m, two)",
+    ],
+)
+def test_other_means_stay(quantize, nodes):
+    quantized, _ = quantize(network(f"{nodes} y = Conv(b, undoing)"), images(2, shape=SHAPE))
+    assert node(quantized, "mean").op_type == "ReduceMean"
