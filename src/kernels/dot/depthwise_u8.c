@@ -93,8 +93,14 @@ static __attribute__((noinline, unused)) void slide_whole(const exint_depthwise_
 
 static __attribute__((noinline, unused)) void slide_part(const exint_depthwise_args *d, size_t c, size_t count,
                                                          const vi32 *weights) {
-    EXINT_UNROLLED (last, NV)
-        if (last == (count - 1) / LANES) slide(last + 1, d, c, count, weights);
+    if (count <= LANES)
+        slide(1, d, c, count, weights);
+    else if (NV == 2 || count <= 2 * LANES)
+        slide(2, d, c, count, weights);
+    else if (count <= 3 * LANES)
+        slide(NV - 1, d, c, count, weights);
+    else
+        slide(NV, d, c, count, weights);
 }
 
 static void run(const exint_depthwise_args *d) {
