@@ -208,7 +208,7 @@ def test_a_decoder_keeps_its_cache(tmp_path):
     )
     model, path = exint.torch.convert(transformers.GPT2LMHeadModel(config), train.grouped()), tmp_path / "model.onnx"
     ids = torch.randint(2000, (3, 9))
-    exint.torch.export(model, {"input_ids": ids[:1, :4], "attention_mask": torch.ones(1, 4, dtype=torch.int64)}, path)
+    exint.torch.export(model, {"input_ids": ids[:1, :1], "attention_mask": torch.ones(1, 1, dtype=torch.int64)}, path)
     assert path.stat().st_size < 1.3 * model.lm_head.weight.nbytes
     session = exint.InferenceSession(path)
     assert {port.name: port.shape for port in session.get_inputs()[::2]} == {
@@ -236,7 +236,7 @@ def test_an_encoder_takes_keywords_and_any_length(tmp_path):
     def example(batch, length):
         return {"src": torch.randn(batch, length, 16), "src_key_padding_mask": torch.eye(batch, length).bool()}
 
-    exint.torch.export(model, {**example(2, 5), "is_causal": False}, tmp_path / "model.onnx")
+    exint.torch.export(model, {**example(1, 1), "is_causal": False}, tmp_path / "model.onnx")
     session, inputs = exint.InferenceSession(tmp_path / "model.onnx"), example(3, 8)
     feed = {name: x.numpy() for name, x in inputs.items()}
     np.testing.assert_allclose(session.run(None, feed)[0], model.eval()(**inputs).detach(), atol=0.02)

@@ -21,6 +21,7 @@ from ._trial import Example, arguments_of, evaluating, with_own_tensors
 
 _DOMAIN = "exint.placeholder"
 _OPSET = 18
+_LENGTH = 7  # unlikely to be a width of the model's, against which an axis of 1 was meant to broadcast
 
 
 def _placeholder(name: str, x: Tensor, shape: list[int], **attributes: list[int]) -> Tensor:
@@ -44,7 +45,7 @@ def _open_axes(name: str, x: Any) -> dict[int, Any] | None:
     if not isinstance(x, Tensor) or x.ndim == 0:
         return None
     axes = [0, 2] if name.startswith(f"{PAST}.") else range(x.ndim) if x.ndim <= 3 else [0]
-    return dict.fromkeys(axes, torch.export.Dim.AUTO)
+    return {axis: torch.export.Dim.AUTO for axis in axes if axis == 0 or x.shape[axis] != 1}
 
 
 def _by_name(dynamic_shapes: Any, names: Sequence[str], inputs: dict[str, Tensor]) -> list[Any]:
@@ -55,11 +56,28 @@ def _by_name(dynamic_shapes: Any, names: Sequence[str], inputs: dict[str, Tensor
     return [given.get(name, None if name in names else _open_axes(name, x)) for name, x in inputs.items()]
 
 
+def _lengthened(model: nn.Module, call: Any) -> Any:
+    """A sequence of one position is repeated, if the model takes that. Models treat it specially, as by leaving out
+    a causal mask, and the exporter confuses it with a batch of 1."""
+
+    def is_short(x: Tensor) -> bool:
+        return x.ndim in (2, 3) and x.shape[1] == 1
+
+    leaves = [x for x in pytree.tree_leaves(call) if not isinstance(x, int | float | str | None)]
+    sequences = leaves[:1] + [x for x in leaves if getattr(x, "dtype", None) == torch.int64]
+    if all(isinstance(x, Tensor) for x in leaves) and any(map(is_short, sequences)):
+        longer = pytree.tree_map_only(Tensor, lambda x: x.repeat_interleave(_LENGTH, 1) if is_short(x) else x, call)
+        with contextlib.suppress(Exception), torch.no_grad():
+            model(*longer[0], **longer[1])
+            return longer
+    return call
+
+
 def _trace(model: nn.Module, example: Example, layers: dict[str, Any], options: dict[str, Any]) -> Any:
-    arguments, keywords = with_own_tensors(arguments_of(example))
+    call, shapes = with_own_tensors(arguments_of(example)), options.pop("dynamic_shapes")
+    arguments, keywords = _lengthened(model, call) if shapes is None else call
     with torch.no_grad():  # this also lets hooks, such as pruning's, compute the weights
         output = model(*arguments, **keywords)
-    shapes = options.pop("dynamic_shapes")
     if keywords or cache_name(output):
         keywords = dict(zip(inspect.signature(model.forward).parameters, arguments, strict=False)) | keywords
         model = named = NamedModel(model, keywords, output).eval()

@@ -6,7 +6,7 @@ from typing import Any
 from torch import Tensor, nn
 from torch.utils import _pytree as pytree
 
-from ..errors import UnsupportedError
+from ..errors import InvalidError, UnsupportedError
 
 PAST = "past_key_values"
 _CACHE_NAMES = PAST, "cache"  # of the argument and of the output, by the version of transformers
@@ -60,6 +60,8 @@ class NamedModel(nn.Module):
         new = self.inputs.get("input_ids", self.inputs.get("inputs_embeds"))
         if new is None:
             raise UnsupportedError("a cache needs input_ids or inputs_embeds; pass one, or use_cache=False")
+        if new.shape[1] == 1:
+            raise InvalidError("a decoder leaves out its causal mask for one position; give an example of two or more")
         length = new.shape[1] + 1
         if "attention_mask" in self.inputs:
             self.inputs["attention_mask"] = self.inputs["attention_mask"].new_ones(len(new), length + new.shape[1])
