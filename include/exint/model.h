@@ -25,7 +25,7 @@ typedef struct {
     size_t extra_output_count;
     const char *tuning; /* the path of a file from exint_session_tune; see exint_model_warning */
     bool integer_io;    /* inputs and outputs are codes, where the file quantizes them; see exint_value_info */
-    bool strict;        /* planning and running fail if a product stays in float */
+    bool strict;        /* planning and running fail if a product stays in float, but by exint's quantizer's choice */
 
     /* UINT8, INT8 or INT16 adds the rewrites that change results, and is the type that float constants get. */
     exint_type all_integer;

@@ -1,5 +1,6 @@
 """A session that lives in a server: its files change under it, and every request has another length."""
 
+import ctypes
 import os
 from pathlib import Path
 
@@ -82,6 +83,7 @@ def test_the_plans_of_idle_callers_give_way_too():
 
 def test_spare_plans_have_a_bound_in_bytes():
     def resident_bytes():
+        ctypes.CDLL(None).malloc_trim(0)  # after other tests, malloc may hold on to what has been freed
         return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
 
     session = masked_sums()

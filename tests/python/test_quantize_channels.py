@@ -83,6 +83,7 @@ def quality(model, quantized, feeds):
 
 
 @pytest.mark.parametrize("way", WAYS)
+@pytest.mark.filterwarnings("ignore:the output's SQNR is only")  # of the file without equalization
 def test_uneven_channels_are_equalized(quantize, tmp_path, way):
     nodes, needs_mul = WAYS[way]
     model = network(nodes, "float[?,?] y" if way == "a head" else "float[?,?,?,?] y")
