@@ -111,7 +111,7 @@ typedef struct {
     double clipped;    /* the share of the float result that lies outside the codes' range, 0 to 1 */
     float low, high;   /* that range; NaN unless the result has codes with one fixed scale */
     float min, max;    /* of the float result */
-    double spread; /* its widest channel's largest magnitude over its median channel's; NaN without channels */
+    double spread;     /* its widest channel's largest magnitude over its median channel's; NaN without channels */
 } exint_layer_error;
 
 /* These two describe the samples so far, and are valid until the next. They are NULL before the first, and past the

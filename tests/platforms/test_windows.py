@@ -92,7 +92,16 @@ def test_the_quantizer_writes_the_file_that_it_does_on_linux(cli, models, tmp_pa
     for name in "b", FOREIGN, "A":
         np.save(samples / f"{name}.npy", random.random((1, 1, 28, 28), np.float32))
     for front, name in (cli, "linux.onnx"), (exint, "windows.onnx"):
-        front("quantize", models / "float/mnist-8.onnx", "--calibration", samples.parent, "--scheme", scheme, "-o", tmp_path / name)
+        front(
+            "quantize",
+            models / "float/mnist-8.onnx",
+            "--calibration",
+            samples.parent,
+            "--scheme",
+            scheme,
+            "-o",
+            tmp_path / name,
+        )
     assert (tmp_path / "windows.onnx").read_bytes() == (tmp_path / "linux.onnx").read_bytes()
 
 
