@@ -44,8 +44,12 @@ bool cli_can_write_in(const char *folder) { return access(folder, W_OK) == 0; }
 bool cli_list_folder(const char *path, cli_words *names) {
     DIR *folder = opendir(path);
     if (!folder) return false;
-    const struct dirent *entry;
-    while (errno = 0, entry = readdir(folder)) cli_add_word(names, cli_format("%s", entry->d_name));
+    for (;;) {
+        errno = 0;
+        const struct dirent *entry = readdir(folder);
+        if (!entry) break;
+        cli_add_word(names, cli_format("%s", entry->d_name));
+    }
     int failure = errno;
     (void)closedir(folder);
     errno = failure;

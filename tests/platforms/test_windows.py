@@ -91,17 +91,9 @@ def test_the_quantizer_writes_the_file_that_it_does_on_linux(cli, models, tmp_pa
     random = np.random.default_rng(0)
     for name in "b", FOREIGN, "A":
         np.save(samples / f"{name}.npy", random.random((1, 1, 28, 28), np.float32))
-    for front, name in (cli, "linux.onnx"), (exint, "windows.onnx"):
-        front(
-            "quantize",
-            models / "float/mnist-8.onnx",
-            "--calibration",
-            samples.parent,
-            "--scheme",
-            scheme,
-            "-o",
-            tmp_path / name,
-        )
+    operands = models / "float/mnist-8.onnx", "--calibration", samples.parent, "--scheme", scheme, "-o"
+    cli("quantize", *operands, tmp_path / "linux.onnx")
+    exint("quantize", *operands, tmp_path / "windows.onnx")
     assert (tmp_path / "windows.onnx").read_bytes() == (tmp_path / "linux.onnx").read_bytes()
 
 

@@ -96,8 +96,7 @@ size_t exint_system_useful_cores(void) { return exint_system_cores(); }
 
 /* The first core stands for all. */
 void exint_system_read_caches(exint_caches *caches) {
-    SYSTEM_LOGICAL_PROCESSOR_INFORMATION
-    list[512]; /* a group's cores, with up to four caches each, and their packages */
+    SYSTEM_LOGICAL_PROCESSOR_INFORMATION list[512]; /* for 64 cores, and their caches and packages */
     DWORD bytes = sizeof list;
     if (!GetLogicalProcessorInformation(list, &bytes)) return;
     size_t second = 0, third = 0;

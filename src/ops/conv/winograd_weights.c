@@ -87,7 +87,8 @@ static void read_taps(const exint_filter *filter, const exint_winograd_scheme *s
 void exint_pack_winograd_i16(const exint_filter *filter, const exint_winograd_scheme *scheme,
                              const exint_winograd_panel *panel) {
     const exint_winograd_axis down = scheme->y, across = scheme->x;
-    weights_matrix g_down, g_across;
+    assert(down.taps > 0 && across.taps > 0);
+    weights_matrix g_down = {0}, g_across = {0};
     make_weights_matrix(&down, g_down);
     make_weights_matrix(&across, g_across);
     size_t line = 2 * panel->width;
