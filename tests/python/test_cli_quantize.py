@@ -146,13 +146,15 @@ def test_a_full_disk_leaves_no_file(cli):
     assert sorted(os.listdir()) == ["m.onnx", "samples"]
 
 
-def test_memory_does_not_grow_with_the_samples(cli):
-    """The least limit under which 50 samples pass is found to within a sample's size, and 500 must pass under it."""
+@pytest.mark.parametrize(("few", "many", "flags"), [(50, 500, ["--no-equalization"]), (500, 2000, [])])
+def test_memory_does_not_grow_with_the_samples(cli, few, many, flags):
+    """The least limit under which few samples pass is found to within a sample's size, and many must pass under it.
+    Equalization trusts the channels' ranges less on 50 samples than on 500, and so would write a smaller graph."""
 
     def passes(copies, limit):
         command = [*QUANTIZE[:2], *["--calibration", "samples/0.npy"] * copies, *QUANTIZE[4:], "--memory-limit", limit]
         try:
-            cli(*command, "--threads", 1)
+            cli(*command, *flags, "--threads", 1)
         except AssertionError as failure:
             assert "memory cap" in str(failure)
             return False
@@ -161,8 +163,8 @@ def test_memory_does_not_grow_with_the_samples(cli):
     too_little, enough = 1, 1 << 23
     while enough - too_little > 2055:
         middle = (too_little + enough) // 2
-        too_little, enough = (too_little, middle) if passes(50, middle) else (middle, enough)
-    assert too_little > 1 and passes(500, enough)
+        too_little, enough = (too_little, middle) if passes(few, middle) else (middle, enough)
+    assert too_little > 1 and passes(many, enough)
 
 
 def test_a_terminal_gets_a_progress_bar_and_ctrl_c_stops_it(cli_path):
