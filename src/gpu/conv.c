@@ -121,6 +121,7 @@ exint_status exint_gpu_conv_set_epilogue(exint_gpu_conv *conv, const exint_epilo
                                          exint_error *error) {
     const exint_epilogue *e = epilogue;
     const exint_weights *w = &conv->filter->weights;
+    if (e->input_zeros) return exint_fail(error, EXINT_UNSUPPORTED, "the GPU takes one zero point for the whole input");
     conv->has_residual = e->has_residual;
     conv->launch.input.zero = e->input_zero;
     conv->launch.output = (exint_cuda_output){.type = e->output_type,

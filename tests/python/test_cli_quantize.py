@@ -149,7 +149,7 @@ def test_a_full_disk_leaves_no_file(cli):
 @pytest.mark.parametrize(("few", "many", "flags"), [(50, 500, ["--no-equalization"]), (500, 2000, [])])
 def test_memory_does_not_grow_with_the_samples(cli, few, many, flags):
     """The least limit under which few samples pass is found to within a sample's size, and many must pass under it.
-    Equalization trusts the channels' ranges less on 50 samples than on 500, and so would write a smaller graph."""
+    On 500 samples more of this model's tensors are equalized than on 50, and its graph is larger."""
 
     def passes(copies, limit):
         command = [*QUANTIZE[:2], *["--calibration", "samples/0.npy"] * copies, *QUANTIZE[4:], "--memory-limit", limit]

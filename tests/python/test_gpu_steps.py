@@ -77,6 +77,21 @@ def test_steps(nodes):
     check(nodes, {"x": sample((2, 8, 9, 33))})
 
 
+def test_a_depthwise_layer_with_zero_points_by_channel_stays_on_the_cpu():
+    constants = CONSTANTS | {
+        "scales": np.linspace(0.02, 0.05, 8, dtype=np.float32),
+        "zeros": np.arange(100, 140, 5, dtype=np.uint8),
+        "codes": np.arange(-36, 36, dtype=np.int8).reshape(8, 1, 3, 3),
+    }
+    nodes = "q = Q(x, scales, zeros) d = DQ(q, scales, zeros) k = DQ(codes, fine) "
+    nodes += "c = Conv<group=8, pads=[1,1,1,1]>(d, k) y = Q(c, s, z)"
+    inputs = {"x": sample((1, 8, 9, 9))}
+    model = build(nodes, inputs, constants)
+    gpu = load(model, device="cuda")
+    assert [(step.is_integer, step.device) for step in gpu.steps(inputs) if step.is_product] == [(True, "cpu")]
+    assert_same(gpu.run(None, inputs), load(model).run(None, inputs))
+
+
 def test_a_normalization_gives_its_moments():
     nodes = "y, mean, inverse = LayerNormalization(x, row)"
     check(nodes, {"x": sample((5, 33))}, outputs=("y", "mean", "inverse"))
