@@ -9,4 +9,5 @@ import sys
 
 if __name__ == "__main__":
     target = f"{platform.machine()}-linux-gnu.2.28"
-    os.execv(sys.executable, [sys.executable, "-m", "ziglang", "cc", "-target", target, "-s", *sys.argv[2:]])
+    flags = ["-target", target, "-s"] if "-shared" in sys.argv else ["-target", target, "-s", "-pie"]
+    os.execv(sys.executable, [sys.executable, "-m", "ziglang", "cc", *flags, *sys.argv[2:]])

@@ -57,7 +57,7 @@ static cycles cycles_at(const exint_filter *filter, const exint_sparse_plan *pla
 
 static double cost_at(const exint_filter *filter, const exint_conv_problem *problem, const exint_sparse_plan *plan,
                       density d) {
-    const double caution = 1.04; /* it suffers more than dense kernels do from another thread on its core */
+    const double caution = 1.12; /* it suffers more than dense kernels do from another thread on its core */
     cycles c = cycles_at(filter, plan, d);
     double products =
         caution * (double)plan->strips * (plan->visits * c.a_visit + (double)plan->grid.count * c.a_strip);
