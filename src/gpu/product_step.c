@@ -4,7 +4,7 @@
 
 bool exint_gpu_supports_product(const exint_step *step) {
     const exint_product_step *p = step->params;
-    if (exint_has_fixed_epilogue(step)) return !p->epilogue.input_zeros;
+    if (exint_has_fixed_epilogue(step)) return true;
     exint_type output_type = exint_slot(step, EXINT_PRODUCT_INPUT_SCALE) ? EXINT_FLOAT32 : EXINT_INT32;
     return !p->trained && !p->scales_rows && p->epilogue.output_type == output_type &&
            exint_gpu_can_finish_dynamic(&p->weights, p->problem.input_type);

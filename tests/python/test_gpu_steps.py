@@ -77,7 +77,7 @@ def test_steps(nodes):
     check(nodes, {"x": sample((2, 8, 9, 33))})
 
 
-def test_a_depthwise_layer_with_zero_points_by_channel_stays_on_the_cpu():
+def test_a_depthwise_layer_with_zero_points_by_channel():
     constants = CONSTANTS | {
         "scales": np.linspace(0.02, 0.05, 8, dtype=np.float32),
         "zeros": np.arange(100, 140, 5, dtype=np.uint8),
@@ -88,7 +88,7 @@ def test_a_depthwise_layer_with_zero_points_by_channel_stays_on_the_cpu():
     inputs = {"x": sample((1, 8, 9, 9))}
     model = build(nodes, inputs, constants)
     gpu = load(model, device="cuda")
-    assert [(step.is_integer, step.device) for step in gpu.steps(inputs) if step.is_product] == [(True, "cpu")]
+    assert [(step.is_integer, step.device) for step in gpu.steps(inputs) if step.is_product] == [(True, "cuda")]
     assert_same(gpu.run(None, inputs), load(model).run(None, inputs))
 
 

@@ -61,7 +61,7 @@ static exint_filter *filter_for(const check *t, const conv_case *c) {
 
 static void expect_cpu_bits(const check *t, conv_case *c, exint_conv_algorithm algorithm) {
     exint_filter *filter = filter_for(t, c);
-    c->epilogue.input_zeros = NULL; /* such a layer stays on the CPU */
+    c->epilogue.input_zeros = NULL; /* for a GPU, a plan subtracts those first */
     const void *want = convolve(filter, c);
     c->problem.choice = (exint_conv_choice){algorithm, t->index % EXINT_CONV_BLOCKINGS};
     check_equal("y", c->epilogue.output_type, want, convolve_on_gpu(filter, c), conv_output_elements(c));
