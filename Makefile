@@ -103,7 +103,7 @@ test-windows: $(call needs,test) $(windows_python)
 	cd build/windows && ctest --output-on-failure -j $(JOBS) $(CTEST_FLAGS)
 	EXINT_CLI=$(BUILD)/exint $(PYTHON) -m pytest tests/platforms/test_windows.py $(ARGS)
 
-# NumPy 2 calls functions that Wine 8 lacks.
+# A Python for Windows, with the NumPy that has been tried under Wine 8.
 build/windows-python: | $(call needs,test)
 	rm -rf $@-partial
 	CONDA_OVERRIDE_WIN=10 micromamba create --quiet --yes --platform win-64 --override-channels --channel conda-forge \
